@@ -52,6 +52,7 @@ struct Stage {
     const Stage *base; /* a SCATTER or ELIMINATE takes its memory, so must be its only user */
     const void *data;  /* an input's elements, if they are known */
     const Expr *const *known; /* each element or NULL (known.h); NULL itself if none is known */
+    const Expr *likely_idle;  /* for costs: when to expect no turn of its inner loops, or NULL */
     const struct Convolving *convolving; /* where the map is a convolution: ops/convolution.h */
 };
 

@@ -15,6 +15,7 @@ typedef struct {
     OperatorCall *call;
     const Rivalry *rivalry;
     const Stage *traits; /* (rows, traits, boxes) */
+    const Stage *tally;  /* see add_tally(); NULL in the first round */
 } Contest;
 
 static const Stage *add_traits(OperatorCall *call, const Rivalry *rivalry) {
@@ -93,56 +94,79 @@ typedef struct {
     const Expr *start;
 } Stretch;
 
-static Stretch add_stretch(OperatorCall *call, const Stage *model, const Expr *start,
-                           const Expr *length, const Expr *body) {
+static Shape with_length(const Stage *model, const Expr *length) {
     Shape shape = model->shape;
     shape.dims[BOX] = length;
-    return (Stretch){add_map(call, &shape, body), start};
+    return shape;
+}
+
+/* Most of the best boxes survive, so the limit is expected to end the work about that far in. */
+static const Expr *is_past_limit(const Contest *contest, const Expr *start) {
+    const Expr *limit = contest->rivalry->limit;
+    return both(at_least_int(limit, 0), at_most(limit, start));
 }
 
 /* The survivors among the first `length` of those that are left. */
 static Stretch add_share(const Contest *contest, Stretch left, const Expr *length) {
     OperatorCall *call = contest->call;
     const Expr *const *pair = &call->axes.at[BOX];
-    Stretch share = add_stretch(call, left.flags, left.start, length, element(call, left.flags));
-    Shape pairs = share.flags->shape;
+    Shape shape = with_length(left.flags, length);
+    const Stage *candidates = add_map(call, &shape, element(call, left.flags));
+    Shape pairs = candidates->shape;
     shape_append(call, &pairs, length);
-    share.flags = add_stage(call, (Stage){.kind = STAGE_ELIMINATE,
-                                          .shape = share.flags->shape,
-                                          .domain = &pairs,
-                                          .base = share.flags,
-                                          .body = suppresses(contest, plus(left.start, pair[0]),
-                                                             plus(left.start, pair[1])),
-                                          .extra = contest->rivalry->limit});
-    return share;
+    Stage share = {.kind = STAGE_ELIMINATE,
+                   .shape = candidates->shape,
+                   .domain = &pairs,
+                   .base = candidates,
+                   .body =
+                       suppresses(contest, plus(left.start, pair[0]), plus(left.start, pair[1])),
+                   .extra = contest->rivalry->limit,
+                   .likely_idle = is_past_limit(contest, left.start)};
+    return (Stretch){add_stage(call, share), left.start};
 }
 
-/* What is left after the share, from `start` on: nothing, if the share has reached the limit. */
-static Stretch add_rest(const Contest *contest, Stretch left, Stretch share, const Expr *start) {
-    OperatorCall *call = contest->call;
-    const Expr *length = share.flags->shape.dims[BOX];
-    const Expr *no = expr_integer(call->pool, DP_BOOL, false);
-    /* The same in each round, so that all rounds are the same kernels. */
-    const Expr *rival = expr_index(call->pool, DP_MAX_RANK);
-    const Expr *counter = expr_index(call->pool, DP_MAX_RANK + 1);
+/* The same in each round, so that all rounds are the same kernels. */
+static const Expr *box_of_share(const OperatorCall *call) {
+    return expr_index(call->pool, DP_MAX_RANK);
+}
 
-    const Expr *wins =
-        suppresses(contest, plus(left.start, rival), plus(start, call->axes.at[BOX]));
-    const Expr *beaten = expr_reduce(
-        EXPR_OR, rival, length, expr_when(element_along(call, share.flags, BOX, rival), wins, no));
-    const Expr *count =
-        expr_reduce(EXPR_ADD, counter, length,
-                    expr_cast(element_along(call, share.flags, BOX, counter), DP_INT32));
+/* A column of how many have survived in the share and before it; empty if no box `remains`. */
+static const Stage *add_tally(OperatorCall *call, const Stage *earlier, Stretch share,
+                              const Expr *remains) {
+    const Expr *survives = element_along(call, share.flags, BOX, box_of_share(call));
+    const Expr *count = expr_reduce(EXPR_ADD, box_of_share(call), share.flags->shape.dims[BOX],
+                                    expr_cast(survives, DP_INT32));
+    Shape shape = with_length(share.flags, minimum_int(remains, 1));
+    return add_map(call, &shape, earlier ? plus(element(call, earlier), count) : count);
+}
+
+/* What is left after the share, from `start` on: nothing, once the limit is reached. */
+static Stretch add_rest(Contest *contest, Stretch left, Stretch share, const Expr *start) {
+    OperatorCall *call = contest->call;
+    const Expr *box = call->axes.at[BOX];
+    const Expr *length = share.flags->shape.dims[BOX];
+    const Expr *remains = maximum_int(minus(contest->rivalry->boxes->shape.dims[BOX], start), 0);
+    const Expr *no = expr_integer(call->pool, DP_BOOL, false);
+
+    contest->tally = add_tally(call, contest->tally, share, remains);
+    const Expr *count = element_along(call, contest->tally, BOX, size_of(call, 0));
     const Expr *limit = contest->rivalry->limit;
     const Expr *has_room = either(less_int(limit, 0), less(expr_cast(count, DP_INT64), limit));
-    const Expr *was_left = element_along(call, left.flags, BOX, plus(length, call->axes.at[BOX]));
-    const Expr *boxes = contest->rivalry->boxes->shape.dims[BOX];
-    return add_stretch(call, left.flags, start, maximum_int(minus(boxes, start), 0),
-                       expr_when(both(was_left, has_room), invert(beaten), no));
+
+    const Expr *rival = box_of_share(call);
+    const Expr *wins = suppresses(contest, plus(left.start, rival), plus(start, box));
+    const Expr *beaten = expr_reduce(
+        EXPR_OR, rival, length, expr_when(element_along(call, share.flags, BOX, rival), wins, no));
+    const Expr *was_left = element_along(call, left.flags, BOX, plus(length, box));
+    Stage rest = {.kind = STAGE_MAP,
+                  .shape = with_length(left.flags, remains),
+                  .body = expr_when(both(was_left, has_room), invert(beaten), no),
+                  .likely_idle = is_past_limit(contest, start)};
+    return (Stretch){add_stage(call, rest), start};
 }
 
 const Stage *add_survivors(OperatorCall *call, const Rivalry *rivalry, const Stage *candidates) {
-    Contest contest = {call, rivalry, add_traits(call, rivalry)};
+    Contest contest = {call, rivalry, add_traits(call, rivalry), NULL};
     const Expr *most = maximum_int(
         over_rounding_up(candidates->shape.dims[BOX], size_of(call, MOST_ROUNDS)), SHORTEST_SHARE);
     const Expr *box = call->axes.at[BOX];

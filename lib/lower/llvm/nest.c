@@ -1,4 +1,4 @@
-/* The loops around a kernel's body, for each kind of stage. */
+/* The loops around a kernel's body, for maps, scans and scatters. */
 #include "lower/llvm/nest.h"
 
 #include "ir/formula/algebra.h"
@@ -206,80 +206,12 @@ static void emit_scatter_point(Emitter *emitter, const Nest *nest, LLVMValueRef 
     branch_end(emitter, branch);
 }
 
-static const Expr *flag_offset(const Nest *nest, int axis) {
-    return plus(times(axis_index(nest, 0), nest->last_extent), axis_index(nest, axis));
-}
-
-static const Expr *flag(const Nest *nest, int axis) {
-    const Expr *offset = flag_offset(nest, axis);
-    return expr_make(offset->pool, EXPR_LOAD, DP_BOOL, 0, 1, &offset);
-}
-
-/* A survivor clears few flags, so most vectors of them are not even read. */
-static void clear_beaten_flags(Emitter *emitter, const void *data) {
-    const Nest *nest = data;
-    const Expr *beaten = nest->kernel->body;
-    Branch branch = branch_unless_idle(emitter, beaten, int_like(beaten, false));
-    compute_and_store(emitter, nest);
-    branch_end(emitter, branch);
-}
-
-/* Updates the flags to the right of `survivor`. */
-static void emit_elimination_step(Emitter *emitter, const Nest *nest, LLVMValueRef survivor) {
-    LLVMValueRef extent = emit_scalar(emitter, nest->last_extent);
-    LLVMValueRef next = size_plus(emitter, survivor, build_size(emitter, 1));
-    if (emitter->on_cuda) {
-        Loop loop = loop_begin(emitter, size_plus(emitter, next, emitter->member), extent);
-        scope_set_index(emitter, nest->last_index, loop.counter);
-        compute_and_store(emitter, nest);
-        loop_end(emitter, loop, build_size(emitter, CUDA_BLOCK_THREADS));
-        /* One barrier is enough: a thread that runs ahead writes only right of the next survivor,
-         * and a slow one reads only up to it. */
-        build_barrier(emitter);
-    } else {
-        emit_invariants(emitter, nest->kernel->body, nest->last_index);
-        Sweep sweep = sweep_last_axis(nest, HOST_LANES, false);
-        sweep.body = clear_beaten_flags;
-        build_sweep(emitter, &sweep,
-                    build_on_sizes(emitter, EXPR_AND, next, build_size(emitter, -HOST_LANES)),
-                    extent);
-    }
-}
-
-static void emit_elimination_row(Emitter *emitter, const Nest *nest, LLVMValueRef item) {
-    LLVMValueRef zero = build_size(emitter, 0);
-    LLVMValueRef one = build_size(emitter, 1);
-    bind_axes(emitter, nest, 1, item);
-    /* A negative limit counts down without ever reaching zero. */
-    const Expr *limit = maximum_int(expr_cast(nest->kernel->extra, DP_INT64), -1);
-    LLVMValueRef steps_left = variable_new(emitter, emit_scalar(emitter, limit));
-
-    Loop loop = loop_begin(emitter, zero, emit_scalar(emitter, nest->last_extent));
-    scope_set_index(emitter, axis_index(nest, 1), loop.counter);
-    LLVMValueRef left = variable_get(emitter, steps_left);
-    LLVMValueRef going = LLVMBuildICmp(emitter->builder, LLVMIntNE, left, zero, "");
-    Branch survives = branch_begin(
-        emitter, LLVMBuildAnd(emitter->builder, going, emit_scalar(emitter, flag(nest, 1)), ""));
-    variable_set(emitter, steps_left, size_minus(emitter, left, one));
-    emit_elimination_step(emitter, nest, loop.counter);
-    branch_end(emitter, survives);
-    loop_end(emitter, loop, one);
-}
-
 static Nest describe_nest(const Kernel *kernel, const Schedule *schedule) {
     Nest nest = {.kernel = kernel, .schedule = schedule, .value = kernel->body};
     nest.last_index = axis_index(&nest, kernel->rank - 1);
     nest.last_extent = kernel->extents[kernel->rank - 1];
     if (kernel->kind == STAGE_SCATTER) {
         nest.offset = expr_cast(kernel->extra, DP_INT64);
-    } else if (kernel->kind == STAGE_ELIMINATE) {
-        const Expr *is_later = less(axis_index(&nest, 1), nest.last_index);
-        nest.offset = flag_offset(&nest, 2);
-        /* On the host, masks would cost more than the work that they save. */
-        nest.value =
-            schedule->for_cuda
-                ? expr_when(both(is_later, flag(&nest, 2)), invert(kernel->body), flag(&nest, 2))
-                : both(flag(&nest, 2), invert(both(is_later, kernel->body)));
     } else {
         Axes axes = axes_of_kernel(kernel);
         nest.offset = axes_offset(&axes);
@@ -298,8 +230,6 @@ void emit_nest(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
         emit_scan_row(emitter, &nest, loop.counter);
     else if (kernel->kind == STAGE_SCATTER)
         emit_scatter_point(emitter, &nest, loop.counter);
-    else if (kernel->kind == STAGE_ELIMINATE)
-        emit_elimination_row(emitter, &nest, loop.counter);
     else if (schedule->division == BY_ROWS)
         emit_whole_row(emitter, &nest, loop.counter);
     else if (emitter->on_cuda && schedule->threads_per_item > 1)

@@ -18,7 +18,11 @@ typedef struct {
 void emit_kernel(const Target *target, LLVMModuleRef module, const char *name, const Kernel *kernel,
                  const Schedule *schedule);
 
-/* nest.c: the loops of that function, unless its items are tiles. */
+/* nest.c: the loops of that function, for a map that has no tiles, a scan or a scatter. */
 void emit_nest(Emitter *emitter, const Kernel *kernel, const Schedule *schedule, ItemRange range);
+
+/* elimination.c */
+void emit_elimination(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
+                      ItemRange range);
 
 #endif

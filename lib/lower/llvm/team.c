@@ -83,6 +83,16 @@ LLVMValueRef warp_combine(const Emitter *emitter, ExprKind combiner, DpDType dty
     return x;
 }
 
+LLVMValueRef warp_count_until(const Emitter *emitter, LLVMValueRef holds) {
+    LLVMValueRef votes = build_intrinsic(emitter, "llvm.nvvm.vote.ballot.sync", NULL,
+                                         (LLVMValueRef[]){build_int32(emitter, -1), holds});
+    LLVMValueRef zero_is_poison = LLVMConstNull(LLVMTypeOf(holds));
+    LLVMValueRef count =
+        build_intrinsic(emitter, "llvm.cttz", (LLVMTypeRef[]){LLVMTypeOf(votes), NULL},
+                        (LLVMValueRef[]){votes, zero_is_poison});
+    return LLVMBuildZExt(emitter->builder, count, register_type(emitter, DP_INT64), "");
+}
+
 LLVMValueRef team_combine(Emitter *emitter, ExprKind combiner, DpDType dtype, LLVMValueRef x) {
     x = warp_combine(emitter, combiner, dtype, x, WARP_THREADS);
     if (emitter->team == WARP_THREADS)

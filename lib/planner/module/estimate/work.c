@@ -26,6 +26,14 @@ static double most(const Measuring *measuring, const Expr *expr) {
     return instance_most(measuring->instance, measuring->stage, expr);
 }
 
+/* The turns of one of the stage's inner loops. */
+static double likely_turns(const Measuring *measuring, const Expr *extent) {
+    const Stage *stage = measuring->stage;
+    bool idles =
+        stage->likely_idle && instance_least(measuring->instance, stage, stage->likely_idle) > 0;
+    return idles ? 0 : most(measuring, extent);
+}
+
 /* How often a part is evaluated, if loops that it does not depend on are spared it. */
 static double repeats(const Measuring *measuring, const Expr *part) {
     double count = measuring->points;
@@ -128,7 +136,7 @@ static const Expr *measure_loops(Measuring *measuring) {
         const Expr *part = measuring->parts->pdata[i];
         if (part->kind != EXPR_REDUCE)
             continue;
-        double extent = most(measuring, part->operands[1]);
+        double extent = likely_turns(measuring, part->operands[1]);
         bool bisects = part->value == EXPR_BISECT;
         measuring->turns[part->operands[0]->value] = bisects ? ceil(log2(extent + 1)) : extent;
         measuring->measured->reduced = measuring->measured->reduces || bisects ? 0 : extent;
@@ -206,7 +214,7 @@ static void measure_parts(Measuring *measuring) {
 /* How many rounds there are depends on the data. This takes every element to survive. */
 static void measure_elimination(const Measuring *measuring) {
     const Stage *stage = measuring->stage;
-    double length = most(measuring, stage->domain->dims[1]);
+    double length = likely_turns(measuring, stage->domain->dims[1]);
     measuring->measured->work = (Work){
         .items = most(measuring, stage->domain->dims[0]), .rounds = length, .candidates = length};
     if (stage->extra && instance_least(measuring->instance, stage, stage->extra) >= 0)
