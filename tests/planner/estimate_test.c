@@ -190,32 +190,3 @@ Test(times, suppression_suits_the_host_for_few_boxes_and_a_gpu_for_many) {
         cr_expect_eq(time_on("cpu", NULL, text) < time_on("cuda:0", NULL, text), boxes == 20);
     }
 }
-
-Test(fit, the_figures_of_a_machine_are_found_from_its_times) {
-    enum { COUNT = 9, OVERHEAD = 7 };
-    g_autoptr(DpCosts) machine = dp_costs_new();
-    dp_costs_set_figure(machine, "cuda", "launch_us", 3, NULL);
-    dp_costs_set_figure(machine, "cuda", "matmul_gflops", 700, NULL);
-    dp_costs_set_figure(machine, "cuda", "matmul_call_us", 20, NULL);
-    g_autoptr(GPtrArray) modules = g_ptr_array_new_with_free_func((GDestroyNotify)dp_module_free);
-    double times[COUNT];
-    for (int i = 0; i < COUNT; i++) {
-        g_autofree char *text =
-            g_strdup_printf("def @main(%%x: Tensor[(%d, %d), float32]) { nn.dense(%s, %%x) }",
-                            8 << i, 8 << i, i % 2 ? "nn.dense(%x, %x)" : "%x");
-        g_ptr_array_add(modules, test_parse(text));
-        times[i] = OVERHEAD + dp_costs_module_time(machine, modules->pdata[i], "cuda:0");
-    }
-    g_autoptr(DpCosts) found = dp_costs_new();
-    const DpModule *const *all = (const DpModule *const *)modules->pdata;
-    double overhead = dp_costs_fit(found, "cuda", all, times, COUNT, NULL);
-    for (int i = 0; i < COUNT; i++)
-        cr_expect_float_eq((overhead + dp_costs_module_time(found, all[i], "cuda:0")) / times[i], 1,
-                           0.1);
-    cr_expect_float_eq(dp_costs_figure(found, "cuda:0", "matmul_gflops"), 700, 70);
-    cr_expect_eq(dp_costs_figure(found, "cuda:0", "convolution_gflops"),
-                 dp_costs_figure(NULL, "cuda:0", "convolution_gflops"));
-    times[0] = 0;
-    cr_expect(isnan(dp_costs_fit(found, "cuda", all, times, COUNT, NULL)));
-    cr_expect(isnan(dp_costs_fit(found, "cuda:", all, times + 1, 1, NULL)));
-}

@@ -12,15 +12,26 @@ static DpCosts *load(const Shell *shell, const char *name) {
     return costs;
 }
 
+/* The fit leaves out a figure that no prediction depends on, and the times decide which those are.
+ * So no one figure is sure to be there. tests/planner/fit_test.c finds them from fixed times. */
+static void expect_measured(const Shell *shell, const char *device, json_t *figures) {
+    g_autofree char *step = g_strdup_printf("] %s: matrix products", device);
+    ASSERT_CONTAINS(shell->err, step);
+    cr_expect_gt(json_object_size(figures), 0, "%s has no figure", device);
+    for (void *at = json_object_iter(figures); at; at = json_object_iter_next(figures, at))
+        cr_expect_gt(json_number_value(json_object_iter_value(at)), 0, "%s of %s",
+                     json_object_iter_key(at), device);
+}
+
 TEST_ON_DEVICES(calibrate, the_profile_covers_host_card_and_links_and_plans_take_it) {
     g_auto(Shell) shell = shell_new(hardware);
     shell_run(&shell, 0, "devplan calibrate $H -o $T/profile.json");
-    ASSERT_CONTAINS(shell.err, "] cuda:0: matrix products");
     json_t *profile = shell_json(&shell, "profile.json");
     cr_expect_eq(json_integer_value(member(profile, "version")), 1);
-    cr_expect_gt(json_number_value(member(profile, "devices.cpu.matmul_gflops")), 0);
-    cr_expect_gt(json_number_value(member(profile, "devices.cuda.launch_us")), 0);
-    cr_expect_gt(json_number_value(member(profile, "links.1.per_byte")), 0);
+    expect_measured(&shell, "cpu", member(profile, "devices.cpu"));
+    expect_measured(&shell, "cuda:0", member(profile, "devices.cuda"));
+    cr_expect_gt(member_number(profile, "links.0.per_byte"), 0);
+    cr_expect_gt(member_number(profile, "links.1.per_byte"), 0);
     shell_run(&shell, 0,
               "devplan plan " PROGRAMS
               "nms.relay --policy cost --devices cpu,cuda:0 --costs $T/profile.json");

@@ -10,11 +10,6 @@ static const char POWERS[] =
 
 #define LARGE " --policy cost --size-hint x:0=1024 --size-hint x:1=1024"
 
-static double member_number(json_t *json, const char *key) {
-    cr_assert(json_is_number(json_object_get(json, key)), "%s", key);
-    return json_number_value(json_object_get(json, key));
-}
-
 Test(cost_tools, the_report_predicts_and_compares) {
     g_auto(Shell) shell = shell_new(ON_CPU);
     shell_write(&shell, "powers.relay", POWERS);
@@ -23,7 +18,7 @@ Test(cost_tools, the_report_predicts_and_compares) {
     ASSERT_CONTAINS(shell.out, "several  %state");
     shell_run(&shell, 0, "devplan plan $T/powers.relay --budget cuda:0=1GiB --format json" LARGE);
     json_t *report = shell_json(&shell, NULL);
-    json_t *gpu = json_array_get(json_object_get(report, "devices"), 1);
+    json_t *gpu = member(report, "devices.1");
     cr_assert_str_eq(member_string(gpu, "name"), "cuda:0");
     cr_assert_eq(member_number(gpu, "memory"), 1 << 30);
     cr_assert_geq(member_number(gpu, "peak"), 8 << 20);

@@ -157,6 +157,12 @@ const char *member_string(json_t *root, const char *path) {
     return text;
 }
 
+double member_number(json_t *root, const char *path) {
+    json_t *number = member(root, path);
+    cr_assert(json_is_number(number), "there is no number at %s", path);
+    return json_number_value(number);
+}
+
 unsigned count_of(const char *text, const char *part) {
     unsigned count = 0;
     for (const char *found = strstr(text, part); found; found = strstr(found + 1, part))

@@ -50,9 +50,10 @@ unsigned shell_file_count(const Shell *shell);
 /* Parses a file or, if `name` is NULL, the latest output. Lives until the next is parsed. */
 json_t *shell_json(Shell *shell, const char *name);
 
-/* Follows a path such as "copies.0.from". The string asserts that there is one. */
+/* Follows a path such as "copies.0.from". The string and the number assert that they are there. */
 json_t *member(json_t *root, const char *path);
 const char *member_string(json_t *root, const char *path);
+double member_number(json_t *root, const char *path);
 
 unsigned count_of(const char *text, const char *part);
 
