@@ -5,8 +5,16 @@
 #include <math.h>
 
 DpModule *test_parse(const char *text) {
+    return test_parse_with(text, NULL);
+}
+
+DpModule *test_parse_with(const char *text, const DpOperator *op) {
     g_autoptr(DpDiagnostics) diagnostics = dp_diagnostics_new();
-    DpModule *module = dp_module_parse("test.relay", text, strlen(text), NULL, diagnostics);
+    DpParseOptions *options = dp_parse_options_new();
+    if (op)
+        dp_parse_options_add_operator(options, op);
+    DpModule *module = dp_module_parse("test.relay", text, strlen(text), options, diagnostics);
+    dp_parse_options_free(options);
     ASSERT_OK(module, diagnostics);
     return module;
 }

@@ -38,6 +38,9 @@ typedef struct {
 
 DpModule *test_parse(const char *text);
 
+/* The same for a text that may call `op`, unless that is NULL. */
+DpModule *test_parse_with(const char *text, const DpOperator *op);
+
 /* The text of a file, by its path from the root of the project. */
 char *test_read(const char *path);
 

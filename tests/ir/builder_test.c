@@ -1,4 +1,4 @@
-#include "common/programs.h"
+#include "common/modules.h"
 #include "common/stack.h"
 
 static DpNode scalar(DpBuilder *builder, int32_t value) {
@@ -202,10 +202,7 @@ static gpointer transform_long_chain(gpointer length) {
                                 binary(builder, "multiply", x, x)));
     dp_build_end_function(builder, x);
     DpModule *module = dp_builder_finish(builder);
-    DpPipeline *pipeline = dp_pipeline_new();
-    dp_pipeline_add_standard(pipeline);
-    DpModule *result = dp_pipeline_run(pipeline, module, NULL);
-    dp_pipeline_free(pipeline);
+    DpModule *result = test_run_standard_passes(module);
     dp_module_free(module);
     return result;
 }

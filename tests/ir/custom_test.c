@@ -1,4 +1,4 @@
-#include "common/programs.h"
+#include "common/modules.h"
 
 /* Sums of `width` neighbours, as many as the host operand says. */
 static DpExpr define_window(DpFormula *formula, void *data) {
@@ -22,25 +22,6 @@ static DpOperator *window_new(void) {
     return op;
 }
 
-static Fixture fixture_with(const DpOperator *op, const char *text) {
-    Fixture fixture = {.diagnostics = dp_diagnostics_new(), .runtime = test_runtime(ON_EMULATED)};
-    DpParseOptions *options = dp_parse_options_new();
-    dp_parse_options_add_operator(options, op);
-    fixture.module = dp_module_parse("custom", text, strlen(text), options, fixture.diagnostics);
-    dp_parse_options_free(options);
-    ASSERT_OK(fixture.module, fixture.diagnostics);
-    g_autoptr(DpPlanOptions) on_gpu = dp_plan_options_new();
-    dp_plan_options_set_default_device(on_gpu, "cuda:0", NULL);
-    fixture.plan = dp_plan_module(fixture.module, on_gpu, fixture.diagnostics);
-    ASSERT_OK(fixture.plan, fixture.diagnostics);
-    fixture.executable = dp_compile(fixture.plan, NULL, fixture.diagnostics);
-    ASSERT_OK(fixture.executable, fixture.diagnostics);
-    fixture.program = dp_program_new(fixture.runtime, fixture.executable, fixture.diagnostics);
-    ASSERT_OK(fixture.program, fixture.diagnostics);
-    fixture.call = dp_call_new(fixture.program);
-    return fixture;
-}
-
 static const char *first_message(const Fixture *fixture) {
     return dp_diagnostic_message(dp_diagnostics_get(fixture->diagnostics, 0));
 }
@@ -50,7 +31,7 @@ static const char WINDOW[] = "def @main(%x: Tensor[(?), float32], %n: int64) {"
 
 Test(custom, an_operator_runs_and_reads_zero_outside_its_operand) {
     DpOperator *op = window_new();
-    Fixture fixture = fixture_with(op, WINDOW);
+    Fixture fixture = fixture_of(test_parse_with(WINDOW, op), ON_EMULATED);
     FIXTURE_RUN(&fixture, test_tensor("float32 3: 1 2 4"), test_tensor("int64: 6"));
     fixture_expect(&fixture, 0, "float32 6: 1 3 7 6 4 0");
     cr_assert_gt(dp_call_launch_count(fixture.call, "cuda:0"), 0);
@@ -68,12 +49,9 @@ Test(custom, an_operator_runs_and_reads_zero_outside_its_operand) {
 Test(custom, an_operator_runs_only_where_it_has_a_kernel) {
     DpOperator *op = window_new();
     cr_assert(dp_operator_add_device_kind(op, "cpu", NULL));
-    Fixture fixture = fixture_with(op, WINDOW);
+    Fixture fixture = fixture_of(test_parse_with(WINDOW, op), ON_EMULATED);
     const DpModule *planned = dp_plan_result(fixture.plan);
-    DpNode node = 0;
-    while (!g_str_equal(dp_node_label(planned, node), "my.window"))
-        node++;
-    cr_assert_str_eq(dp_node_device(planned, node), "cpu");
+    cr_assert_str_eq(dp_node_device(planned, test_find_node(planned, "my.window")), "cpu");
     FIXTURE_RUN(&fixture, test_tensor("float32 2: 1 2"), test_tensor("int64: 2"));
     fixture_expect(&fixture, 0, "float32 2: 1 3");
     fixture_clear(&fixture);

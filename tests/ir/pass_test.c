@@ -1,4 +1,5 @@
-#include "common/programs.h"
+#include "common/modules.h"
+#include "ir/module.h"
 
 #include <devplan/pass.h>
 
@@ -10,24 +11,14 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DpPipeline, dp_pipeline_free)
 
-typedef DpModule Owned;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Owned, dp_module_free)
-
 static uint32_t count(const DpModule *module, const char *label) {
-    uint32_t found = 0;
-    for (DpNode node = 0; node < dp_module_node_count(module); node++)
-        found += g_str_equal(dp_node_label(module, node), label);
-    return found;
+    return test_count_nodes(module, label, NULL);
 }
 
 /* Runs the standard passes, and checks that the input is unchanged and the output parses. */
 static DpModule *optimize(const DpModule *module) {
-    g_autoptr(DpDiagnostics) diagnostics = dp_diagnostics_new();
-    g_autoptr(DpPipeline) pipeline = dp_pipeline_new();
-    dp_pipeline_add_standard(pipeline);
     g_autofree char *before = dp_module_to_text(module);
-    DpModule *result = dp_pipeline_run(pipeline, module, diagnostics);
-    ASSERT_OK(result, diagnostics);
+    DpModule *result = test_run_standard_passes(module);
     g_autofree char *after = dp_module_to_text(module);
     cr_assert_str_eq(before, after);
     g_autofree char *text = dp_module_to_text(result);
@@ -36,13 +27,13 @@ static DpModule *optimize(const DpModule *module) {
 }
 
 static DpModule *optimize_text(const char *text) {
-    g_autoptr(Owned) module = test_parse(text);
+    g_autoptr(DpModule) module = test_parse(text);
     return optimize(module);
 }
 
 static DpModule *optimize_planned(const char *text) {
     g_autoptr(DpDiagnostics) diagnostics = dp_diagnostics_new();
-    g_autoptr(Owned) module = test_parse(text);
+    g_autoptr(DpModule) module = test_parse(text);
     g_autoptr(DpPlan) plan = dp_plan_module(module, NULL, diagnostics);
     ASSERT_OK(plan, diagnostics);
     return optimize(dp_plan_result(plan));
@@ -52,7 +43,7 @@ Test(passes, inline_globals_and_closures) {
     const char *text = "def @scale(%a: " VECTOR ", %b: " VECTOR ") {"
                        "  let %f = fn (%c: " VECTOR ") { multiply(%c, %b) }; %f(%f(%a)) }"
                        "def @main(%x: " VECTOR ") { @scale(@scale(%x, %x), add(%x, 1f)) }";
-    g_autoptr(Owned) module = optimize_text(text);
+    g_autoptr(DpModule) module = optimize_text(text);
     cr_assert_eq(count(module, "call"), 0);
     cr_assert_eq(count(module, "multiply"), 4);
     cr_assert_eq(dp_module_block_count(module), 1);
@@ -74,7 +65,7 @@ Test(passes, inline_repeats_the_closures_that_a_function_makes) {
 }
 
 Test(passes, inline_leaves_recursion_pins_and_size_checks) {
-    g_autoptr(Owned) module = optimize_text(
+    g_autoptr(DpModule) module = optimize_text(
         "def @even(%n: int32) -> bool { if (equal(%n, 0)) { True } else { @odd(subtract(%n, 1)) } }"
         "def @odd(%n: int32) -> bool { if (equal(%n, 0)) { False } else { @even(subtract(%n, 1)) } "
         "}"
@@ -89,7 +80,7 @@ Test(passes, inline_bounds_growth) {
     for (int i = 1; i <= 40; i++)
         g_string_append_printf(text, "def @f%d(%%x: float32) { @f%d(@f%d(%%x)) }", i, i - 1, i - 1);
     g_string_append(text, "def @main(%x: float32) { @f40(%x) }");
-    g_autoptr(Owned) module = optimize_text(text->str);
+    g_autoptr(DpModule) module = optimize_text(text->str);
     cr_assert_lt(dp_module_node_count(module), 10000);
 }
 
@@ -100,7 +91,7 @@ Test(passes, dead_code_goes_but_effects_stay_in_order) {
                        "  let %before = ref_read(%cell); %bump(); %bump();"
                        "  if (less(%x, 9)) { %bump() } else { () };"
                        "  let %other = ref(%x); (%before, ref_read(%cell), ref_read(%other)) }";
-    g_autoptr(Owned) module = optimize_text(text);
+    g_autoptr(DpModule) module = optimize_text(text);
     cr_assert_eq(count(module, "abs") + count(module, "negative"), 0);
 
     g_auto(Fixture) fixture = fixture_new(text, ON_EMULATED);
@@ -111,7 +102,7 @@ Test(passes, dead_code_goes_but_effects_stay_in_order) {
 }
 
 Test(passes, duplicates_merge_where_they_are_seen) {
-    g_autoptr(Owned) module = optimize_planned(
+    g_autoptr(DpModule) module = optimize_planned(
         "def @main(%x: " VECTOR ", %c: bool) { let %y = %x;"
         "  %0 = (add(%x, 1f), add(%y, 1f), add(%x, 2f), sum(%x), sum(%x, keepdims=True));"
         "  (%0, if (%c) { exp(add(%x, 1f)) } else { exp(add(%x, 1f)) }) }");
@@ -122,16 +113,17 @@ Test(passes, duplicates_merge_where_they_are_seen) {
 
 Test(passes, opaque_operators_are_neither_folded_nor_merged) {
 #define NOISE(x) "opaque(" x ", kind='Noise', dtypes='float32', ranks=[0])"
-    g_autoptr(Owned) module = optimize_text("def @main(%x: float32) {"
-                                            "(" NOISE("1f") "," NOISE("%x") "," NOISE("%x") ") }");
+    g_autoptr(DpModule) module =
+        optimize_text("def @main(%x: float32) {"
+                      "(" NOISE("1f") "," NOISE("%x") "," NOISE("%x") ") }");
     cr_assert_eq(count(module, "Noise"), 3);
 }
 
 Test(passes, duplicates_on_two_devices_stay) {
     const char *text = "def @main(%x: " VECTOR ") { (on_device(exp(%x), virtual_device=" CPU "),"
                        " on_device(exp(%x), virtual_device=" GPU ")) }";
-    g_autoptr(Owned) unplanned = optimize_text(text);
-    g_autoptr(Owned) planned = optimize_planned(text);
+    g_autoptr(DpModule) unplanned = optimize_text(text);
+    g_autoptr(DpModule) planned = optimize_planned(text);
     cr_assert_eq(count(unplanned, "exp"), 2);
     cr_assert_eq(count(unplanned, "on_device"), 2);
     cr_assert_eq(count(planned, "exp"), 2);
@@ -168,7 +160,7 @@ Test(passes, needless_copies_go) {
             g_strdup_printf("def @main(%%x {virtual_device=" CPU "}: Tensor[(?), float32],"
                             " %%c {virtual_device=" CPU "}: bool) { %s }",
                             CASES[i].body);
-        g_autoptr(Owned) module = optimize_planned(text);
+        g_autoptr(DpModule) module = optimize_planned(text);
         cr_assert_eq(count(module, "device_copy"), CASES[i].copies, "%s", CASES[i].body);
     }
 }
@@ -195,7 +187,7 @@ static const char SPLIT[] = "def @main(%x {virtual_device=" CPU "}: Tensor[(?), 
 Test(rewrite, new_nodes_take_the_device_of_the_old) {
     g_auto(Fixture) fixture = fixture_new(
         "def @main(%x {virtual_device=" CPU "}: float32) { exp(" UPLOAD("%x") ") }", ON_EMULATED);
-    g_autoptr(Owned) module =
+    g_autoptr(DpModule) module =
         dp_module_rewrite(dp_plan_result(fixture.plan), exp_to_sum, NULL, fixture.diagnostics);
     ASSERT_OK(module, fixture.diagnostics);
     cr_assert_eq(count(module, "exp"), 0);
@@ -212,9 +204,9 @@ static DpNode double_constants(DpBuilder *builder, const DpModule *module, DpNod
 }
 
 Test(rewrite, constants_can_be_replaced) {
-    g_autoptr(Owned) module =
+    g_autoptr(DpModule) module =
         test_parse("def @main(%x: float32, %c: bool) { if (%c) { add(%x, 3f) } else { 4f } }");
-    g_autoptr(Owned) doubled = dp_module_rewrite(module, double_constants, NULL, NULL);
+    g_autoptr(DpModule) doubled = dp_module_rewrite(module, double_constants, NULL, NULL);
     g_autofree char *text = dp_module_to_text(doubled);
     ASSERT_CONTAINS(text, "add(%x, 6");
     ASSERT_CONTAINS(text, " 8");
@@ -244,7 +236,7 @@ Test(pipeline, a_faulty_pass_is_named) {
     } CASES[] = {{drop_copies, "invalid-placement"}, {use_itself, "invalid-build"},
                  {leave_open, "invalid-build"},      {give_nonsense, "invalid-build"},
                  {exp_to_sum, "type-error"},         {NULL, "invalid-build"}};
-    g_autoptr(Owned) module = test_parse(SPLIT);
+    g_autoptr(DpModule) module = test_parse(SPLIT);
     g_autoptr(DpPlan) plan = dp_plan_module(module, NULL, NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(CASES); i++) {
         g_autoptr(DpDiagnostics) diagnostics = dp_diagnostics_new();
@@ -274,7 +266,7 @@ static DpModule *change_nothing(const DpModule *module, void *data, DpDiagnostic
 
 Test(pipeline, the_observer_sees_each_pass) {
     g_autoptr(DpDiagnostics) diagnostics = dp_diagnostics_new();
-    g_autoptr(Owned) module = test_parse("def @main(%x: float32) { let %y = exp(%x); %x }");
+    g_autoptr(DpModule) module = test_parse("def @main(%x: float32) { let %y = exp(%x); %x }");
     g_autoptr(GString) log = g_string_new(NULL);
     g_autoptr(DpPipeline) pipeline = dp_pipeline_new();
     dp_pipeline_add_pass(pipeline, "mine", change_nothing, NULL);
@@ -289,7 +281,7 @@ Test(pipeline, the_observer_sees_each_pass) {
 static gpointer rewrite_often(gpointer module) {
     char *text = NULL;
     for (int i = 0; i < 200; i++) {
-        g_autoptr(Owned) rewritten =
+        g_autoptr(DpModule) rewritten =
             dp_module_rewrite(module, exp_to_sum, "axis=[0], keepdims=True", NULL);
         g_free(text);
         text = rewritten ? dp_module_to_text(rewritten) : NULL;
@@ -298,7 +290,7 @@ static gpointer rewrite_often(gpointer module) {
 }
 
 Test(rewrite, two_threads_share_a_module) {
-    g_autoptr(Owned) module = test_parse(SPLIT);
+    g_autoptr(DpModule) module = test_parse(SPLIT);
     GThread *thread = g_thread_new("rewrite", rewrite_often, module);
     g_autofree char *mine = rewrite_often(module);
     g_autofree char *theirs = g_thread_join(thread);

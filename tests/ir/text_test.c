@@ -1,16 +1,11 @@
 /* Relay text in and out, and the types that are inferred for it. */
-#include "common/programs.h"
+#include "common/modules.h"
 #include "ir/module.h"
-
-static char *reprint(const char *text) {
-    g_autoptr(DpModule) module = test_parse(text);
-    return dp_module_to_text(module);
-}
 
 /* Prints the program, and checks that printing that again changes nothing. */
 static void expect_printed(const char *text, const char *part) {
-    g_autofree char *once = reprint(text);
-    g_autofree char *twice = reprint(once);
+    g_autofree char *once = test_reprint(text);
+    g_autofree char *twice = test_reprint(once);
     ASSERT_CONTAINS(once, part);
     cr_assert_str_eq(once, twice, "%s\nbecame\n%s", once, twice);
 }
@@ -32,7 +27,7 @@ Test(text, prints_as_tvm_does) {
         "  %0 = add(%x, 0.5f /* ty=float32 */) /* ty=Tensor[(?, 3), float32] span=shift:0:0 */;\n"
         "  sum(%0, axis=[1]) /* ty=Tensor[(?), float32] */\n"
         "}\n";
-    g_autofree char *printed = reprint(TEXT);
+    g_autofree char *printed = test_reprint(TEXT);
     cr_assert_str_eq(printed, TEXT);
 }
 
@@ -97,19 +92,19 @@ Test(text, a_bfloat16_constant_goes_to_the_metadata) {
 
 Test(text, older_device_spellings_mean_the_same) {
     g_autofree char *modern =
-        reprint("def @main(%x {virtual_device=\"cuda\"}: int32, virtual_device=\"cpu\") {"
-                " device_copy(on_device(%x, virtual_device=\"cuda\", constrain_result=True), "
-                "src_virtual_device=\"cuda\", dst_virtual_device=\"cpu\") }");
+        test_reprint("def @main(%x {virtual_device=\"cuda\"}: int32, virtual_device=\"cpu\") {"
+                     " device_copy(on_device(%x, virtual_device=\"cuda\", constrain_result=True), "
+                     "src_virtual_device=\"cuda\", dst_virtual_device=\"cpu\") }");
     g_autofree char *numbered =
-        reprint("def @main(%x: int32, param_device_types=[2], result_device_type=1) {"
-                " device_copy(on_device(%x, device_type=2, is_fixed=True), src_dev_type=2, "
-                "dst_dev_type=1) }");
-    g_autofree char *scoped =
-        reprint("def @main(%x: int32, param_se_scopes=[SEScope(device_type=2)], "
-                "result_se_scope=SEScope(device_type=1)) {"
-                " device_copy(on_device(%x, se_scope=VirtualDevice(device_type=2, "
-                "target=Target(kind='cuda', keys={'a', 'b'})), is_fixed=True), src_se_scope=2, "
-                "dst_se_scope=1) }");
+        test_reprint("def @main(%x: int32, param_device_types=[2], result_device_type=1) {"
+                     " device_copy(on_device(%x, device_type=2, is_fixed=True), src_dev_type=2, "
+                     "dst_dev_type=1) }");
+    g_autofree char *scoped = test_reprint(
+        "def @main(%x: int32, param_se_scopes=[SEScope(device_type=2)], "
+        "result_se_scope=SEScope(device_type=1)) {"
+        " device_copy(on_device(%x, se_scope=VirtualDevice(device_type=2, "
+        "target=Target(kind='cuda', keys={'a', 'b'})), is_fixed=True), src_se_scope=2, "
+        "dst_se_scope=1) }");
     cr_assert_str_eq(numbered, modern);
     cr_assert_str_eq(scoped, modern);
 }
@@ -134,9 +129,9 @@ Test(text, saved_and_pasted_texts_read_the_same) {
         "v0.0.4\nfree_var %x: int32\nnegative(%x)\n",
         "def @main() {\n  free_var %x: int32;\n  negative(%x)\n}",
     };
-    g_autofree char *plain = reprint("def @main(%x: int32) {\n  negative(%x)\n}\n");
+    g_autofree char *plain = test_reprint("def @main(%x: int32) {\n  negative(%x)\n}\n");
     for (size_t i = 0; i < G_N_ELEMENTS(TEXTS); i++) {
-        g_autofree char *printed = reprint(TEXTS[i]);
+        g_autofree char *printed = test_reprint(TEXTS[i]);
         cr_expect_str_eq(printed, plain, "%s\nbecame\n%s", TEXTS[i], printed);
     }
 }

@@ -1,13 +1,6 @@
 /* Placements that are broken on purpose. */
-#include "common/programs.h"
+#include "common/modules.h"
 #include "ir/passes/verify.h"
-
-static NodeId find_label(const DpModule *module, const char *label) {
-    NodeId id = 0;
-    while (!g_str_equal(node_label(module, id), label))
-        cr_assert_lt(++id, module->nodes->len);
-    return id;
-}
 
 /* Plans for cuda:0, puts the first node of that label on the other device, and expects a refusal
  * from the verifier and from the compiler. */
@@ -19,7 +12,7 @@ static void expect_caught(const char *text, const char *label, const char *messa
     const DpModule *planned = dp_plan_result(plan);
     cr_assert(module_verify(planned, "planning", NULL));
 
-    Node *node = module_node(planned, find_label(planned, label));
+    Node *node = module_node(planned, test_find_node(planned, label));
     node->device = node->device == DEVICE_ID_HOST
                        ? device_table_add(planned->devices, &(Device){DEVICE_CUDA, 0, ""})
                        : DEVICE_ID_HOST;

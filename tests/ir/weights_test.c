@@ -1,12 +1,9 @@
 /* The passes that prepare constant weights. A program is run with its weights as constants, and
  * again with them as arguments, which those passes leave alone. */
-#include "common/programs.h"
-
-#include <devplan/pass.h>
+#include "common/modules.h"
 
 #include <math.h>
 
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(DpPipeline, dp_pipeline_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DpTensor, dp_tensor_free)
 
 #define T(shape) "Tensor[(" shape "), float32]"
@@ -82,19 +79,14 @@ static void expect_same_results(Fixture *actual, Fixture *expected, const char *
 
 /* The text of the planned module after the standard passes, without its metadata. */
 static char *optimized_text(const Fixture *fixture, const char *counts) {
-    g_autoptr(DpPipeline) pipeline = dp_pipeline_new();
-    dp_pipeline_add_standard(pipeline);
-    DpModule *module = dp_pipeline_run(pipeline, dp_plan_result(fixture->plan), NULL);
+    DpModule *module = test_run_standard_passes(dp_plan_result(fixture->plan));
     char *text = dp_module_to_text(module);
     dp_module_free(test_parse(text));
     *g_strstr_len(text, -1, "#[metadata]") = 0;
     g_auto(GStrv) words = g_strsplit_set(counts, " =", -1);
-    for (char **word = words; *word; word += 2) {
-        int64_t found = 0;
-        for (DpNode node = 0; node < dp_module_node_count(module); node++)
-            found += g_str_equal(dp_node_label(module, node), word[0]);
-        cr_assert_eq(found, g_ascii_strtoll(word[1], NULL, 10), "%s in %s", word[0], text);
-    }
+    for (char **word = words; *word; word += 2)
+        cr_assert_eq(test_count_nodes(module, word[0], NULL), g_ascii_strtoll(word[1], NULL, 10),
+                     "%s in %s", word[0], text);
     dp_module_free(module);
     return text;
 }

@@ -1,6 +1,7 @@
 /* If, Loop, Scan and local functions. */
 #include "models.h"
 
+#include "common/modules.h"
 #include "planner/module/frequency.h"
 
 static void check_if(Hardware hardware) {
@@ -130,9 +131,7 @@ Test(control, the_planner_counts_a_body_once_for_each_trip) {
             g_strconcat("input x float32 ?; constant n <int64: 7>; output y;", CASES[i].node, NULL);
         g_autoptr(DpModule) module = model_import(notation, NULL);
         g_autofree float *frequencies = frequencies_find(module, 25, NULL);
-        NodeId relu = 0;
-        while (!g_str_equal(node_label(module, relu), "nn.relu"))
-            relu++;
+        NodeId relu = test_find_node(module, "nn.relu");
         cr_expect_eq(frequencies[module_node(module, relu)->block], CASES[i].trips);
     }
 }

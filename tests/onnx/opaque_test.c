@@ -1,16 +1,15 @@
 /* Models that can be planned but not run. */
 #include "models.h"
 
+#include "common/modules.h"
+
 static const char UNKNOWN[] =
     "input x float32 n 4;"
     "a = Relu x; b c = Foo a name=first; declare b float32 n 8;"
     "d = Relu b; e = com.example.Bar d c; f = Foo e; g = Relu f; output g";
 
 static const char *device_of(const DpModule *module, const char *label) {
-    for (DpNode node = 0; node < dp_module_node_count(module); node++)
-        if (g_str_equal(dp_node_label(module, node), label))
-            return dp_node_device(module, node);
-    return "nowhere";
+    return dp_node_device(module, test_find_node(module, label));
 }
 
 Test(opaque, nodes_are_planned_and_pinned) {

@@ -1,5 +1,5 @@
 /* Kinds of placement fault that other compilers are reported to have. */
-#include "common/programs.h"
+#include "common/modules.h"
 #include "common/stack.h"
 #include "ir/module.h"
 
@@ -7,16 +7,6 @@
 #define VECTOR "Tensor[(4), float32]"
 #define CPU "virtual_device=\"cpu\""
 #define GPU "virtual_device=\"cuda:0\""
-
-/* How many nodes of the plan have that label, and that device unless it is NULL. */
-static int count_nodes(const DpPlan *plan, const char *label, const char *device) {
-    const DpModule *module = dp_plan_result(plan);
-    int count = 0;
-    for (DpNode node = 0; node < dp_module_node_count(module); node++)
-        count += g_str_equal(dp_node_label(module, node), label) &&
-                 (!device || g_str_equal(dp_node_device(module, node), device));
-    return count;
-}
 
 static DpPlan *plan_strictly(const DpModule *module, DpDiagnostics *diagnostics) {
     g_autoptr(DpPlanOptions) options = dp_plan_options_new();
@@ -52,10 +42,11 @@ Test(faults, f1_shape_chains_that_share_a_constant_stay_on_the_host) {
                            "   dyn.reshape(negative(%b), %4, newshape=[]))\n"
                            "}",
                     ON_EMULATED);
-    cr_assert_eq(count_nodes(fixture.plan, "take", "cpu"), 2);
-    cr_assert_eq(count_nodes(fixture.plan, "concatenate", "cpu"), 2);
-    cr_assert_eq(count_nodes(fixture.plan, "dyn.reshape", "cuda:0"), 2);
-    cr_assert_eq(count_nodes(fixture.plan, "device_copy", NULL), 0);
+    const DpModule *planned = dp_plan_result(fixture.plan);
+    cr_assert_eq(test_count_nodes(planned, "take", "cpu"), 2);
+    cr_assert_eq(test_count_nodes(planned, "concatenate", "cpu"), 2);
+    cr_assert_eq(test_count_nodes(planned, "dyn.reshape", "cuda:0"), 2);
+    cr_assert_eq(test_count_nodes(planned, "device_copy", NULL), 0);
     FIXTURE_RUN(&fixture, test_tensor("float32 3x2: 1 2 3 4 5 6"),
                 test_tensor("float32 1x3: 7 8 9"));
     fixture_expect(&fixture, 0, "float32 2x3: -1 -2 -3 -4 -5 -6");
@@ -327,7 +318,7 @@ Test(faults, a_copy_of_a_written_copy_leaves_its_function_too) {
                     "}",
                     ON_EMULATED);
     const DpModule *result = dp_plan_result(fixture.plan);
-    cr_assert_eq(count_nodes(fixture.plan, "device_copy", NULL), 2);
+    cr_assert_eq(test_count_nodes(result, "device_copy", NULL), 2);
     for (DpNode node = 0; node < dp_module_node_count(result); node++)
         if (dp_node_kind(result, node) == DP_NODE_COPY)
             cr_assert_eq(dp_block_parent(result, dp_node_block(result, node)), DP_NONE);
@@ -342,7 +333,7 @@ Test(faults, two_equal_written_copies_are_one_value) {
                                         "  on_device(add(%0, %1), virtual_device=\"cuda:1\")\n"
                                         "}",
                     ON_EMULATED);
-    cr_assert_eq(count_nodes(fixture.plan, "device_copy", NULL), 2);
+    cr_assert_eq(test_count_nodes(dp_plan_result(fixture.plan), "device_copy", NULL), 2);
     FIXTURE_RUN(&fixture, vector());
     fixture_expect(&fixture, 0, "float32 4: 2 4 6 8");
 }

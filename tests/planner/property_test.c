@@ -1,5 +1,5 @@
 /* What holds for every program, checked on generated ones. A failure prints its program. */
-#include "common/programs.h"
+#include "common/modules.h"
 #include "ir/module.h"
 #include "planner/generator.h"
 
@@ -12,11 +12,6 @@ static DpPlan *plan_with(const DpModule *module, DpPolicy policy, DpDiagnostics 
 
 static Recipe mixed_recipe(uint32_t seed) {
     return (Recipe){seed, .statements = 2 + (int)(seed % 11), .devices = 2 + (int)(seed % 2)};
-}
-
-static char *reprint(const char *text) {
-    g_autoptr(DpModule) module = test_parse(text);
-    return dp_module_to_text(module);
 }
 
 /* The planned text, or NULL if the policy refuses the program. */
@@ -33,8 +28,8 @@ static char *planned_text(const char *text, DpPolicy policy) {
 Test(property, printing_and_parsing_round_trip) {
     for (uint32_t seed = 0; seed < 1000; seed++) {
         g_autofree char *text = generate_program(mixed_recipe(seed));
-        g_autofree char *once = reprint(text);
-        g_autofree char *twice = reprint(once);
+        g_autofree char *once = test_reprint(text);
+        g_autofree char *twice = test_reprint(once);
         CHECK(g_str_equal(once, twice), "%s\nbecame\n%s", once, twice);
         g_autofree char *plan = planned_text(text, DP_POLICY_REPAIR);
         g_autofree char *plan_of_printed = planned_text(once, DP_POLICY_REPAIR);

@@ -15,12 +15,7 @@ typedef struct {
 } Case;
 
 static DpPlan *plan_case(const Case *given, DpModule **module, DpDiagnostics *diagnostics) {
-    DpParseOptions *parsing = dp_parse_options_new();
-    if (given->op)
-        dp_parse_options_add_operator(parsing, given->op);
-    *module = dp_module_parse("test.relay", given->text, strlen(given->text), parsing, diagnostics);
-    dp_parse_options_free(parsing);
-    ASSERT_OK(*module, diagnostics);
+    *module = test_parse_with(given->text, given->op);
     g_autoptr(DpPlanOptions) options = dp_plan_options_new();
     dp_plan_options_set_policy(options, given->policy);
     dp_plan_options_set_devices(options, "cuda:0,cuda:1", NULL);
