@@ -22,6 +22,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(DpPlanOptions, dp_plan_options_free)
 
 #define ASSERT_CONTAINS(text, part) cr_assert(strstr(text, part), "`%s` is not in:\n%s", part, text)
 
+/* The text of the diagnostics that are at least that severe must contain `part`. */
+#define ASSERT_SAID(diagnostics, severity, part)                                                   \
+    do {                                                                                           \
+        g_autofree char *all_said = dp_diagnostics_to_text(diagnostics, severity, false);          \
+        ASSERT_CONTAINS(all_said, part);                                                           \
+    } while (0)
+
 typedef enum { ON_CPU, ON_EMULATED, ON_GPU, ON_OLDEST_CPU /* the target x86-64 */ } Hardware;
 
 /* A program that is ready to run. Its default device is cpu, or cuda:0 on the other hardware,

@@ -10,11 +10,6 @@ static char *text_of(const char *notation) {
     return dp_module_to_text(module);
 }
 
-static void expect_failure(const Fixture *fixture, const char *part) {
-    g_autofree char *text = dp_diagnostics_to_text(fixture->diagnostics, DP_SEVERITY_ERROR, false);
-    ASSERT_CONTAINS(text, part);
-}
-
 Test(names, dimensions_of_one_name_must_agree_also_after_printing) {
     g_autofree char *text =
         text_of("input x float32 n past+1; input y float32 n ?; output x; output y");
@@ -23,7 +18,7 @@ Test(names, dimensions_of_one_name_must_agree_also_after_printing) {
     FIXTURE_RUN(&fixture, test_tensor("float32 1x2: 1 2"), test_tensor("float32 1x1: 3"));
     cr_assert_not(
         FIXTURE_TRY(&fixture, test_tensor("float32 2x1: 1 2"), test_tensor("float32 1x1: 3")));
-    expect_failure(&fixture, "%y");
+    ASSERT_SAID(fixture.diagnostics, DP_SEVERITY_ERROR, "%y");
 }
 
 Test(names, a_dimension_is_named_only_where_that_is_checked) {
@@ -70,8 +65,8 @@ static void check_index_error(Hardware hardware) {
                                             hardware);
     cr_assert_not(
         FIXTURE_TRY(&fixture, test_tensor("float32 3: 1 2 3"), test_tensor("int64 2: 0 3")));
-    expect_failure(&fixture, "/embedding/Gather");
-    expect_failure(&fixture, "out of range");
+    ASSERT_SAID(fixture.diagnostics, DP_SEVERITY_ERROR, "/embedding/Gather");
+    ASSERT_SAID(fixture.diagnostics, DP_SEVERITY_ERROR, "out of range");
 }
 
 Test(names, an_index_out_of_range_names_its_node) {

@@ -44,8 +44,7 @@ static void expect_stored(uint32_t tag, GString *tensor, const char *expected) {
 static void expect_said(const DpModule *module, const DpDiagnostics *diagnostics,
                         const char *part) {
     cr_assert_null(module, "no refusal with `%s`", part);
-    g_autofree char *text = dp_diagnostics_to_text(diagnostics, DP_SEVERITY_ERROR, false);
-    ASSERT_CONTAINS(text, part);
+    ASSERT_SAID(diagnostics, DP_SEVERITY_ERROR, part);
 }
 
 static void expect_refused(uint32_t tag, GString *tensor, const char *part) {

@@ -115,9 +115,8 @@ Test(budget, a_run_beyond_the_hints_succeeds_with_one_warning) {
     FIXTURE_RUN(&fixture, zeros(1024, 128));
     cr_assert(dp_call_run(fixture.call, fixture.diagnostics));
     cr_assert_eq(dp_diagnostics_count(fixture.diagnostics), 1);
-    g_autofree char *text = dp_diagnostics_to_text(fixture.diagnostics, DP_SEVERITY_WARNING, false);
-    ASSERT_CONTAINS(text,
-                    "warning[over-budget]: the run took 1.5 MiB on cuda:0, which is more than");
+    ASSERT_SAID(fixture.diagnostics, DP_SEVERITY_WARNING,
+                "warning[over-budget]: the run took 1.5 MiB on cuda:0, which is more than");
 }
 
 /* Four layers, each with a weight of 4 MiB. */

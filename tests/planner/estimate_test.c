@@ -78,8 +78,7 @@ Test(sizes, a_hint_for_nothing_is_refused_with_the_choices) {
     g_autoptr(GArray) hints = size_hints_new();
     size_hints_add(hints, "x:0", 8, NULL);
     cr_assert_null(sizes_new(module, hints, 64, 10, diagnostics));
-    g_autofree char *text = dp_diagnostics_to_text(diagnostics, DP_SEVERITY_ERROR, false);
-    ASSERT_CONTAINS(text, "x:1 (length)");
+    ASSERT_SAID(diagnostics, DP_SEVERITY_ERROR, "x:1 (length)");
 }
 
 Test(sizes, calls_that_differ_only_in_their_data_are_measured_once) {

@@ -56,15 +56,10 @@ static DpPlacement *solve(const Scene *scene, DpPolicy policy) {
     return placement;
 }
 
-static void expect_text(const Scene *scene, const char *part) {
-    g_autofree char *text = dp_diagnostics_to_text(scene->diagnostics, DP_SEVERITY_REMARK, false);
-    ASSERT_CONTAINS(text, part);
-}
-
 static void expect_refusal(const Scene *scene, DpPolicy policy, const char *part) {
     dp_diagnostics_clear(scene->diagnostics);
     cr_assert_null(dp_problem_solve(scene->problem, policy, scene->diagnostics));
-    expect_text(scene, part);
+    ASSERT_SAID(scene->diagnostics, DP_SEVERITY_REMARK, part);
 }
 
 static void expect_reason(const DpPlacement *placement, DpValue value, const char *expected) {
@@ -115,7 +110,8 @@ Test(problem, a_shared_value_is_charged_once) {
     expect_reason(placement, first, "fastest here: 1 us, against 8 us on cpu");
     expect_reason(placement, tail, "1 us faster on cpu, but the copies would take longer");
     dp_placement_explain(placement, tail, scene.diagnostics);
-    expect_text(&scene, "help: moving it alone to cpu would add 1 us");
+    ASSERT_SAID(scene.diagnostics, DP_SEVERITY_REMARK,
+                "help: moving it alone to cpu would add 1 us");
 }
 
 Test(problem, a_host_operand_does_not_hold_its_user) {
@@ -166,7 +162,7 @@ Test(problem, budgets_are_kept_or_refused_with_the_shortfall) {
     expect_refusal(
         &scene, DP_POLICY_COST,
         "no placement fits: the closest needs 1000 bytes on cuda:0, which is 1 byte more");
-    expect_text(&scene, "net.toy:1:5: first takes 1000 bytes there");
+    ASSERT_SAID(scene.diagnostics, DP_SEVERITY_REMARK, "net.toy:1:5: first takes 1000 bytes there");
 }
 
 Test(problem, live_values_are_freed_after_their_last_reader) {

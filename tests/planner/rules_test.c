@@ -333,7 +333,6 @@ Test(explain, leads_from_a_value_to_its_cause_and_its_copies) {
         g_autoptr(DpDiagnostics) diagnostics = dp_diagnostics_new();
         cr_assert_eq(dp_plan_explain(plan, ANSWERS[i][0], diagnostics),
                      i + 1 < G_N_ELEMENTS(ANSWERS));
-        g_autofree char *shown = dp_diagnostics_to_text(diagnostics, DP_SEVERITY_REMARK, false);
-        ASSERT_CONTAINS(shown, ANSWERS[i][1]);
+        ASSERT_SAID(diagnostics, DP_SEVERITY_REMARK, ANSWERS[i][1]);
     }
 }
