@@ -114,26 +114,19 @@ static const Case FAILURES[] = {
     {"y - = TopK a b name=culprit;", "float32 1: 1; int64 1: 2", "the top 2 of 1"},
 };
 
-static void check_cases(Hardware hardware) {
-    check_results(CASES, G_N_ELEMENTS(CASES), hardware);
-    check_failures(FAILURES, G_N_ELEMENTS(FAILURES), hardware);
-}
+static const Table TABLE = {CASES, G_N_ELEMENTS(CASES), FAILURES, G_N_ELEMENTS(FAILURES)};
 
 Test(layers, on_cpu) {
-    check_cases(ON_CPU);
+    check_table(&TABLE, ON_CPU);
 }
 
 Test(layers, on_the_emulated_device) {
-    check_cases(ON_EMULATED);
+    check_table(&TABLE, ON_EMULATED);
 }
 
 Test(layers, on_gpu) {
     test_require_gpu();
-    /* Holding the device open spares each case the making of a context. */
-    DpRuntime *holder = test_runtime(ON_GPU);
-    cr_assert(dp_runtime_open(holder, "cuda:0", NULL));
-    check_cases(ON_GPU);
-    dp_runtime_free(holder);
+    check_table(&TABLE, ON_GPU);
 }
 
 /* The calls of the plan and their devices, with every copy, for g_free(). */

@@ -39,7 +39,7 @@ static bool try_case(const Case *test, Hardware hardware, Form form, Fixture *fi
     return fixture_try(fixture, arguments, count);
 }
 
-void check_results(const Case *cases, size_t count, Hardware hardware) {
+static void check_results(const Case *cases, size_t count, Hardware hardware) {
     for (const Case *test = cases; test < cases + count; test++) {
         Form last = strstr(test->inputs, FIXED) ? WITH_CONSTANTS : UNKNOWN_SIZES;
         for (Form form = KNOWN_SIZES; form <= last; form++) {
@@ -50,7 +50,7 @@ void check_results(const Case *cases, size_t count, Hardware hardware) {
     }
 }
 
-void check_failures(const Case *cases, size_t count, Hardware hardware) {
+static void check_failures(const Case *cases, size_t count, Hardware hardware) {
     for (const Case *test = cases; test < cases + count; test++) {
         g_auto(Fixture) fixture = {0};
         cr_assert_not(try_case(test, hardware, UNKNOWN_SIZES, &fixture), "%s ran",
@@ -59,4 +59,13 @@ void check_failures(const Case *cases, size_t count, Hardware hardware) {
         ASSERT_CONTAINS(message, test->expected);
         ASSERT_CONTAINS(message, "culprit");
     }
+}
+
+void check_table(const Table *table, Hardware hardware) {
+    /* Holding a GPU open spares each case the making of a context. */
+    DpRuntime *holder = hardware == ON_GPU ? test_runtime(ON_GPU) : NULL;
+    cr_assert(!holder || dp_runtime_open(holder, "cuda:0", NULL));
+    check_results(table->results, table->result_count, hardware);
+    check_failures(table->failures, table->failure_count, hardware);
+    dp_runtime_free(holder);
 }

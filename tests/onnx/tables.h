@@ -13,9 +13,14 @@ typedef struct {
     const char *expected; /* y, or a part of the error */
 } Case;
 
-void check_results(const Case *cases, size_t count, Hardware hardware);
+/* Each of `failures` must fail when it runs, with a message that names the node `culprit`. */
+typedef struct {
+    const Case *results;
+    size_t result_count;
+    const Case *failures;
+    size_t failure_count;
+} Table;
 
-/* Each must fail when it runs, with a message that names the node `culprit`. */
-void check_failures(const Case *cases, size_t count, Hardware hardware);
+void check_table(const Table *table, Hardware hardware);
 
 #endif

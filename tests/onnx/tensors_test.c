@@ -93,26 +93,19 @@ static const Case FAILURES[] = {
     {"y = Reshape a b name=culprit;", "int8 3: 1 2 3; fixed int64 2: 2 -1", "3 elements into 2"},
 };
 
-static void check_cases(Hardware hardware) {
-    check_results(CASES, G_N_ELEMENTS(CASES), hardware);
-    check_failures(FAILURES, G_N_ELEMENTS(FAILURES), hardware);
-}
+static const Table TABLE = {CASES, G_N_ELEMENTS(CASES), FAILURES, G_N_ELEMENTS(FAILURES)};
 
 Test(tensors, on_cpu) {
-    check_cases(ON_CPU);
+    check_table(&TABLE, ON_CPU);
 }
 
 Test(tensors, on_the_emulated_device) {
-    check_cases(ON_EMULATED);
+    check_table(&TABLE, ON_EMULATED);
 }
 
 Test(tensors, on_gpu) {
     test_require_gpu();
-    /* Holding the device open spares each case the making of a context. */
-    DpRuntime *holder = test_runtime(ON_GPU);
-    cr_assert(dp_runtime_open(holder, "cuda:0", NULL));
-    check_cases(ON_GPU);
-    dp_runtime_free(holder);
+    check_table(&TABLE, ON_GPU);
 }
 
 /* What PyTorch writes for x.view(b, l, 2, -1) / sqrt(l) + arange(past, past + l).expand(b, -1). */
