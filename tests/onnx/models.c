@@ -33,7 +33,7 @@ void proto_message(GString *message, uint32_t tag, GString *inner) {
     g_string_free(inner, TRUE);
 }
 
-static GString *wrapped(uint32_t tag, GString *inner) {
+GString *proto_field(uint32_t tag, GString *inner) {
     GString *message = g_string_new(NULL);
     proto_message(message, tag, inner);
     return message;
@@ -89,7 +89,7 @@ static GString *value_info(char **words) {
     if (!words[1])
         return info;
     if (g_str_equal(words[1], "sequence")) {
-        proto_message(info, 2, wrapped(4, g_string_new(NULL)));
+        proto_message(info, 2, proto_field(4, g_string_new(NULL)));
         return info;
     }
     GString *shape = g_string_new(NULL);
@@ -101,9 +101,9 @@ static GString *value_info(char **words) {
             proto_string(dim, 2, *word);
         proto_message(shape, 1, dim);
     }
-    GString *tensor = wrapped(2, shape);
+    GString *tensor = proto_field(2, shape);
     proto_integer(tensor, 1, element_number(words[1]));
-    proto_message(info, 2, wrapped(1, tensor));
+    proto_message(info, 2, proto_field(1, tensor));
     return info;
 }
 
@@ -239,6 +239,12 @@ GString *model_proto(const char *notation, GString *graph_fields) {
 DpModule *model_import(const char *notation, DpDiagnostics *diagnostics) {
     g_autoptr(GString) model = model_proto(notation, NULL);
     return dp_onnx_parse("test.onnx", model->str, model->len, diagnostics);
+}
+
+void expect_import_error(const DpModule *module, const DpDiagnostics *diagnostics,
+                         const char *part) {
+    cr_assert_null(module, "no refusal with `%s`", part);
+    ASSERT_SAID(diagnostics, DP_SEVERITY_ERROR, part);
 }
 
 Fixture model_fixture(const char *notation, Hardware hardware) {

@@ -23,6 +23,9 @@ void proto_string(GString *message, uint32_t tag, const char *text);
 /* Frees `inner`. */
 void proto_message(GString *message, uint32_t tag, GString *inner);
 
+/* A new message with that one field. Frees `inner`. */
+GString *proto_field(uint32_t tag, GString *inner);
+
 /* A TensorProto with raw data. */
 GString *tensor_proto(const char *name, const char *text);
 
@@ -31,6 +34,10 @@ GString *model_proto(const char *notation, GString *graph_fields);
 
 /* NULL if the model is refused. */
 DpModule *model_import(const char *notation, DpDiagnostics *diagnostics);
+
+/* Asserts that an import gave no `module`, and an error that contains `part`. */
+void expect_import_error(const DpModule *module, const DpDiagnostics *diagnostics,
+                         const char *part);
 
 /* Asserts that the model imports, plans and compiles. */
 Fixture model_fixture(const char *notation, Hardware hardware);
