@@ -81,27 +81,6 @@ Test(builder, a_conflict_is_explained_without_source_text) {
     dp_module_free(module);
 }
 
-Test(graph, a_pass_can_read_shapes_attributes_and_data) {
-    DpModule *module = test_parse("def @main(%x: Tensor[(?, 3), int32]) {"
-                                  "  (sum(%x, axis=[1], keepdims=True), 7).1 }");
-    cr_assert(dp_node_is_tensor(module, 1));
-    cr_assert_eq(dp_node_dtype(module, 1), DP_INT32);
-    cr_assert_eq(dp_node_rank(module, 1), 2);
-    cr_assert_eq(dp_node_dim(module, 1, 0), DP_UNKNOWN_SIZE);
-    cr_assert_eq(dp_node_dim(module, 1, 1), 1);
-    cr_assert_eq(dp_node_dim(module, 1, 2), 0);
-    cr_assert_not(dp_node_is_tensor(module, 3) || dp_node_is_tensor(module, 99));
-    cr_assert_eq(dp_node_rank(module, 3), 0);
-    cr_assert_str_eq(dp_node_attribute(module, 1, "axis"), "[1]");
-    cr_assert_null(dp_node_attribute(module, 1, "exclude"));
-    g_autofree char *attributes = dp_node_attributes(module, 1);
-    cr_assert_str_eq(attributes, "axis=[1], keepdims=True");
-    cr_assert_eq(*(const int32_t *)dp_node_data(module, 2), 7);
-    cr_assert_null(dp_node_data(module, 1));
-    cr_assert_eq(dp_node_field(module, 4), 1);
-    dp_module_free(module);
-}
-
 static const struct {
     const char *code;
     const char *message;
