@@ -1,5 +1,6 @@
 /* The peak that a plan states, against what its runs take. */
 #include "common/programs.h"
+#include "planner/generated_runs.h"
 #include "planner/generator.h"
 
 #include <inttypes.h>
@@ -19,20 +20,19 @@ static DpPlanOptions *options_new(DpPolicy policy) {
 
 /* Makes each device's budget just what the plan needs there. False if there is no plan. */
 static bool leave_no_room(DpPlanOptions *options, const char *text) {
-    g_autoptr(DpPlan) plan = NULL;
     DpModule *module = test_parse(text);
-    plan = dp_plan_module(module, options, NULL);
+    DpPlan *plan = dp_plan_module(module, options, NULL);
     for (size_t i = 0; plan && i < G_N_ELEMENTS(DEVICES); i++)
         dp_plan_options_set_budget(options, DEVICES[i], dp_plan_peak_bytes(plan, DEVICES[i]), NULL);
     bool planned = plan != NULL;
-    g_clear_pointer(&plan, dp_plan_free);
+    dp_plan_free(plan);
     dp_module_free(module);
     return planned;
 }
 
-static void check_within_budgets(const Fixture *fixture, const DpPlan *plan, const char *text) {
+static void check_within_budgets(const Fixture *fixture, const char *text) {
     for (size_t i = 0; i < G_N_ELEMENTS(DEVICES); i++) {
-        uint64_t stated = dp_plan_peak_bytes(plan, DEVICES[i]);
+        uint64_t stated = dp_plan_peak_bytes(fixture->plan, DEVICES[i]);
         uint64_t taken = MAX(dp_call_peak_bytes(fixture->call, DEVICES[i]),
                              dp_call_reserved_bytes(fixture->call, DEVICES[i]));
         CHECK(taken <= stated, "%s took %" PRIu64 " bytes, not %" PRIu64 ", for\n%s", DEVICES[i],
@@ -49,8 +49,8 @@ Test(budget, generated_programs_stay_within_their_peaks) {
         if (!leave_no_room(options, text))
             continue;
         g_auto(Fixture) fixture = fixture_planned(test_parse(text), options, ON_EMULATED);
-        FIXTURE_RUN(&fixture, generate_argument(0), generate_argument(1), generate_argument(2));
-        check_within_budgets(&fixture, fixture.plan, text);
+        run_generated(&fixture);
+        check_within_budgets(&fixture, text);
     }
 }
 
@@ -68,7 +68,7 @@ static void check_tight(const char *body, uint64_t most, Hardware hardware) {
     g_auto(Fixture) fixture = fixture_planned(test_parse(text), options, hardware);
     for (int64_t rows = 122; rows <= 128; rows += 3) {
         FIXTURE_RUN(&fixture, zeros(rows, 128));
-        check_within_budgets(&fixture, fixture.plan, text);
+        check_within_budgets(&fixture, text);
     }
     uint64_t stated = dp_plan_peak_bytes(fixture.plan, "cuda:0");
     cr_assert_leq(stated, (most * 64 * KIB) + (8 * KIB), "%" PRIu64 " bytes for\n%s", stated, text);

@@ -2,6 +2,7 @@
  * tiny, so each is planned for a made-up machine on which any device may be the fastest. */
 #include "common/programs.h"
 #include "ir/module.h"
+#include "planner/generated_runs.h"
 #include "planner/generator.h"
 
 #include <math.h>
@@ -140,13 +141,7 @@ Test(cost_property, it_is_never_slower_than_repair_or_one_device) {
     cr_assert_gt(faster, 100);
 }
 
-static DpTensor *result_of(Fixture *fixture) {
-    FIXTURE_RUN(fixture, generate_argument(0), generate_argument(1), generate_argument(2));
-    return fixture_result(fixture, 0);
-}
-
 TEST_ON_DEVICES(cost_property, results_do_not_depend_on_placement) {
-    g_autoptr(GRegex) accelerator = g_regex_new("cuda:.", 0, 0, NULL);
     uint64_t copies = 0;
     for (uint32_t seed = 0; seed < 30; seed++) {
         g_autofree char *text = program_for(seed);
@@ -155,11 +150,8 @@ TEST_ON_DEVICES(cost_property, results_do_not_depend_on_placement) {
         g_autoptr(DpPlan) plan = plan_of(module, options, text);
         if (!plan)
             continue;
-        g_autofree char *on_host =
-            g_regex_replace_literal(accelerator, text, -1, 0, "cpu", 0, NULL);
-        g_auto(Fixture) plain = fixture_new(on_host, ON_CPU);
         g_auto(Fixture) placed = fixture_planned(test_parse(text), options, hardware);
-        expect_same_result(result_of(&placed), result_of(&plain), text);
+        expect_result_of_host(&placed, text);
         copies += dp_call_copy_count(placed.call, NULL, NULL);
     }
     cr_assert_gt(copies, 60);

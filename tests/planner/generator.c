@@ -1,6 +1,5 @@
 #include "planner/generator.h"
 
-#include <criterion/criterion.h>
 #include <glib.h>
 #include <math.h>
 
@@ -337,15 +336,4 @@ DpTensor *generate_argument(int parameter) {
         elements[i] = sinf((float)(i * 7 + parameter));
     int rank = parameter + 1;
     return dp_tensor_new(DP_FLOAT32, (size_t)rank, DIMS + HIGHEST_RANK - rank, elements, NULL);
-}
-
-void expect_same_result(DpTensor *got, DpTensor *expected, const char *text) {
-    cr_assert_eq(dp_tensor_bytes(got), dp_tensor_bytes(expected));
-    for (size_t i = 0; i < dp_tensor_bytes(got) / sizeof(float); i++) {
-        float a = ((const float *)dp_tensor_data(got))[i];
-        float b = ((const float *)dp_tensor_data(expected))[i];
-        CHECK(fabsf(a - b) <= 1e-5F * fmaxf(fabsf(b), 1), "%g is not %g in\n%s", a, b, text);
-    }
-    dp_tensor_free(expected);
-    dp_tensor_free(got);
 }

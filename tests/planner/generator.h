@@ -27,7 +27,4 @@ typedef struct {
 char *generate_program(Recipe recipe);
 DpTensor *generate_argument(int parameter);
 
-/* Asserts that two results of the program `text` agree, and frees them. */
-void expect_same_result(DpTensor *got, DpTensor *expected, const char *text);
-
 #endif

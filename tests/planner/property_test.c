@@ -1,6 +1,7 @@
 /* What holds for every program, checked on generated ones. A failure prints its program. */
 #include "common/modules.h"
 #include "ir/module.h"
+#include "planner/generated_runs.h"
 #include "planner/generator.h"
 
 static DpPlan *plan_with(const DpModule *module, DpPolicy policy, DpDiagnostics *diagnostics) {
@@ -205,25 +206,16 @@ Test(property, repair_moves_the_fewest_bytes_between_two_devices) {
     cr_assert_gt(compared, 200);
 }
 
-static DpTensor *result_on(const char *text, Hardware hardware, uint64_t *copies) {
-    g_auto(Fixture) fixture = fixture_new(text, hardware);
-    FIXTURE_RUN(&fixture, generate_argument(0), generate_argument(1), generate_argument(2));
-    *copies += dp_call_copy_count(fixture.call, NULL, NULL);
-    return fixture_result(&fixture, 0);
-}
-
 Test(property, results_do_not_depend_on_placement) {
-    g_autoptr(GRegex) accelerator = g_regex_new("cuda:.", 0, 0, NULL);
     uint64_t copies = 0;
     for (uint32_t seed = 0; seed < 30; seed++) {
         g_autofree char *text = generate_program(mixed_recipe(seed));
         g_autofree char *plan = planned_text(text, DP_POLICY_REPAIR);
         if (!plan)
             continue;
-        g_autofree char *on_host =
-            g_regex_replace_literal(accelerator, text, -1, 0, "cpu", 0, NULL);
-        DpTensor *expected = result_on(on_host, ON_CPU, &copies);
-        expect_same_result(result_on(text, ON_EMULATED, &copies), expected, text);
+        g_auto(Fixture) placed = fixture_new(text, ON_EMULATED);
+        expect_result_of_host(&placed, text);
+        copies += dp_call_copy_count(placed.call, NULL, NULL);
     }
     cr_assert_gt(copies, 30);
 }
