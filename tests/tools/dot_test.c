@@ -6,9 +6,8 @@
 #define RED "color=\"#D00000\""
 
 static char *draw_with_status(Shell *shell, int status, const char *arguments, const char *name) {
-    /* Graphviz, Pango and Fontconfig keep memory until the process ends. */
     if (!g_str_has_suffix(name, ".dot"))
-        shell_set_variable(shell, "LSAN_OPTIONS", "detect_leaks=0");
+        shell_allow_leaks(shell);
     shell_run(shell, status, "devplan-dot %s -o $T/%s", arguments, name);
     return shell_read(shell, name);
 }
@@ -17,11 +16,11 @@ static char *draw(Shell *shell, const char *arguments, const char *name) {
     return draw_with_status(shell, 0, arguments, name);
 }
 
-/* Writes a.relay, in which each of `count` operators reads the one before: %v1 is the first. */
-static void write_chain(const Shell *shell, unsigned count, const char *odd, const char *even) {
+/* Writes a.relay, a chain of `count` operators that are exp and tanh in turn: %v1 is the first. */
+static void write_chain(const Shell *shell, unsigned count) {
     g_autoptr(GString) text = g_string_new("def @main(%v0: float32) {\n");
     for (unsigned i = 1; i <= count; i++)
-        g_string_append_printf(text, "  %%v%u = %s(%%v%u);\n", i, i % 2 ? odd : even, i - 1);
+        g_string_append_printf(text, "  %%v%u = %s(%%v%u);\n", i, i % 2 ? "exp" : "tanh", i - 1);
     g_string_append_printf(text, "  %%v%u\n}", count);
     shell_write(shell, "a.relay", text->str);
 }
@@ -165,7 +164,7 @@ Test(dot, regions_take_in_their_weights_and_form_no_cycle) {
 
 Test(dot, many_regions_are_set_in_rows) {
     g_auto(Shell) shell = shell_new(ON_CPU);
-    write_chain(&shell, 40, "exp", "tanh");
+    write_chain(&shell, 40);
     g_autofree char *svg = draw(
         &shell, "$T/a.relay --collapse --pin param:v0=cpu --pin op:exp=cpu --pin op:tanh=cuda:0",
         "a.svg");
@@ -177,7 +176,7 @@ Test(dot, many_regions_are_set_in_rows) {
 Test(dot, focus_shows_the_neighbours_and_counts_what_it_cuts) {
     static const char *const NAMES[] = {"%v5", "v5", "@main/%v5", "line:6"};
     g_auto(Shell) shell = shell_new(ON_CPU);
-    write_chain(&shell, 10, "exp", "tanh");
+    write_chain(&shell, 10);
     for (size_t i = 0; i < G_N_ELEMENTS(NAMES); i++) {
         g_autofree char *arguments = g_strdup_printf("$T/a.relay --depth 1 --focus %s", NAMES[i]);
         g_autofree char *graph = draw(&shell, arguments, "a.dot");
@@ -196,7 +195,7 @@ Test(dot, focus_shows_the_neighbours_and_counts_what_it_cuts) {
 
 Test(dot, a_huge_program_is_refused_with_ways_out) {
     g_auto(Shell) shell = shell_new(ON_CPU);
-    write_chain(&shell, 2500, "exp", "tanh");
+    write_chain(&shell, 2500);
     shell_refuse(&shell, 1, "devplan-dot $T/a.relay -o $T/a.svg", "use --collapse");
     g_autofree char *folded = draw(&shell, "$T/a.relay --collapse", "a.svg");
     ASSERT_CONTAINS(folded, "exp ×1250");

@@ -12,9 +12,7 @@ static json_int_t run_without_copies(Shell *shell, const char *program) {
               "devplan run %s $H --input x=$T/x.npy --output-dir $T --stats $T/stats.json",
               program);
     json_t *stats = shell_json(shell, "stats.json");
-    cr_assert(json_is_array(member(stats, "copies")));
-    cr_assert_null(member(stats, "copies.0"));
-    cr_assert_null(member(stats, "launches.cpu"));
+    expect_no_copy_or_host_kernel(stats);
     return json_integer_value(member(stats, "launches.cuda:0"));
 }
 

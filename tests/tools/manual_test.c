@@ -41,9 +41,8 @@ static void run_commands(const char *commands) {
     shell_write(&shell, "machine.json", "{\"version\": 1}");
     shell_write_tensor(&shell, "ids.npy", "int64 1x2: 2 0");
     shell_write_tensor(&shell, "mask.npy", "float32 1x2: 0 -9");
-    /* Graphviz, Pango and Fontconfig keep memory until the process ends. */
     if (strstr(commands, ".svg"))
-        shell_set_variable(&shell, "LSAN_OPTIONS", "detect_leaks=0");
+        shell_allow_leaks(&shell);
     g_autofree char *script = g_strconcat(PRELUDE, commands, NULL);
     g_autofree char *quoted = g_shell_quote(script);
     g_autofree char *programs = built_program("");

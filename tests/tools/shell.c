@@ -32,6 +32,10 @@ void shell_set_variable(Shell *shell, const char *name, const char *value) {
     shell->environment = g_environ_setenv(shell->environment, name, value, TRUE);
 }
 
+void shell_allow_leaks(Shell *shell) {
+    shell_set_variable(shell, "LSAN_OPTIONS", "detect_leaks=0");
+}
+
 char *built_program(const char *name) {
     g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
     g_autofree char *folder = g_path_get_dirname(self);
@@ -161,6 +165,12 @@ double member_number(json_t *root, const char *path) {
     json_t *number = member(root, path);
     cr_assert(json_is_number(number), "there is no number at %s", path);
     return json_number_value(number);
+}
+
+void expect_no_copy_or_host_kernel(json_t *stats) {
+    cr_assert(json_is_array(member(stats, "copies")));
+    cr_assert_null(member(stats, "copies.0"));
+    cr_assert_null(member(stats, "launches.cpu"));
 }
 
 unsigned count_of(const char *text, const char *part) {

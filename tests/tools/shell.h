@@ -28,6 +28,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Shell, shell_clear)
 
 void shell_set_variable(Shell *shell, const char *name, const char *value);
 
+/* For commands that render: Graphviz, Pango and Fontconfig keep memory until the process ends. */
+void shell_allow_leaks(Shell *shell);
+
 /* Where a built program is: beside the running test. */
 char *built_program(const char *name);
 
@@ -54,6 +57,9 @@ json_t *shell_json(Shell *shell, const char *name);
 json_t *member(json_t *root, const char *path);
 const char *member_string(json_t *root, const char *path);
 double member_number(json_t *root, const char *path);
+
+/* Asserts that the run of these `--stats` copied nothing, and launched nothing on the host. */
+void expect_no_copy_or_host_kernel(json_t *stats);
 
 unsigned count_of(const char *text, const char *part);
 

@@ -19,10 +19,7 @@ TEST_ON_DEVICES(unknown_length, one_executable_takes_any_length) {
                   "--stats $T/stats.json");
         shell_expect_tensor(&shell, "0.npy", CASES[i][1]);
         ASSERT_CONTAINS(shell.out, "on cuda:0");
-        json_t *stats = shell_json(&shell, "stats.json");
-        cr_assert(json_is_array(member(stats, "copies")));
-        cr_assert_null(member(stats, "copies.0"));
-        cr_assert_null(member(stats, "launches.cpu"));
+        expect_no_copy_or_host_kernel(shell_json(&shell, "stats.json"));
     }
 }
 
