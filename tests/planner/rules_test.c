@@ -117,6 +117,7 @@ Test(rules, a_value_is_copied_once_and_outside_loops) {
         &STRICT("def @main(%x: int8) { fn (%y: int8) { add(%y, on_device(%x, " CPU ")) }(1i8) }"),
         &module, NULL);
     g_autofree char *text = dp_module_to_text(dp_plan_result(plan));
+    ASSERT_CONTAINS(text, "device_copy");
     cr_assert_lt(strstr(text, "device_copy"), strstr(text, "= fn "));
 }
 
