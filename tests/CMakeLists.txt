@@ -15,17 +15,14 @@ set(test_environment G_SLICE=always-malloc
 
 foreach(suite support unify ir planner onnx lower runtime faults tools findings)
   devplan_sources(sources ${suite})
-  if(sources)
-    add_executable(test-${suite} ${sources})
-    target_link_libraries(test-${suite} PRIVATE test-common)
-    # scripts/test reads the reasons for skips from the TAP file.
-    add_test(NAME ${suite} COMMAND test-${suite} --tap=${CMAKE_CURRENT_BINARY_DIR}/${suite}.tap
-      WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-    # A leak is found after Criterion has counted its test as passed, so it shows in the output
-    # alone.
-    set_tests_properties(${suite} PROPERTIES ENVIRONMENT "${test_environment}"
-      FAIL_REGULAR_EXPRESSION "ERROR: [A-Za-z]+Sanitizer")
-  endif()
+  add_executable(test-${suite} ${sources})
+  target_link_libraries(test-${suite} PRIVATE test-common)
+  # scripts/test reads the reasons for skips from the TAP file.
+  add_test(NAME ${suite} COMMAND test-${suite} --tap=${CMAKE_CURRENT_BINARY_DIR}/${suite}.tap
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  # A leak is found after Criterion has counted its test as passed, so it shows in the output alone.
+  set_tests_properties(${suite} PROPERTIES ENVIRONMENT "${test_environment}"
+    FAIL_REGULAR_EXPRESSION "ERROR: [A-Za-z]+Sanitizer")
 endforeach()
 # The CUDA driver is mocked at link time, which takes static libraries.
 target_link_options(test-faults PRIVATE LINKER:--wrap=driver_start)

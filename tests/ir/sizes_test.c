@@ -75,8 +75,8 @@ Test(sizes, equal_ones_are_one_expression) {
     expr_pool_free(pool);
 }
 
-/* `dims` has a word for each dimension of the result: a number, b, l or p for those of the
- * parameters, or "bl" for the product. */
+/* `dims` has a word for each dimension of the result: a number, b or l for the first two of %x,
+ * or "bl" for their product. */
 static void expect_dims(const char *body, const char *dims) {
     g_autofree char *text = g_strdup_printf(
         "#[version = \"0.0.5\"]\n"

@@ -8,8 +8,7 @@
 
 typedef enum {
     CASE_PASSED,
-    CASE_REFUSED,  /* up front, naming the operators that cannot run or the input that does not fit
-                    */
+    CASE_REFUSED,  /* up front, naming the operators or the input at fault */
     CASE_DISPUTED, /* wrong, where the stored answer is known to be */
     CASE_WRONG,
     CASE_FAILED, /* with any other error */

@@ -7,8 +7,8 @@
 
 enum { ROWS = 300, COLUMNS = 256 };
 
-/* The model takes `x`, of ROWS by COLUMNS, and perhaps one more tensor. Its peak must be true, and
- * at most three times what the run takes. */
+/* The model takes `x`, of ROWS by COLUMNS, and perhaps one more tensor. Its peak must be true.
+ * Without that tensor, it must also be at most three times what the run takes. */
 static void check_peak(const char *nodes, const char *second, DpPolicy policy) {
     g_autofree char *notation =
         g_strdup_printf("input x float32 n %d; %s; output y", COLUMNS, nodes);

@@ -61,8 +61,7 @@ static void expect_optimum(const Model *model, double optimum, double tolerance)
 
 typedef struct {
     GRand *random;
-    bool
-        spread; /* numbers span twelve decades; otherwise they are small and whole, and often tie */
+    bool spread; /* numbers span twelve decades, or else are small and whole, and often tie */
 } Dice;
 
 static uint32_t roll(const Dice *dice, uint32_t sides) {
