@@ -1,4 +1,5 @@
 /* The suite that every back end passes. `first` and `second` are two of its virtual devices. */
+#include "runtime/callers.h"
 #include "runtime/rig.h"
 #include "runtime/tensor/tensor.h"
 #include "support/dtype.h"
@@ -20,32 +21,6 @@ RIG_SUITE(backend_cuda);
         name("cuda:0", "cuda:1");                                                                  \
     }                                                                                              \
     static void name(const char *first, G_GNUC_UNUSED const char *second)
-
-static int32_t *counting(size_t count, int32_t start) {
-    int32_t *values = g_new(int32_t, count + 1);
-    for (size_t i = 0; i < count; i++)
-        values[i] = start + (int32_t)i;
-    return values;
-}
-
-/* Starts a main(x) from a vector on one device to a vector on another. */
-static uint32_t start_main(DeviceId from, DeviceId to) {
-    parameter("x", from, DP_INT32, DIMS(ANY));
-    result(to, DP_INT32, DIMS(ANY));
-    function("main", 1);
-    return add_kernel();
-}
-
-static void load_add_one(const char *on) {
-    emit_add(0, 0, 1, device(on), start_main(device(on), device(on)));
-    EMIT(OP_RETURN, 0);
-    load();
-}
-
-static void expect_stats(const char *part) {
-    g_autofree char *json = dp_call_stats_to_json(rig.call);
-    expect_contains(json, part);
-}
 
 BACKEND_TEST(copies_of_any_size_arrive) {
     const size_t chunk = STAGING_CHUNK_BYTES / sizeof(int32_t);
@@ -79,7 +54,7 @@ BACKEND_TEST(the_source_of_an_upload_is_reusable_at_once) {
 }
 
 BACKEND_TEST(a_kernel_runs_for_any_length) {
-    load_add_one(first);
+    load_increment(first);
     const size_t counts[] = {0, 1, 255, 256, 257, 1999, 2000, 100003};
     for (size_t i = 0; i < G_N_ELEMENTS(counts); i++) {
         g_autofree int32_t *values = counting(counts[i] + 1, 5);
@@ -90,13 +65,13 @@ BACKEND_TEST(a_kernel_runs_for_any_length) {
         expect_ints(sum, counts[i], values + 1);
         cr_expect_eq(dp_call_launch_count(rig.call, first), counts[i] > 0);
         cr_expect_eq(dp_call_copy_count(rig.call, NULL, NULL), 0);
-        expect_stats(counts[i] && !g_str_equal(first, "cpu") ? "\"syncs\": 1" : "\"syncs\": 0");
+        expect_syncs(counts[i] && !g_str_equal(first, "cpu") ? 1 : 0);
     }
 }
 
 BACKEND_TEST(memory_is_reused_in_queue_order) {
     enum { STEPS = 5000 };
-    uint32_t kernel = start_main(HOST, HOST);
+    uint32_t kernel = start_vector_main(HOST, HOST);
     EMIT(OP_COPY, 0, 0, HOST, device(first));
     for (int i = 0; i < STEPS; i++)
         emit_add(0, 0, 1, device(first), kernel);
@@ -106,7 +81,7 @@ BACKEND_TEST(memory_is_reused_in_queue_order) {
     dp_call_add_argument(rig.call, ints(INTS(1, 2)));
     expect_ints(run(), INTS(STEPS + 1, STEPS + 2));
     cr_expect_eq(dp_call_launch_count(rig.call, NULL), STEPS);
-    expect_stats(g_str_equal(first, "cpu") ? "\"syncs\": 0" : "\"syncs\": 1");
+    expect_syncs(g_str_equal(first, "cpu") ? 0 : 1);
 }
 
 BACKEND_TEST(a_copy_is_not_changed_by_reuse_of_its_source) {
@@ -115,7 +90,7 @@ BACKEND_TEST(a_copy_is_not_changed_by_reuse_of_its_source) {
     for (size_t i = 0; i < G_N_ELEMENTS(targets); i++) {
         reassemble();
         DeviceId from = device(first);
-        uint32_t kernel = start_main(from, device(targets[i]));
+        uint32_t kernel = start_vector_main(from, device(targets[i]));
         emit_add(1, 0, 10, from, kernel);
         EMIT(OP_COPY, 2, 1, from, device(targets[i]));
         EMIT(OP_LAUNCH, kernel, from, literal(2), 2, 1, 0, literal(500));
@@ -132,7 +107,7 @@ BACKEND_TEST(a_copy_is_not_changed_by_reuse_of_its_source) {
 }
 
 BACKEND_TEST(constants_are_loaded_once) {
-    uint32_t kernel = start_main(HOST, device(first));
+    uint32_t kernel = start_vector_main(HOST, device(first));
     EMIT(OP_CONSTANT, 1, constant(device(first), INTS(4, 5, 6)));
     emit_add(1, 1, 1, device(first), kernel);
     EMIT(OP_RETURN, 1);
@@ -144,7 +119,7 @@ BACKEND_TEST(constants_are_loaded_once) {
 }
 
 BACKEND_TEST(a_fault_fails_only_its_own_run) {
-    load_add_one(first);
+    load_increment(first);
     dp_call_set_argument(rig.call, "x", moved(ints(INTS(1, FORBIDDEN)), first));
     EXPECT_RUN_ERROR("kernel-fault", "met the forbidden number", first);
     dp_call_set_argument(rig.call, "x", moved(ints(INTS(1, 2)), first));
@@ -152,7 +127,7 @@ BACKEND_TEST(a_fault_fails_only_its_own_run) {
 }
 
 BACKEND_TEST(a_fault_is_reported_before_its_garbage_is_read) {
-    emit_add(0, 0, 1, device(first), start_main(device(first), HOST));
+    emit_add(0, 0, 1, device(first), start_vector_main(device(first), HOST));
     EMIT(OP_COPY, 0, 0, device(first), HOST);
     EMIT(OP_READ, 0, 0, literal(0));
     EMIT(OP_CHECK, literal(0), message("a size made of garbage"));
@@ -163,7 +138,7 @@ BACKEND_TEST(a_fault_is_reported_before_its_garbage_is_read) {
 }
 
 BACKEND_TEST(a_repeated_call_reuses_the_memory_of_its_results) {
-    load_add_one(first);
+    load_increment(first);
     dp_call_add_argument(rig.call, moved(ints(INTS(1)), first));
     const Block *block = run()->value->storage->block;
     g_ptr_array_set_size(rig.tensors, 0);
@@ -172,7 +147,7 @@ BACKEND_TEST(a_repeated_call_reuses_the_memory_of_its_results) {
 }
 
 BACKEND_TEST(running_out_of_memory_is_an_error) {
-    start_main(HOST, HOST);
+    start_vector_main(HOST, HOST);
     EMIT(OP_READ, 0, 0, literal(0));
     EMIT(OP_MULTIPLY, 0, 0, literal(MAX_TENSOR_BYTES));
     EMIT(OP_ALLOC_STORAGE, 1, device(first), 0);
@@ -187,7 +162,7 @@ BACKEND_TEST(running_out_of_memory_is_an_error) {
 }
 
 BACKEND_TEST(a_result_outlives_its_runtime) {
-    load_add_one(first);
+    load_increment(first);
     dp_call_add_argument(rig.call, moved(ints(INTS(7)), first));
     DpTensor *sum = run();
     g_clear_pointer(&rig.call, dp_call_free);
@@ -196,47 +171,10 @@ BACKEND_TEST(a_result_outlives_its_runtime) {
     expect_ints(sum, INTS(8));
 }
 
-typedef struct {
-    DpProgram *program;
-    int32_t start;
-    int correct;
-} Caller;
-
-enum { CALLS = 30, CALL_LENGTH = 20000 };
-
-static gpointer call_repeatedly(gpointer data) {
-    Caller *caller = data;
-    DpCall *call = dp_call_new(caller->program);
-    dp_call_set_move_arguments(call, true);
-    for (int32_t i = 0; i < CALLS; i++) {
-        g_autofree int32_t *values = counting(CALL_LENGTH + 1, caller->start + i);
-        DpTensor *x = dp_tensor_new(DP_INT32, DIMS(CALL_LENGTH), values, NULL);
-        dp_call_set_argument(call, "x", x);
-        DpTensor *sum = dp_call_run(call, NULL) ? dp_call_result(call, 0) : NULL;
-        caller->correct += sum && !memcmp(dp_tensor_data(sum), values + 1, dp_tensor_bytes(x));
-        dp_tensor_free(sum);
-        dp_tensor_free(x);
-    }
-    dp_call_free(call);
-    return NULL;
-}
-
 BACKEND_TEST(threads_share_a_program) {
-    emit_add(0, 0, 1, device(first), start_main(device(first), HOST));
+    emit_add(0, 0, 1, device(first), start_vector_main(device(first), HOST));
     EMIT(OP_COPY, 0, 0, device(first), device(second));
     EMIT(OP_COPY, 0, 0, device(second), HOST);
     EMIT(OP_RETURN, 0);
-    DpProgram *program = dp_program_new(rig.runtime, rig.executable, NULL);
-    cr_assert(program);
-    Caller callers[4];
-    GThread *threads[G_N_ELEMENTS(callers)];
-    for (size_t i = 0; i < G_N_ELEMENTS(callers); i++) {
-        callers[i] = (Caller){program, (int32_t)i * 1000, 0};
-        threads[i] = g_thread_new("caller", call_repeatedly, &callers[i]);
-    }
-    for (size_t i = 0; i < G_N_ELEMENTS(callers); i++) {
-        g_thread_join(threads[i]);
-        cr_expect_eq(callers[i].correct, CALLS);
-    }
-    dp_program_free(program);
+    call_from_threads((Calls){.count = 30, .length = 20000, .amount = 1});
 }

@@ -11,9 +11,7 @@ enum { LARGE = (5 << 20) / sizeof(int32_t) + 1, SMALL = 1000 };
 
 /* Saves and loads a program that returns 1 + a constant of so many elements: 0, 1, 2 and so on. */
 static void load_weights(size_t count) {
-    g_autofree int32_t *weights = g_new(int32_t, count);
-    for (size_t i = 0; i < count; i++)
-        weights[i] = (int32_t)i;
+    g_autofree int32_t *weights = counting(count, 0);
     result(HOST, DP_INT32, DIMS(ANY));
     function("main", 0);
     EMIT(OP_CONSTANT, 0, constant(HOST, count, weights));
@@ -23,9 +21,7 @@ static void load_weights(size_t count) {
     cr_assert(dp_executable_save(rig.executable, rig.path, NULL));
     /* The clock of files ticks too slowly to tell this writing from the next. */
     cr_assert_eq(utimensat(AT_FDCWD, rig.path, (struct timespec[2]){{0}}, 0), 0);
-    dp_executable_free(rig.executable);
-    rig.executable = dp_executable_load(rig.path, NULL);
-    cr_assert(rig.executable);
+    reload();
 }
 
 static void expect_weights(size_t count) {

@@ -1,5 +1,6 @@
 #include "runtime/cuda/cuda.h"
 #include "runtime/cuda/streams.h"
+#include "runtime/declarations.h"
 #include "runtime/rig.h"
 
 RIG_SUITE(cuda);
@@ -24,7 +25,6 @@ __typeof__(*(PFN_cuStreamGetCaptureInfo_v11030)0) cuStreamGetCaptureInfo_v2;
     cr_expect(__builtin_types_compatible_p(__typeof__(&(official)),                                \
                                            __typeof__(((CudaDriver *)0)->name)),                   \
               #official);
-#define CHECK_CONSTANT(name, official, value) cr_expect_eq((int)(name), (int)(official), #official);
 
 #define CHECK_MEMBER(member, official)                                                             \
     cr_expect_eq(offsetof(CudaKernelNode, member), offsetof(CUDA_KERNEL_NODE_PARAMS, official))
@@ -32,7 +32,7 @@ __typeof__(*(PFN_cuStreamGetCaptureInfo_v11030)0) cuStreamGetCaptureInfo_v2;
 Test(cuda, declarations_match_the_toolkit) {
     DRIVER_FUNCTIONS(CHECK_FUNCTION)
     DRIVER_GRAPH_FUNCTIONS(CHECK_FUNCTION)
-    DRIVER_CONSTANTS(CHECK_CONSTANT)
+    DRIVER_CONSTANTS(EXPECT_CONSTANT)
     cr_expect(CUDA_LEGACY_STREAM == CU_STREAM_LEGACY &&
               CUDA_PER_THREAD_STREAM == CU_STREAM_PER_THREAD);
     CHECK_MEMBER(grid, gridDimX);
@@ -85,10 +85,7 @@ Test(cuda, a_missing_card_suggests_binding) {
 
 Test(cuda, bad_ptx_is_reported_with_the_compilers_log) {
     use_real_gpu();
-    parameter("x", device("cuda:0"), DP_INT32, DIMS(ANY));
-    function("main", 1);
-    emit_add(0, 0, 1, device("cuda:0"), add_kernel());
-    EMIT(OP_RETURN, 0);
+    assemble_increment("cuda:0");
     strstr(rig.executable->ptx, "mad.lo")[0] = 'b';
     cr_expect_null(dp_program_new(rig.runtime, rig.executable, rig.diagnostics));
     EXPECT_ERROR("device-error", "cannot load the kernels", "line 8");

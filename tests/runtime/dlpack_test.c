@@ -9,7 +9,7 @@ RIG_SUITE(dlpack);
 
 static int deletions;
 static int32_t elements[] = {1, 2, 3, 4, 5, 6};
-static int64_t shape[DP_MAX_RANK + 1] = {2, 3};
+static int64_t shape[DP_MAX_RANK + 1];
 
 static void count_deletion(G_GNUC_UNUSED struct DLManagedTensor *self) {
     deletions++;
@@ -172,7 +172,6 @@ Test(dlpack, round_trip_on_gpu) {
 
 /* The emulated device, with streams that are words: it writes down what it is asked to do. */
 static char journal[256];
-static const BackendTable *emulated;
 
 static void note(const char *event) {
     g_strlcat(journal, event, sizeof journal);
@@ -191,28 +190,24 @@ static bool follow_stream(G_GNUC_UNUSED Backend *backend, void *stream,
 
 static bool wait_for_queue(Backend *backend, DpDiagnostics *diagnostics) {
     note("wait,");
-    return emulated->wait(backend, diagnostics);
+    return rig.real_table->wait(backend, diagnostics);
 }
 
 static void note_deletion(G_GNUC_UNUSED struct DLManagedTensor *self) {
     note("delete,");
 }
 
-static void start_journal(const DpTensor *tensor) {
-    static BackendTable table;
-    Backend *backend = tensor->value->storage->processor->backend;
-    emulated = backend->table;
-    table = *emulated;
-    table.accepts_stream = accepts_stream;
-    table.follow_stream = follow_stream;
-    table.wait = wait_for_queue;
-    backend->table = &table;
+static void start_journal(void) {
+    BackendTable *table = override_backend();
+    table->accepts_stream = accepts_stream;
+    table->follow_stream = follow_stream;
+    table->wait = wait_for_queue;
 }
 
 Test(dlpack, the_queue_and_the_callers_streams_take_turns) {
     offer_on("cuda:0", ints(INTS(1)));
     source.deleter = note_deletion;
-    start_journal(moved(ints(INTS(0)), "cuda:0"));
+    start_journal();
     cr_expect_null(dp_tensor_from_dlpack(&source, rig.runtime, NULL, "captured", NULL));
     DpTensor *tensor = dp_tensor_from_dlpack(&source, rig.runtime, NULL, "producer,", NULL);
     cr_expect_null(dp_tensor_to_dlpack(tensor, "captured", NULL));
@@ -226,7 +221,7 @@ Test(dlpack, the_queue_and_the_callers_streams_take_turns) {
 Test(dlpack, memory_that_a_captured_graph_may_read_is_not_reused) {
     char stream[] = "consumer";
     DpTensor *tensor = moved(ints(INTS(1)), "cuda:0");
-    start_journal(tensor);
+    start_journal();
     DLManagedTensor *loan = dp_tensor_to_dlpack(tensor, stream, NULL);
     g_strlcpy(stream, "captured", sizeof stream);
     loan->deleter(loan);
@@ -250,11 +245,8 @@ static void spoil(struct DLManagedTensor *self) {
 
 Test(dlpack, what_a_supplied_function_borrowed_stays_until_its_readers_have_run) {
     DpRuntimeOptions *options = dp_runtime_options_new();
-    dp_runtime_options_set_emulate(options, true);
     dp_runtime_options_add_function(options, "supply", supply_source, NULL);
-    dp_runtime_free(rig.runtime);
-    rig.runtime = dp_runtime_new(options);
-    dp_runtime_options_free(options);
+    restart_runtime(options, true);
     offer_on("cuda:0", ints(INTS(41)));
     source.deleter = spoil;
 

@@ -46,10 +46,7 @@ Test(emulated, a_kernel_cannot_reach_other_memory) {
 }
 
 Test(emulated, a_kernel_without_host_code_is_refused_at_load) {
-    parameter("x", device("cuda:0"), DP_INT32, DIMS(ANY));
-    function("main", 1);
-    emit_add(0, 0, 1, device("cuda:0"), add_kernel());
-    EMIT(OP_RETURN, 0);
+    assemble_increment("cuda:0");
     g_array_index(rig.executable->kernels, ExecutableKernel, 0).host_offset = NO_HOST_CODE;
     cr_expect_null(dp_program_new(rig.runtime, rig.executable, rig.diagnostics));
     EXPECT_ERROR("missing-code", "increase has no host code", "emulated cuda:0");

@@ -23,12 +23,6 @@ static GBytes *saved(void) {
     return read_scratch();
 }
 
-static void reload(void) {
-    dp_executable_free(rig.executable);
-    rig.executable = dp_executable_load(rig.path, NULL);
-    cr_assert(rig.executable);
-}
-
 Test(format, the_description_shows_constants_and_literal_sizes) {
     assemble_example();
     g_autofree char *text = dp_executable_to_text(rig.executable);

@@ -1,9 +1,12 @@
 /* Numbers and layouts that released .dpx files hold raw, or that their machine code was compiled
  * for. Lists may grow at the end. Any other change needs a new version of the format, and a loader
  * that translates the old one. */
+#include "runtime/format/bytecode.h"
 #include "runtime/format/dpx.h"
+#include "runtime/format/executable.h"
 #include "runtime/format/ptx.h"
-#include "runtime/rig.h"
+
+#include <criterion/criterion.h>
 
 #define WORD_OF(Type, member) (offsetof(Type, member) / sizeof(int64_t))
 

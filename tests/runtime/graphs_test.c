@@ -1,31 +1,12 @@
 /* When launches become graphs, and that holding them back changes no result. */
 #include "common/counts.h"
+#include "runtime/callers.h"
+#include "runtime/device/backlog.h"
+#include "runtime/device/graphs.h"
 #include "runtime/rig.h"
-#include "runtime/vm/program.h"
 
 RIG_SUITE(graphs_emulated);
 RIG_SUITE(graphs_cuda);
-
-#define GRAPHS_TEST(name)                                                                          \
-    static void name(bool emulate);                                                                \
-    Test(graphs_emulated, name) {                                                                  \
-        name(true);                                                                                \
-    }                                                                                              \
-    Test(graphs_cuda, name) {                                                                      \
-        use_real_gpu();                                                                            \
-        name(false);                                                                               \
-    }                                                                                              \
-    static void name(G_GNUC_UNUSED bool emulate)
-
-#define GPU device("cuda:0")
-
-/* Starts a main(x) on the GPU's vectors. */
-static void start_main(void) {
-    parameter("x", GPU, DP_INT32, DIMS(ANY));
-    result(GPU, DP_INT32, DIMS(ANY));
-    function("main", 1);
-    add_kernel();
-}
 
 static void emit_chain(int length) {
     for (int i = 0; i < length; i++)
@@ -33,7 +14,7 @@ static void emit_chain(int length) {
 }
 
 static void load_chain(int length) {
-    start_main();
+    start_vector_main(GPU, GPU);
     emit_chain(length);
     EMIT(OP_RETURN, 0);
     load();
@@ -63,7 +44,7 @@ static void expect_counts(uint64_t replays, uint64_t recordings, uint64_t update
               "%s", text);
 }
 
-GRAPHS_TEST(a_run_is_launched_then_recorded_then_replayed) {
+ACCELERATOR_TEST(graphs, a_run_is_launched_then_recorded_then_replayed) {
     load_chain(5);
     give(ints(INTS(1, 2)));
     expect_run(INTS(6, 7));
@@ -79,7 +60,7 @@ GRAPHS_TEST(a_run_is_launched_then_recorded_then_replayed) {
     }
 }
 
-GRAPHS_TEST(a_long_run_goes_in_growing_pieces_and_reuses_its_memory) {
+ACCELERATOR_TEST(graphs, a_long_run_goes_in_growing_pieces_and_reuses_its_memory) {
     enum { LENGTH = FIRST_RUN * (1 + RUN_GROWTH) + 1 };
     load_chain(LENGTH);
     give(ints(INTS(0)));
@@ -89,7 +70,7 @@ GRAPHS_TEST(a_long_run_goes_in_growing_pieces_and_reuses_its_memory) {
     cr_expect_leq(dp_call_reserved_bytes(rig.call, "cuda:0"), 768);
 }
 
-GRAPHS_TEST(new_addresses_update_a_graph) {
+ACCELERATOR_TEST(graphs, new_addresses_update_a_graph) {
     enum { ROUNDS = 30 };
     load_chain(5);
     DpTensor *sums[ROUNDS];
@@ -105,7 +86,7 @@ GRAPHS_TEST(new_addresses_update_a_graph) {
         expect_ints(sums[round], INTS(round + 5));
 }
 
-GRAPHS_TEST(addresses_that_alternate_get_a_graph_each) {
+ACCELERATOR_TEST(graphs, addresses_that_alternate_get_a_graph_each) {
     load_chain(5);
     give(ints(INTS(1)));
     DpTensor *held = NULL;
@@ -119,8 +100,8 @@ GRAPHS_TEST(addresses_that_alternate_get_a_graph_each) {
     expect_ints(keep(held), INTS(6));
 }
 
-GRAPHS_TEST(a_size_that_changes_updates_a_graph) {
-    start_main();
+ACCELERATOR_TEST(graphs, a_size_that_changes_updates_a_graph) {
+    start_vector_main(GPU, GPU);
     parameter("amount", HOST, DP_INT32, DIMS(1));
     g_array_index(rig.executable->functions, ExecutableFunction, 0).parameter_count++;
     emit_chain(2);
@@ -152,7 +133,7 @@ static GraphCounts run_lengths(int64_t first, int64_t count) {
     return sum;
 }
 
-GRAPHS_TEST(graphs_are_kept_by_shape_within_a_bound) {
+ACCELERATOR_TEST(graphs, graphs_are_kept_by_shape_within_a_bound) {
     enum { LENGTHS = MOST_GRAPHS + 20 };
     load_chain(2);
     cr_expect_eq(run_lengths(1, LENGTHS).recordings, 0, "no length has come back");
@@ -164,8 +145,8 @@ GRAPHS_TEST(graphs_are_kept_by_shape_within_a_bound) {
     cr_expect_eq(run_lengths(1000, 1).replays, 1, "but a new favourite gets in");
 }
 
-GRAPHS_TEST(a_small_upload_does_not_split_a_graph) {
-    start_main();
+ACCELERATOR_TEST(graphs, a_small_upload_does_not_split_a_graph) {
+    start_vector_main(GPU, GPU);
     result(GPU, DP_INT32, DIMS(ANY));
     emit_chain(3);
     EMIT(OP_CONSTANT, 1, constant(HOST, INTS(40)));
@@ -183,8 +164,8 @@ GRAPHS_TEST(a_small_upload_does_not_split_a_graph) {
     cr_expect_eq(test_replay_count(rig.call), 1);
 }
 
-GRAPHS_TEST(the_device_gets_its_work_before_the_host_is_busy) {
-    start_main();
+ACCELERATOR_TEST(graphs, the_device_gets_its_work_before_the_host_is_busy) {
+    start_vector_main(GPU, GPU);
     emit_chain(2);
     EMIT(OP_CONSTANT, 1, constant(HOST, 5000, (const int32_t[5000]){0}));
     emit_add(1, 1, 1, HOST, 0);
@@ -197,7 +178,7 @@ GRAPHS_TEST(the_device_gets_its_work_before_the_host_is_busy) {
     expect_counts(2, 0, 0);
 }
 
-GRAPHS_TEST(a_graph_reports_a_fault) {
+ACCELERATOR_TEST(graphs, a_graph_reports_a_fault) {
     load_chain(3);
     for (int round = 0; round < 3; round++) {
         give(ints(INTS(1)));
@@ -218,14 +199,7 @@ static void expect_no_replays(void) {
     }
 }
 
-static void restart_runtime(DpRuntimeOptions *options, bool emulate) {
-    dp_runtime_options_set_emulate(options, emulate);
-    dp_runtime_free(rig.runtime);
-    rig.runtime = dp_runtime_new(options);
-    dp_runtime_options_free(options);
-}
-
-GRAPHS_TEST(an_option_a_profile_and_a_budget_each_turn_graphs_off) {
+ACCELERATOR_TEST(graphs, an_option_a_profile_and_a_budget_each_turn_graphs_off) {
     load_chain(3);
     dp_call_set_profiling(rig.call, true);
     expect_no_replays();
@@ -254,12 +228,12 @@ static bool supply(void *data, DpRuntime *runtime, const DpTensor *const *argume
     return true;
 }
 
-GRAPHS_TEST(the_embedders_code_splits_a_graph_and_may_keep_its_arguments) {
+ACCELERATOR_TEST(graphs, the_embedders_code_splits_a_graph_and_may_keep_its_arguments) {
     DpTensor *kept = NULL;
     DpRuntimeOptions *options = dp_runtime_options_new();
     dp_runtime_options_add_function(options, "supply", supply, (void *)&kept);
     restart_runtime(options, emulate);
-    start_main();
+    start_vector_main(GPU, GPU);
     emit_chain(2);
     EMIT(OP_EXTERNAL, 0, message("supply"), GPU, 1, 0);
     EMIT(OP_FIELD, 0, 0, 0);
@@ -274,8 +248,8 @@ GRAPHS_TEST(the_embedders_code_splits_a_graph_and_may_keep_its_arguments) {
     expect_ints(keep(kept), INTS(3));
 }
 
-GRAPHS_TEST(a_moved_argument_lives_until_its_readers_are_queued) {
-    start_main();
+ACCELERATOR_TEST(graphs, a_moved_argument_lives_until_its_readers_are_queued) {
+    start_vector_main(GPU, GPU);
     emit_add(0, 0, 1, GPU, 0); /* which drops the only reference to the argument */
     EMIT(OP_CONSTANT, 1, constant(HOST, INTS(40)));
     EMIT(OP_COPY, 1, 1, HOST, GPU);
@@ -286,49 +260,11 @@ GRAPHS_TEST(a_moved_argument_lives_until_its_readers_are_queued) {
     expect_run(INTS(2));
 }
 
-typedef struct {
-    DpProgram *program;
-    int32_t start;
-    int correct;
-    uint64_t replays;
-} Caller;
-
-enum { CALLS = 300, STEPS = 100 };
-
-static gpointer call_repeatedly(gpointer data) {
-    Caller *caller = data;
-    DpCall *call = dp_call_new(caller->program);
-    dp_call_set_move_arguments(call, true);
-    for (int32_t value = caller->start; value < caller->start + CALLS; value++) {
-        DpTensor *x = dp_tensor_new(DP_INT32, DIMS(1), &value, NULL);
-        dp_call_set_argument(call, "x", x);
-        DpTensor *sum = dp_call_run(call, NULL) ? dp_call_result(call, 0) : NULL;
-        DpTensor *seen = sum ? dp_tensor_to(sum, rig.runtime, "cpu", NULL) : NULL;
-        caller->correct += seen && *(const int32_t *)dp_tensor_data(seen) == value + STEPS;
-        caller->replays += test_replay_count(call);
-        dp_tensor_free(seen);
-        dp_tensor_free(sum);
-        dp_tensor_free(x);
-    }
-    dp_call_free(call);
-    return NULL;
-}
-
-GRAPHS_TEST(threads_share_graphs_and_a_pool) {
+ACCELERATOR_TEST(graphs, threads_share_graphs_and_a_pool) {
+    enum { CALLS = 300, STEPS = 100 };
     load_chain(STEPS);
-    DpProgram *program = dp_program_new(rig.runtime, rig.executable, NULL);
-    Caller callers[4];
-    GThread *threads[G_N_ELEMENTS(callers)];
-    for (size_t i = 0; i < G_N_ELEMENTS(callers); i++) {
-        callers[i] = (Caller){.program = program, .start = (int32_t)i * 1000};
-        threads[i] = g_thread_new("caller", call_repeatedly, &callers[i]);
-    }
-    for (size_t i = 0; i < G_N_ELEMENTS(callers); i++) {
-        g_thread_join(threads[i]);
-        cr_expect_eq(callers[i].correct, CALLS);
-        cr_expect_gt(callers[i].replays, CALLS);
-    }
-    dp_program_free(program);
+    uint64_t replays = call_from_threads((Calls){.count = CALLS, .length = 1, .amount = STEPS});
+    cr_expect_gt(replays, CALLS);
 }
 
 static int refusals;
@@ -347,18 +283,15 @@ static bool refuse_update(G_GNUC_UNUSED Backend *backend, G_GNUC_UNUSED void *gr
 
 Test(graphs_emulated, what_is_refused_is_launched_and_not_asked_again) {
     load_chain(3);
-    Backend *backend = moved(ints(INTS(0)), "cuda:0")->value->storage->processor->backend;
-    static BackendTable table;
-    table = *backend->table;
-    table.update_graph = refuse_update;
-    backend->table = &table;
+    BackendTable *table = override_backend();
+    table->update_graph = refuse_update;
     for (int32_t round = 0; round < 5; round++) {
         give(ints(INTS(round)));
         expect_run(INTS(round + 3));
         expect_counts(round == 1, round == 1, 0);
     }
     cr_expect_eq(refusals, 1);
-    table.record_graph = refuse_recording;
+    table->record_graph = refuse_recording;
     load();
     expect_no_replays();
     cr_expect_eq(refusals, 2);

@@ -5,33 +5,11 @@
 RIG_SUITE(overlap_emulated);
 RIG_SUITE(overlap_cuda);
 
-#define OVERLAP_TEST(name)                                                                         \
-    static void name(void);                                                                        \
-    Test(overlap_emulated, name) {                                                                 \
-        name();                                                                                    \
-    }                                                                                              \
-    Test(overlap_cuda, name) {                                                                     \
-        use_real_gpu();                                                                            \
-        name();                                                                                    \
-    }                                                                                              \
-    static void name(void)
-
-#define GPU device("cuda:0")
-
 /* Starts a main(x) that has `count` results, with all of them vectors on the host. */
 static void start_main(int count) {
-    parameter("x", HOST, DP_INT32, DIMS(ANY));
-    for (int i = 0; i < count; i++)
+    start_vector_main(HOST, HOST);
+    for (int i = 1; i < count; i++)
         result(HOST, DP_INT32, DIMS(ANY));
-    function("main", 1);
-    add_kernel();
-}
-
-static int32_t *counting(size_t count, int32_t start) {
-    int32_t *values = g_new(int32_t, count);
-    for (size_t i = 0; i < count; i++)
-        values[i] = start + (int32_t)i;
-    return values;
 }
 
 static void run_on_counting(size_t count, int32_t start) {
@@ -45,13 +23,7 @@ static void expect_counting(size_t index, size_t count, int32_t start) {
     expect_ints(keep(dp_call_result(rig.call, index)), count, values);
 }
 
-static void expect_syncs(int count) {
-    g_autofree char *json = dp_call_stats_to_json(rig.call);
-    g_autofree char *part = g_strdup_printf("\"syncs\": %d,", count);
-    expect_contains(json, part);
-}
-
-OVERLAP_TEST(downloads_share_a_wait_while_they_fit) {
+ACCELERATOR_TEST(overlap, downloads_share_a_wait_while_they_fit) {
     start_main(3);
     EMIT(OP_COPY, 0, 0, HOST, GPU);
     for (uint32_t i = 1; i <= 3; i++) {
@@ -74,7 +46,7 @@ OVERLAP_TEST(downloads_share_a_wait_while_they_fit) {
     }
 }
 
-OVERLAP_TEST(every_use_of_a_download_waits_for_it) {
+ACCELERATOR_TEST(overlap, every_use_of_a_download_waits_for_it) {
     start_main(3);
     EMIT(OP_COPY, 0, 0, HOST, GPU);
     EMIT(OP_COPY, 1, 0, GPU, HOST);
@@ -130,7 +102,7 @@ static void load_streaming(void) {
     load();
 }
 
-OVERLAP_TEST(an_upload_that_goes_ahead_spoils_nothing) {
+ACCELERATOR_TEST(overlap, an_upload_that_goes_ahead_spoils_nothing) {
     load_streaming();
     const size_t chunk = STAGING_CHUNK_BYTES / sizeof(int32_t);
     const size_t lengths[] = {100, 50001, chunk + 1, ((FENCE_COUNT + 1) * chunk) + 7};
@@ -143,21 +115,15 @@ OVERLAP_TEST(an_upload_that_goes_ahead_spoils_nothing) {
 }
 
 static size_t bytes_ahead;
-static const BackendTable *emulated_table;
 
 static bool count_ahead(Backend *backend, Address to, Address from, size_t size,
                         DpDiagnostics *diagnostics) {
     bytes_ahead += size;
-    return emulated_table->copy_ahead(backend, to, from, size, diagnostics);
+    return rig.real_table->copy_ahead(backend, to, from, size, diagnostics);
 }
 
 Test(overlap_emulated, only_a_large_upload_behind_a_launch_goes_ahead) {
-    Backend *backend = moved(ints(INTS(0)), "cuda:0")->value->storage->processor->backend;
-    static BackendTable table;
-    emulated_table = backend->table;
-    table = *emulated_table;
-    table.copy_ahead = count_ahead;
-    backend->table = &table;
+    override_backend()->copy_ahead = count_ahead;
     load_streaming();
     run_on_counting(100, 0);
     cr_expect_eq(bytes_ahead, 0);

@@ -1,6 +1,6 @@
 #include "runtime/rig.h"
 
-#include "runtime/device/backend.h"
+#include "runtime/runtime.h"
 #include "support/ids.h"
 
 #include <glib/gstdio.h>
@@ -9,14 +9,18 @@
 
 Rig rig;
 
-static void start_runtime(bool emulate) {
-    DpRuntimeOptions *options = dp_runtime_options_new();
+void restart_runtime(DpRuntimeOptions *options, bool emulate) {
     dp_runtime_options_set_emulate(options, emulate);
-    dp_runtime_options_set_threads(options, 3);
-    cr_assert(dp_runtime_options_bind(options, "cuda:1", "cuda:0", NULL));
     dp_runtime_free(rig.runtime);
     rig.runtime = dp_runtime_new(options);
     dp_runtime_options_free(options);
+}
+
+static void start_runtime(bool emulate) {
+    DpRuntimeOptions *options = dp_runtime_options_new();
+    dp_runtime_options_set_threads(options, 3);
+    cr_assert(dp_runtime_options_bind(options, "cuda:1", "cuda:0", NULL));
+    restart_runtime(options, emulate);
 }
 
 void rig_set_up(void) {
@@ -60,6 +64,15 @@ void use_real_gpu(void) {
     const DpDiagnostic *reason = dp_diagnostics_get(rig.diagnostics, 0);
     require(g_str_equal(dp_diagnostic_code(reason), "device-unavailable"));
     cr_skip_test("%s", dp_diagnostic_message(reason));
+}
+
+BackendTable *override_backend(void) {
+    static BackendTable table;
+    Backend *backend = runtime_processor(rig.runtime, &(Device){DEVICE_CUDA, 0, ""}, NULL)->backend;
+    rig.real_table = backend->table;
+    table = *backend->table;
+    backend->table = &table;
+    return &table;
 }
 
 DeviceId device(const char *name) {
@@ -186,6 +199,27 @@ void emit_box(uint32_t out, uint32_t size) {
     EMIT(OP_ALLOC_TENSOR, out, 7, literal(0), DP_INT32, literal(0), size);
 }
 
+uint32_t start_vector_main(DeviceId from, DeviceId to) {
+    parameter("x", from, DP_INT32, DIMS(ANY));
+    result(to, DP_INT32, DIMS(ANY));
+    function("main", 1);
+    return add_kernel();
+}
+
+void assemble_increment(const char *on) {
+    reassemble();
+    DeviceId id = device(on);
+    emit_add(0, 0, 1, id, start_vector_main(id, id));
+    EMIT(OP_RETURN, 0);
+}
+
+int32_t *counting(size_t count, int32_t start) {
+    int32_t *values = g_new(int32_t, count + 1);
+    for (size_t i = 0; i < count; i++)
+        values[i] = start + (int32_t)i;
+    return values;
+}
+
 DpTensor *keep(DpTensor *tensor) {
     require(tensor);
     g_ptr_array_add(rig.tensors, tensor);
@@ -214,12 +248,7 @@ void load(void) {
 }
 
 void load_increment(const char *on) {
-    reassemble();
-    parameter("x", device(on), DP_INT32, DIMS(ANY));
-    result(device(on), DP_INT32, DIMS(ANY));
-    function("main", 1);
-    emit_add(0, 0, 1, device(on), add_kernel());
-    EMIT(OP_RETURN, 0);
+    assemble_increment(on);
     load();
 }
 
@@ -239,6 +268,12 @@ void expect_ints(const DpTensor *tensor, size_t count, const int32_t *values) {
 
 void expect_contains(const char *text, const char *part) {
     cr_expect_not_null(strstr(text, part), "`%s` is not in:\n%s", part, text);
+}
+
+void expect_syncs(int count) {
+    g_autofree char *json = dp_call_stats_to_json(rig.call);
+    g_autofree char *part = g_strdup_printf("\"syncs\": %d,", count);
+    expect_contains(json, part);
 }
 
 void expect_error(const char *code, size_t count, const char *const *parts) {
@@ -261,4 +296,10 @@ void write_scratch(const void *data, size_t size) {
     g_unlink(rig.path); /* replacing a file would make the file system flush it */
     cr_assert(g_file_set_contents_full(rig.path, data, (gssize)size, G_FILE_SET_CONTENTS_NONE, 0600,
                                        NULL));
+}
+
+void reload(void) {
+    dp_executable_free(rig.executable);
+    rig.executable = dp_executable_load(rig.path, NULL);
+    cr_assert(rig.executable);
 }

@@ -3,6 +3,7 @@
 #ifndef DP_TESTS_RUNTIME_RIG_H
 #define DP_TESTS_RUNTIME_RIG_H
 
+#include "runtime/device/backend.h"
 #include "runtime/format/bytecode.h"
 #include "runtime/format/executable.h"
 
@@ -12,10 +13,11 @@
 typedef struct {
     DpDiagnostics *diagnostics;
     DpExecutable *executable;
-    DpRuntime *runtime; /* emulating, unless a test replaces it */
-    DpCall *call;       /* made by load() */
-    GPtrArray *tensors; /* freed at the end */
-    char *path;         /* of a scratch file */
+    DpRuntime *runtime;             /* emulating, unless a test replaces it */
+    DpCall *call;                   /* made by load() */
+    GPtrArray *tensors;             /* freed at the end */
+    char *path;                     /* of a scratch file */
+    const BackendTable *real_table; /* kept by override_backend() */
 } Rig;
 
 extern Rig rig;
@@ -27,10 +29,30 @@ void rig_tear_down(void);
 /* Starts again with an empty executable. */
 void reassemble(void);
 
+/* Replaces rig.runtime with one that has these options, and frees them. */
+void restart_runtime(DpRuntimeOptions *options, bool emulate);
+
 /* Switches to real cards, with cuda:1 on the card of cuda:0. Skips the test if there are none. */
 void use_real_gpu(void);
 
+/* Defines a test in SUITE_emulated and another in SUITE_cuda. The body sees `emulate`. */
+#define ACCELERATOR_TEST(suite, name)                                                              \
+    static void name(bool emulate);                                                                \
+    Test(suite##_emulated, name) {                                                                 \
+        name(true);                                                                                \
+    }                                                                                              \
+    Test(suite##_cuda, name) {                                                                     \
+        use_real_gpu();                                                                            \
+        name(false);                                                                               \
+    }                                                                                              \
+    static void name(G_GNUC_UNUSED bool emulate)
+
+/* Gives the back end of cuda:0 a table whose entries the test may change, and returns it. The one
+ * that it had is then rig.real_table. */
+BackendTable *override_backend(void);
+
 #define HOST DEVICE_ID_HOST
+#define GPU device("cuda:0")
 #define ANY DP_UNKNOWN_SIZE
 #define COUNTED(Type, ...)                                                                         \
     sizeof((Type[]){__VA_ARGS__}) / sizeof(Type), (Type[]) {                                       \
@@ -66,6 +88,15 @@ void emit_add(uint32_t out, uint32_t in, int64_t amount, DeviceId on, uint32_t k
 /* Emits an empty host tensor of shape (0, size), which carries a size. Overwrites r7. */
 void emit_box(uint32_t out, uint32_t size);
 
+/* Starts a main(x) from an int32 vector on one device to one on another. Returns add_kernel(). */
+uint32_t start_vector_main(DeviceId from, DeviceId to);
+
+/* Starts again with an executable that adds 1 to the vector x on that device. */
+void assemble_increment(const char *on);
+
+/* The numbers from `start` on, for g_free(). */
+int32_t *counting(size_t count, int32_t start);
+
 /* Tensors that the rig frees. keep() fails the test on NULL. */
 DpTensor *keep(DpTensor *tensor);
 DpTensor *ints(size_t count, const int32_t *values);
@@ -75,7 +106,7 @@ DpTensor *moved(const DpTensor *tensor, const char *to);
 /* Verifies the executable, loads it, and makes rig.call. */
 void load(void);
 
-/* The same for a new executable, which adds 1 to the vector x on that device. */
+/* The same, after assemble_increment(). */
 void load_increment(const char *on);
 
 /* Runs rig.call, which must succeed, and returns its first result. */
@@ -83,6 +114,9 @@ DpTensor *run(void);
 
 void expect_ints(const DpTensor *tensor, size_t count, const int32_t *values);
 void expect_contains(const char *text, const char *part);
+
+/* Expects that the latest run waited for accelerators so many times. */
+void expect_syncs(int count);
 
 /* Expects one diagnostic, of that code, whose text has each of the parts; then forgets it. */
 void expect_error(const char *code, size_t count, const char *const *parts);
@@ -96,5 +130,8 @@ void expect_error(const char *code, size_t count, const char *const *parts);
 
 GBytes *read_scratch(void);
 void write_scratch(const void *data, size_t size);
+
+/* Replaces the executable with the one in the scratch file. */
+void reload(void);
 
 #endif

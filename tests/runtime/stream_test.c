@@ -59,9 +59,7 @@ static void hold_up(CudaStream stream) {
 static void queue_on(CudaStream stream) {
     DpRuntimeOptions *options = dp_runtime_options_new();
     cr_assert(dp_runtime_options_set_stream(options, "cuda:0", stream, NULL));
-    dp_runtime_free(rig.runtime);
-    rig.runtime = dp_runtime_new(options);
-    dp_runtime_options_free(options);
+    restart_runtime(options, false);
 }
 
 /* One int32 on the card, as the caller would own it. */
@@ -221,9 +219,6 @@ Test(stream, only_a_cuda_device_takes_one_and_emulation_ignores_it) {
     cr_expect_not(dp_runtime_options_set_stream(options, "cpu", NULL, rig.diagnostics));
     EXPECT_ERROR("bad-device", "cpu has no streams");
     cr_expect(dp_runtime_options_set_stream(options, "cuda:0", "no stream at all", NULL));
-    dp_runtime_options_set_emulate(options, true);
-    dp_runtime_free(rig.runtime);
-    rig.runtime = dp_runtime_new(options);
-    dp_runtime_options_free(options);
+    restart_runtime(options, true);
     expect_ints(moved(ints(INTS(1)), "cuda:0"), INTS(1));
 }

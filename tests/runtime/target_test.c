@@ -5,13 +5,6 @@
 
 RIG_SUITE(target);
 
-static void assemble_launch(const char *on) {
-    parameter("x", device(on), DP_INT32, DIMS(ANY));
-    function("main", 1);
-    emit_add(0, 0, 1, device(on), add_kernel());
-    EMIT(OP_RETURN, 0);
-}
-
 static void replace(char **text, const char *by) {
     g_free(*text);
     *text = g_strdup(by);
@@ -49,8 +42,7 @@ Test(target, features_are_compared_as_whole_names) {
 Test(target, host_code_for_another_processor_loads_but_does_not_run) {
     static const char *const DEVICES[] = {"cpu", "cuda:0"};
     for (size_t i = 0; i < G_N_ELEMENTS(DEVICES); i++) {
-        reassemble();
-        assemble_launch(DEVICES[i]);
+        assemble_increment(DEVICES[i]);
         replace(&rig.executable->cpu_target, "futurelake");
         replace(&rig.executable->cpu_features, "sse2 avx1024 amx9");
         cr_assert(dp_executable_save(rig.executable, rig.path, NULL));
@@ -92,7 +84,7 @@ Test(target, ptx_must_suit_the_card_and_the_driver) {
 
 Test(target, a_real_card_refuses_ptx_from_the_future) {
     use_real_gpu();
-    assemble_launch("cuda:0");
+    assemble_increment("cuda:0");
     replace(&rig.executable->ptx, ".version 7.0\n.target sm_990\n");
     cr_expect_null(dp_program_new(rig.runtime, rig.executable, rig.diagnostics));
     EXPECT_ERROR("wrong-target", "for sm_990", "has compute capability");
