@@ -14,8 +14,8 @@ enum { THREAD_COUNT = 8 };
 
 /* Ends the process unless `condition` holds, and shows `diagnostics`, which may be NULL. */
 #define REQUIRE(condition, diagnostics)                                                            \
-    require_claim(condition, G_STRLOC ": " #condition, diagnostics)
-void require_claim(bool holds, const char *claim, const DpDiagnostics *diagnostics);
+    ((condition) ? (void)0 : fail_claim(G_STRLOC ": " #condition, diagnostics))
+_Noreturn void fail_claim(const char *claim, const DpDiagnostics *diagnostics);
 
 /* Calls `task` on THREAD_COUNT threads, which start together, and waits for them. */
 typedef void Task(void *data, unsigned thread);
