@@ -187,8 +187,8 @@ static bool hold_trial(Sweep *sweep) {
 }
 
 static Sweep sweep_new(const Subject *subject, Layer layer, Hardware hardware) {
-    if (layer == BEHIND_THE_DRIVER && !CAN_MOCK_DRIVER)
-        cr_skip_test("the driver cannot be mocked in shared libraries");
+    if (layer == BEHIND_THE_DRIVER)
+        mock_driver_require();
     Sweep sweep = {subject,
                    layer,
                    hardware,

@@ -386,6 +386,11 @@ static const CudaDriver MOCK_DRIVER = {
     .has_graphs = true,
 };
 
+void mock_driver_require(void) {
+    if (!CAN_MOCK_DRIVER)
+        cr_skip_test("the driver cannot be mocked in shared libraries");
+}
+
 void mock_driver_install(const DpExecutable *executable) {
     g_clear_pointer(&mock.code, host_code_free);
     if (executable)

@@ -26,8 +26,7 @@ static Caller caller;
     } while (0)
 
 static void start(void) {
-    if (!CAN_MOCK_DRIVER)
-        cr_skip_test("the driver cannot be mocked in shared libraries");
+    mock_driver_require();
     caller.compiled = fixture_new("def @main(%x: int32) { negative(%x) }", ON_EMULATED);
     saboteur.victims = g_ptr_array_new();
     mock_driver_install(caller.compiled.executable);
