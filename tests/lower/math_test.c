@@ -145,36 +145,13 @@ static void check_results(const Function *function, const Samples *samples, cons
                   element(dtype, samples->y, where), element(dtype, results, where));
 }
 
-static void recompile(Fixture *fixture, const char *cpu_target) {
-    dp_call_free(fixture->call);
-    dp_program_free(fixture->program);
-    dp_executable_free(fixture->executable);
-    DpCompileOptions *options = dp_compile_options_new();
-    dp_compile_options_set_cpu_target(options, cpu_target);
-    fixture->executable = dp_compile(fixture->plan, options, fixture->diagnostics);
-    dp_compile_options_free(options);
-    ASSERT_OK(fixture->executable, fixture->diagnostics);
-    fixture->program = dp_program_new(fixture->runtime, fixture->executable, fixture->diagnostics);
-    ASSERT_OK(fixture->program, fixture->diagnostics);
-    fixture->call = dp_call_new(fixture->program);
-}
-
-static Fixture fixture_for(const Function *function, DpDType dtype, Hardware hardware,
-                           const char *cpu_target) {
-    const char *type = dp_dtype_name(dtype);
+static void check_function(const Function *function, const Samples *samples, Hardware hardware) {
+    const char *type = dp_dtype_name(samples->dtype);
     g_autofree char *text = g_strdup_printf(
         "#[version = \"0.0.5\"]\n"
         "def @main(%%x: Tensor[(%d), %s], %%y: Tensor[(%d), %s]) { %s(%s) }",
         SAMPLE_COUNT, type, SAMPLE_COUNT, type, function->name, function->unary ? "%x" : "%x, %y");
-    Fixture fixture = fixture_new(text, hardware);
-    if (cpu_target)
-        recompile(&fixture, cpu_target);
-    return fixture;
-}
-
-static void check_function(const Function *function, const Samples *samples, Hardware hardware,
-                           const char *cpu_target) {
-    g_auto(Fixture) fixture = fixture_for(function, samples->dtype, hardware, cpu_target);
+    g_auto(Fixture) fixture = fixture_new(text, hardware);
     int64_t length = SAMPLE_COUNT;
     FIXTURE_RUN(&fixture, dp_tensor_new(samples->dtype, 1, &length, samples->x, NULL),
                 dp_tensor_new(samples->dtype, 1, &length, samples->y, NULL));
@@ -183,25 +160,25 @@ static void check_function(const Function *function, const Samples *samples, Har
     dp_tensor_free(result);
 }
 
-static void check_functions(Hardware hardware, const char *cpu_target) {
+static void check_functions(Hardware hardware) {
     for (DpDType dtype = DP_FLOAT32; dtype <= DP_FLOAT64; dtype++) {
         Samples samples = samples_new(dtype);
         for (size_t i = 0; i < G_N_ELEMENTS(FUNCTIONS); i++)
-            check_function(&FUNCTIONS[i], &samples, hardware, cpu_target);
+            check_function(&FUNCTIONS[i], &samples, hardware);
         g_free(samples.x);
         g_free(samples.y);
     }
 }
 
 Test(math, accurate_on_cpu) {
-    check_functions(ON_CPU, NULL);
+    check_functions(ON_CPU);
 }
 
 Test(math, accurate_without_fused_multiply_add) {
-    check_functions(ON_CPU, "x86-64");
+    check_functions(ON_OLDEST_CPU);
 }
 
 Test(math, accurate_on_gpu) {
     test_require_gpu();
-    check_functions(ON_GPU, NULL);
+    check_functions(ON_GPU);
 }
