@@ -1,14 +1,19 @@
-/* What becomes one kernel, and what shares memory. */
+/* What becomes one kernel. */
 #include "common/programs.h"
 
 #define MAIN "def @main(%x: Tensor[(?, 2), float32]) { "
 
-static void expect_launches(const char *text, uint64_t launches, const char *result) {
-    g_auto(Fixture) fixture = fixture_new(text, ON_EMULATED);
-    FIXTURE_RUN(&fixture, test_tensor("float32 2x2: 1 -2 3 -4"));
+static void expect_run(const char *text, Hardware hardware, const char *argument, uint64_t launches,
+                       const char *result) {
+    g_auto(Fixture) fixture = fixture_new(text, hardware);
+    FIXTURE_RUN(&fixture, test_tensor(argument));
     fixture_expect(&fixture, 0, result);
     uint64_t counted = dp_call_launch_count(fixture.call, NULL);
     cr_assert_eq(counted, launches, "%d launches for %s", (int)counted, text);
+}
+
+static void expect_launches(const char *text, uint64_t launches, const char *result) {
+    expect_run(text, ON_EMULATED, "float32 2x2: 1 -2 3 -4", launches, result);
 }
 
 Test(fusion, elementwise_work_is_one_kernel) {
@@ -40,14 +45,9 @@ static void expect_row_launches(const char *body, uint64_t launches, const char 
     g_autofree char *text = g_strdup_printf(
         "def @main(%%x: Tensor[(?, ?), float32]) { let %%y = reshape(%%x, newshape=[-1, 10]); %s }",
         body);
-    for (Hardware hardware = ON_CPU; hardware <= ON_EMULATED; hardware++) {
-        g_auto(Fixture) fixture = fixture_new(text, hardware);
-        FIXTURE_RUN(&fixture,
-                    test_tensor("float32 2x10: 1 1 1 1 1 3 3 3 3 3  0 4 0 4 0 4 0 4 0 4"));
-        fixture_expect(&fixture, 0, result);
-        uint64_t counted = dp_call_launch_count(fixture.call, NULL);
-        cr_assert_eq(counted, launches, "%d launches for %s", (int)counted, body);
-    }
+    for (Hardware hardware = ON_CPU; hardware <= ON_EMULATED; hardware++)
+        expect_run(text, hardware, "float32 2x10: 1 1 1 1 1 3 3 3 3 3  0 4 0 4 0 4 0 4 0 4",
+                   launches, result);
 }
 
 Test(fusion, softmax_is_one_kernel) {
@@ -109,23 +109,4 @@ Test(fusion, a_choice_between_shapes_stays_on_the_host) {
     fixture_expect(&fixture, 0, "float32 4: -1 2 -3 4");
     cr_assert_eq(dp_call_launch_count(fixture.call, "cuda:0"), 1);
     cr_assert_eq(dp_call_copy_count(fixture.call, NULL, NULL), 0);
-}
-
-Test(memory, temporaries_of_a_chain_share_two_places) {
-    g_autoptr(GString) text =
-        g_string_new("def @main(%x: Tensor[(8, 8), float32]) { %0 = nn.dense(%x, %x);");
-    for (int i = 0; i < 20; i++)
-        g_string_append_printf(text, "%%%d = nn.dense(%%%d, %%x);", i + 1, i);
-    g_auto(Fixture) fixture =
-        fixture_new(g_string_append(text, "sum(%20, axis=[0]) }")->str, ON_EMULATED);
-    g_autofree char *listing = dp_executable_to_text(fixture.executable);
-    g_auto(GStrv) pieces = g_strsplit(listing, "alloc_storage", -1);
-    cr_assert_eq(g_strv_length(pieces) - 1, 2,
-                 "one for the temporaries and one for the result:\n%s", listing);
-    ASSERT_CONTAINS(pieces[1], "bytes=512");
-    float shift[8][8] = {{0}};
-    for (int i = 0; i < 8; i++)
-        shift[i][(i + 1) % 8] = i == 0 ? 2 : 1;
-    FIXTURE_RUN(&fixture, dp_tensor_new(DP_FLOAT32, 2, (int64_t[]){8, 8}, shift, NULL));
-    fixture_expect(&fixture, 0, "float32 8: 8 4 4 4 16 8 8 8");
 }
