@@ -58,6 +58,7 @@ static inline Value latest(const Generator *generator) {
 
 /* Shapes. These keep the name, for define() to replace. */
 int64_t count_of(Value value);
+bool have_same_shape(Value a, Value b);
 Value with_dtype(Value value, DpDType dtype);
 Value with_axis(Value value, int axis, int64_t length);
 Value without_axis(Value value, int axis);

@@ -222,10 +222,7 @@ Value new_view(Generator *generator, Value like, bool is_weight, double bound) {
 
 Value conform(Generator *generator, Value x, Value like) {
     x = as_float(generator, x, like.dtype);
-    bool fits = x.rank == like.rank;
-    for (int axis = 0; fits && axis < x.rank; axis++)
-        fits = x.dims[axis] == like.dims[axis];
-    if (fits)
+    if (have_same_shape(x, like))
         return x;
     Value indices = new_input(generator, with_dtype(like, DP_INT32), true, 0, 0);
     like.noise = x.noise;
