@@ -137,12 +137,6 @@ const OperatorCase OPERATOR_CASES[] = {
     {"tile(%a, reps=[3])", "int32 0:", "int32 0:"},
     {"repeat(%a, repeats=2, axis=1)", "int32 2x2: 1 2 3 4", "int32 2x4: 1 1 2 2 3 3 4 4"},
     {"reverse(%a, axis=0)", "int32 3x2: 1 2 3 4 5 6", "int32 3x2: 5 6 3 4 1 2"},
-    {"nn.pad(%a, 9, pad_width=[[1, 0], [-1, 1]])", "int32 1x3: 1 2 3", "int32 2x3: 9 9 9 2 3 9"},
-    {"nn.pad(%a, 9, pad_width=[[1, 1]])", "int32 0:", "int32 2: 9 9"},
-    {"nn.pad(%a, 0, pad_width=[[2, 1]], pad_mode=\"edge\")", "int32 3: 1 2 3",
-     "int32 6: 1 1 1 2 3 3"},
-    {"nn.pad(%a, 0, pad_width=[[2, 1]], pad_mode=\"reflect\")", "int32 3: 1 2 3",
-     "int32 6: 3 2 1 2 3 2"},
 
     /* slice.c */
     {"dyn.split(%a, %b)", "int8 3: 1 2 3; fixed int64 3: 1 0 2", "int8 1: 1; int8 0:; int8 2: 2 3"},
@@ -304,6 +298,12 @@ const OperatorCase OPERATOR_CASES[] = {
     {"einsum((%a,), equation=\"ii\")", "int32 2x2: 1 2 3 4", "int32: 5"},
 
     /* pad.c */
+    {"nn.pad(%a, 9, pad_width=[[1, 0], [-1, 1]])", "int32 1x3: 1 2 3", "int32 2x3: 9 9 9 2 3 9"},
+    {"nn.pad(%a, 9, pad_width=[[1, 1]])", "int32 0:", "int32 2: 9 9"},
+    {"nn.pad(%a, 0, pad_width=[[2, 1]], pad_mode=\"edge\")", "int32 3: 1 2 3",
+     "int32 6: 1 1 1 2 3 3"},
+    {"nn.pad(%a, 0, pad_width=[[2, 1]], pad_mode=\"reflect\")", "int32 3: 1 2 3",
+     "int32 6: 3 2 1 2 3 2"},
     {"dyn.nn.pad(%a, %b, 0, pad_mode=\"wrap\")", "int32 3: 1 2 3; int64 1x2: 3 -1",
      "int32 5: 2 1 2 1 2"},
 
