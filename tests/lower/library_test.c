@@ -1,5 +1,6 @@
 /* Each program runs with the libraries and without them, and must give the same answer. */
 #include "common/counts.h"
+#include "common/held_device.h"
 #include "common/programs.h"
 #include "ir/formula/scalar.h"
 #include "runtime/format/executable.h"
@@ -7,6 +8,7 @@
 
 #include <glib/gstdio.h>
 #include <math.h>
+#include <stdatomic.h>
 
 /* The unknown dimension of each program. At the large size no generated kernel competes. */
 enum { SMALL = 3, MEDIUM = 40, LARGE = 520 };
@@ -98,9 +100,11 @@ static void require_library(Hardware hardware, const char *file) {
         cr_skip_test("%s was not found", hardware == ON_GPU ? file : "oneDNN");
 }
 
+/* Each is another, and yet a test meets the same ones every time. */
 static DpTensor *random_tensor(DpDType dtype, const char *shape, int64_t unknown) {
+    static atomic_uint seed;
     g_auto(GStrv) sizes = g_strsplit(shape, ",", -1);
-    g_autoptr(GRand) random = g_rand_new();
+    g_autoptr(GRand) random = g_rand_new_with_seed(seed++);
     int64_t dims[DP_MAX_RANK];
     size_t rank = 0;
     size_t count = 1;
@@ -257,9 +261,7 @@ static void check_cases(const Case *cases, size_t count, DpDType dtype, Hardware
                        : tf32                ? 6e-3
                                              : 1e-5;
     bool on_gpu = hardware == ON_GPU;
-    /* This keeps the card's context from one case to the next, since making it is slow. */
-    DpRuntime *keeper = test_runtime(hardware);
-    cr_assert(dp_runtime_open(keeper, on_gpu ? "cuda:0" : "cpu", NULL));
+    DpRuntime *holder = test_hold_device(hardware);
     for (const Case *test = cases; test < cases + count; test++) {
         if (dtype != DP_FLOAT32 && strstr(test->body, "erf"))
             continue;
@@ -279,7 +281,7 @@ static void check_cases(const Case *cases, size_t count, DpDType dtype, Hardware
             cr_expect_eq(dp_call_launch_count(pair.with.call, NULL),
                          on_gpu ? launches_on_gpu(test, tf32) : test->launches, "%s", test->body);
     }
-    dp_runtime_free(keeper);
+    dp_runtime_free(holder);
 }
 
 #define TEST_CASES(name, dtype, hardware, tf32)                                                    \

@@ -1,4 +1,5 @@
 /* Every operator, compiled and run on small tensors, with known sizes and with unknown ones. */
+#include "common/held_device.h"
 #include "common/programs.h"
 #include "ir/ops/operator.h"
 #include "lower/operator_cases.h"
@@ -79,9 +80,7 @@ Test(operators, give_their_results_on_the_emulated_device) {
 
 Test(operators, give_their_results_on_gpu) {
     test_require_gpu();
-    /* Holding the device open spares each case the making of a context. */
-    DpRuntime *holder = test_runtime(ON_GPU);
-    cr_assert(dp_runtime_open(holder, "cuda:0", NULL));
+    DpRuntime *holder = test_hold_device(ON_GPU);
     check_results(ON_GPU);
     dp_runtime_free(holder);
 }

@@ -1,5 +1,6 @@
 /* Random programs give what the reference gives, under each policy, optimised and not.
  * DEVPLAN_SEEDS=FIRST-LAST runs those seeds in place of the usual few. */
+#include "common/held_device.h"
 #include "common/programs.h"
 #include "ir/formula/scalar.h"
 #include "lower/differential/reference.h"
@@ -213,12 +214,10 @@ TEST_ON_DEVICES(differential, random_programs_agree_with_the_reference) {
             last = (uint32_t)g_ascii_strtoull(end + 1, &end, 10);
         cr_assert(!*end && first <= last, "DEVPLAN_SEEDS is %s, not FIRST-LAST", range);
     }
-    /* This keeps the card's context from one seed to the next, since making it is slow. */
-    DpRuntime *keeper = test_runtime(hardware);
-    cr_assert(dp_runtime_open(keeper, "cuda:0", NULL));
+    DpRuntime *holder = test_hold_device(hardware);
     uint64_t runs = 0;
     for (uint64_t seed = first; seed <= last; seed++)
         runs += try_seed((uint32_t)seed, hardware);
-    dp_runtime_free(keeper);
+    dp_runtime_free(holder);
     cr_assert_gt(runs, last - first);
 }
