@@ -11,6 +11,7 @@
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DpDiagnostics, dp_diagnostics_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DpPlan, dp_plan_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DpPlanOptions, dp_plan_options_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DpTensor, dp_tensor_free)
 
 /* Runs `condition`, and shows the diagnostics if it is false. */
 #define ASSERT_OK(condition, diagnostics)                                                          \

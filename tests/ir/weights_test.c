@@ -4,8 +4,6 @@
 
 #include <math.h>
 
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(DpTensor, dp_tensor_free)
-
 #define T(shape) "Tensor[(" shape "), float32]"
 
 /* The first parameter is the input, and the others are weights. Unknown sizes are 7. */

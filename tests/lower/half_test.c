@@ -6,8 +6,6 @@
 
 #include <math.h>
 
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(DpTensor, dp_tensor_free)
-
 #define ON_ALL_HARDWARE(name)                                                                      \
     Test(half, name##_on_cpu) {                                                                    \
         for_both_types(name, ON_CPU);                                                              \

@@ -1,5 +1,7 @@
 #include "onnx/tables.h"
 
+#include "common/held_device.h"
+
 enum { MOST_INPUTS = 5 };
 
 static const char FIXED[] = "fixed ";
@@ -62,9 +64,7 @@ static void check_failures(const Case *cases, size_t count, Hardware hardware) {
 }
 
 void check_table(const Table *table, Hardware hardware) {
-    /* Holding a GPU open spares each case the making of a context. */
-    DpRuntime *holder = hardware == ON_GPU ? test_runtime(ON_GPU) : NULL;
-    cr_assert(!holder || dp_runtime_open(holder, "cuda:0", NULL));
+    DpRuntime *holder = test_hold_device(hardware);
     check_results(table->results, table->result_count, hardware);
     check_failures(table->failures, table->failure_count, hardware);
     dp_runtime_free(holder);

@@ -179,13 +179,23 @@ Test(times, the_heavy_operator_of_a_kernel_bears_its_time) {
                  10 * timing_of_node(timing, relu, &GPU));
 }
 
+static double suppression_time(const char *device, int boxes, int limit) {
+    g_autofree char *text =
+        g_strdup_printf("def @main(%%x: Tensor[(1, %d, 6), float32]) {\n"
+                        "  %%0 = vision.get_valid_counts(%%x, 0f);\n"
+                        "  vision.non_max_suppression(%%0.1, %%0.0, %%0.2, %d, 0.5f)\n}",
+                        boxes, limit);
+    return time_on(device, NULL, text);
+}
+
 Test(times, suppression_suits_the_host_for_few_boxes_and_a_gpu_for_many) {
-    for (int boxes = 20; boxes <= 20000; boxes *= 1000) {
-        g_autofree char *text =
-            g_strdup_printf("def @main(%%x: Tensor[(1, %d, 6), float32]) {\n  %%0 = "
-                            "vision.get_valid_counts(%%x, 0f);\n"
-                            "  vision.non_max_suppression(%%0.1, %%0.0, %%0.2, -1, 0.5f)\n}",
-                            boxes);
-        cr_expect_eq(time_on("cpu", NULL, text) < time_on("cuda:0", NULL, text), boxes == 20);
-    }
+    cr_expect_lt(suppression_time("cpu", 20, -1), suppression_time("cuda:0", 20, -1));
+    cr_expect_gt(suppression_time("cpu", 20000, -1), suppression_time("cuda:0", 20000, -1));
+}
+
+Test(times, suppression_ends_at_its_limit) {
+    double whole = suppression_time("cpu", 20000, -1);
+    cr_expect_eq(suppression_time("cpu", 20000, 20000), whole);
+    cr_expect_lt(suppression_time("cpu", 20000, 5000), whole / 1.5);
+    cr_expect_lt(suppression_time("cpu", 20000, 300), whole / 5);
 }

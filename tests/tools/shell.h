@@ -8,8 +8,6 @@
 
 #define PROGRAMS "examples/programs/"
 
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(DpTensor, dp_tensor_free)
-
 typedef struct {
     char *folder;
     char **environment;
