@@ -8,6 +8,7 @@ devplan_warnings(bench-planning)
 
 add_executable(bench-placement placement/main.c placement/programs.c)
 target_link_libraries(bench-placement PRIVATE devplan-lower PkgConfig::DEVPLAN_GLIB m)
+target_include_directories(bench-placement PRIVATE .)
 devplan_warnings(bench-placement)
 
 add_executable(bench-solving solving.c)

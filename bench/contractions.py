@@ -4,18 +4,15 @@ and three dense layers with an unknown batch beside the same with a fixed one.""
 
 import argparse
 import math
-import re
 import subprocess
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from models.agreement import TF32_TOLERANCE, TOLERANCE, relative_error
+from models.timing import Devplan, take_turns
 
-ROUNDS = 5
-CALLS = 9
-TOLERANCE = 1e-4
-TF32_TOLERANCE = 5e-3
 GENERATED = ("--no-libraries",)
 
 
@@ -58,55 +55,37 @@ def layers(batch: int, width: int = 512) -> Case:
     return Case(f"batch {batch}", (batch, width), (width, width), body, 3 * batch * width**2)
 
 
-def prepare(case: Case, folder: Path, options: argparse.Namespace) -> list[str]:
-    """Compiles the case with its weight as a constant, and returns the command that times it."""
+def prepare(case: Case, folder: Path, options: argparse.Namespace) -> Devplan:
+    """Compiles the case with its weight as a constant."""
     (folder / "weights").mkdir(parents=True)
     random = np.random.default_rng(0)
-    np.save(folder / "x.npy", random.standard_normal(case.x, dtype=np.float32))
+    x = random.standard_normal(case.x, dtype=np.float32)
     np.save(folder / "weights/w.npy", random.standard_normal(case.w, dtype=np.float32))
-    (folder / "case.relay").write_text(case.text())
-    compiled = str(folder / "case.dpx")
+    source, compiled = folder / "case.relay", folder / "case.dpx"
+    source.write_text(case.text())
     planning = [f"--params={folder}/weights", f"--default-device={options.device}"]
     planning += ["--tf32"] if case.tf32 else []
-    subprocess.run(
-        [options.devplan, "compile", folder / "case.relay", "-o", compiled, *planning], check=True
-    )
-    files = [f"--input=x={folder}/x.npy", f"--output-dir={folder}"]
-    return [
-        options.devplan,
-        "run",
-        compiled,
-        *files,
-        "--threads=1",
-        f"--repeat={CALLS}",
-        *case.flags,
-    ]
-
-
-def microseconds(command: list[str]) -> float:
-    run = subprocess.run(command, check=True, capture_output=True, text=True)
-    return float(re.findall(r"median of \d+: ([\d.]+) us", run.stdout + run.stderr)[0])
+    subprocess.run([options.devplan, "compile", source, "-o", compiled, *planning], check=True)
+    command = [options.devplan, "run", compiled, "--threads=1", *case.flags]
+    return Devplan(case.name, command, {"x": x}, folder)
 
 
 def compare(first: Case, second: Case, options: argparse.Namespace) -> None:
     """The two take turns, and each keeps its best median."""
     with tempfile.TemporaryDirectory() as scratch:
-        folders = [Path(scratch, "first"), Path(scratch, "second")]
-        commands = [prepare(first, folders[0], options), prepare(second, folders[1], options)]
-        times = np.min([[microseconds(each) for each in commands] for _ in range(ROUNDS)], axis=0)
-        got, expected = (np.load(folder / "0.npy") for folder in folders)
-    tolerance = TF32_TOLERANCE if first.tf32 else TOLERANCE
-    if not np.abs(got - expected).max() <= tolerance * np.abs(expected).max():
-        raise SystemExit(f"{first.name}: the results differ")
+        pair = [
+            prepare(case, Path(scratch, str(index)), options)
+            for index, case in enumerate((first, second))
+        ]
+        error = relative_error(pair[0].result(), pair[1].result())
+        if error > (TF32_TOLERANCE if first.tf32 else TOLERANCE):
+            raise SystemExit(f"{first.name}: the results differ by {error:.1e}")
+        times = [time.least for time in take_turns(pair)]
     rates = " ".join(f"{2 * first.products / time / 1e3:9.1f}" for time in times)
     print(f"  {first.name:46} {rates} {times[0] / times[1]:6.2f}", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("devplan")
-    parser.add_argument("--device", default="cpu")
-    options = parser.parse_args()
+def beside_libraries(options: argparse.Namespace) -> None:
     print("GFLOP/s generated and with libraries, and the ratio of the times")
     for case in (
         product(128, 384, 384),
@@ -119,11 +98,26 @@ def main() -> None:
         convolution(7, 512, 512, 3),
     ):
         compare(replace(case, flags=GENERATED), case, options)
+
+
+def beside_a_fixed_batch(options: argparse.Namespace) -> None:
     for flags, way in ((GENERATED, "generated"), ((), "with libraries")):
         print(f"Three dense layers, {way}: GFLOP/s with an unknown batch and with a fixed one")
         for batch in (1, 8, 64):
             fixed = replace(layers(batch), flags=flags)
             compare(replace(fixed, unknown_batch=True), fixed, options)
+
+
+def main() -> None:
+    parts = {"libraries": beside_libraries, "batch": beside_a_fixed_batch}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("devplan")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--only", choices=parts)
+    options = parser.parse_args()
+    for name, part in parts.items():
+        if options.only in (None, name):
+            part(options)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 /* Times a fused chain of elementwise operators against a plain copy. README.md has the method. */
 #include "copy.h"
+#include "timing.h"
 
 #include <devplan/devplan.h>
 
@@ -8,7 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { ELEMENTS = 1 << 28, WARM_UPS = 3, SAMPLES = 21, MAX_THREADS = 1024 };
 #define BYTES (ELEMENTS * sizeof(float))
@@ -95,21 +95,9 @@ static bool result_is_right(const Setting *setting, const DpCall *call) {
     return right == ELEMENTS;
 }
 
-static double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
-static int compare_times(const void *a, const void *b) {
-    double difference = *(const double *)a - *(const double *)b;
-    return (difference > 0) - (difference < 0);
-}
-
 /* Returns the median. */
 static double report_times(const char *what, double *times) {
-    qsort(times, SAMPLES, sizeof *times, compare_times);
-    double median = times[SAMPLES / 2];
+    double median = median_of(times, SAMPLES);
     printf("  %8.3f ms (%.3f to %.3f) %7.1f GB/s  %s\n", median * 1e3, times[0] * 1e3,
            times[SAMPLES - 1] * 1e3, 2 * (double)BYTES / median / 1e9, what);
     return median;
@@ -120,14 +108,14 @@ static bool measure(const Setting *setting, DpCall *call, Copy *copy) {
     double chain_times[SAMPLES];
     double copy_times[SAMPLES];
     for (int i = -WARM_UPS; i < SAMPLES; i++) {
-        double start = seconds_now();
+        double start = seconds_on(CLOCK_MONOTONIC);
         if (!dp_call_run(call, setting->diagnostics))
             return false;
-        double middle = seconds_now();
+        double middle = seconds_on(CLOCK_MONOTONIC);
         if (!copy->run(copy))
             return false;
         if (i >= 0) {
-            copy_times[i] = seconds_now() - middle;
+            copy_times[i] = seconds_on(CLOCK_MONOTONIC) - middle;
             chain_times[i] = middle - start;
         }
     }

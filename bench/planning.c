@@ -1,4 +1,6 @@
 /* Times parsing, planning and printing of long programs. planning.md has the method. */
+#include "timing.h"
+
 #include <devplan/devplan.h>
 
 #include <pthread.h>
@@ -7,7 +9,6 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { STACK_BYTES = 256 * 1024, PIN_SPACING = 50, SAMPLES = 5 };
@@ -41,9 +42,7 @@ static void write_program(FILE *out, int calls, bool conflicts) {
 }
 
 static double processor_milliseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+    return seconds_on(CLOCK_PROCESS_CPUTIME_ID) * 1e3;
 }
 
 static void require(bool done, const DpDiagnostics *diagnostics) {
@@ -118,18 +117,11 @@ static Sample take_sample(int calls, bool conflicts) {
     return sample;
 }
 
-static int by_value(const void *first, const void *second) {
-    double a = *(const double *)first;
-    double b = *(const double *)second;
-    return (a > b) - (a < b);
-}
-
 static double median(const Sample *samples, int figure) {
     double values[SAMPLES];
     for (int i = 0; i < SAMPLES; i++)
         values[i] = samples[i].figures[figure];
-    qsort(values, SAMPLES, sizeof(double), by_value);
-    return values[SAMPLES / 2];
+    return median_of(values, SAMPLES);
 }
 
 /* The sizes take turns, so that a busy spell of the machine slows them all alike. */

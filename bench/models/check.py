@@ -13,22 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from numpy.typing import NDArray
-
-TOLERANCE = 1e-4
-
-
-def relative_error(got: NDArray[np.generic], expected: NDArray[np.generic]) -> float:
-    """The largest difference, over the largest expected magnitude. Only floats may differ."""
-    if (got.shape, got.dtype) != (expected.shape, expected.dtype):
-        return float("inf")
-    if np.array_equal(got, expected):
-        return 0.0
-    if expected.dtype.kind != "f":
-        return float("inf")
-    wanted = expected.astype(np.float64)
-    error = np.abs(got.astype(np.float64) - wanted).max() / np.abs(wanted).max()
-    return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
+from agreement import TOLERANCE, relative_error
 
 
 def describe_copies(stats: Path) -> str:

@@ -18,8 +18,8 @@ import onnx
 import onnxruntime
 import torch
 import torchvision
+from agreement import TF32_TOLERANCE, TOLERANCE, relative_error
 from architectures import BUILDERS, Inputs, sentences
-from check import relative_error
 from export import write_model
 from timing import ROUNDS, Array, Contestant, Devplan, Function, Time, take_turns
 
@@ -118,7 +118,7 @@ class Bench:
         ours: Sequence[Contestant],
         peers: Sequence[Contestant],
         goal: float,
-        tolerance: float = 1e-4,
+        tolerance: float = TOLERANCE,
     ) -> None:
         expected = peers[0].result()
         for each in [*ours, *peers[1:]]:
@@ -152,9 +152,8 @@ class Bench:
         graph = in_torch("compiled graph", as_graph(lambda: compiled(*arguments)))
         ours = self.devplan("devplan", source, inputs, flags)
         goal = 1 if batch == 1 else 1 / 1.15
-        self.race(
-            f"{name}, batch {batch}, GPU", [ours], [eager, graph], goal, 5e-3 if tf32 else 1e-4
-        )
+        tolerance = TF32_TOLERANCE if tf32 else TOLERANCE
+        self.race(f"{name}, batch {batch}, GPU", [ours], [eager, graph], goal, tolerance)
 
     def round_trip(self) -> None:
         x = torch.randn(5)

@@ -1,9 +1,9 @@
 /* Times the cost policy's plan beside all-CPU and all-GPU. bench/placement.md gives the method. */
 #include "programs.h"
+#include "timing.h"
 
 #include <math.h>
 #include <stdio.h>
-#include <time.h>
 
 enum { ROUNDS = 16, LONGEST_BURST = 200, WARMING_RUNS = 2, DETAIL_LINES = 12 };
 static const double BURST_MICROSECONDS = 5000;
@@ -97,20 +97,8 @@ static void prepare(gpointer data, gpointer bench) {
 
 /* In microseconds; NaN if it fails. */
 static double time_call(DpCall *call, DpDiagnostics *diagnostics) {
-    struct timespec start;
-    struct timespec end;
-    clock_gettime(CLOCK_MONOTONIC, &start);
-    bool ran = dp_call_run(call, diagnostics);
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    return ran ? (double)(end.tv_sec - start.tv_sec) * 1e6 +
-                     (double)(end.tv_nsec - start.tv_nsec) / 1e3
-               : NAN;
-}
-
-static int compare_times(gconstpointer first, gconstpointer second) {
-    double a = *(const double *)first;
-    double b = *(const double *)second;
-    return (a > b) - (a < b);
+    double start = seconds_on(CLOCK_MONOTONIC);
+    return dp_call_run(call, diagnostics) ? (seconds_on(CLOCK_MONOTONIC) - start) * 1e6 : NAN;
 }
 
 /* The first call of a burst refills the caches, and is left out unless it is the only one. */
@@ -127,8 +115,7 @@ static bool time_burst(DpCall *call, GArray *samples, DpDiagnostics *diagnostics
 }
 
 static double median(GArray *samples) {
-    g_array_sort(samples, compare_times);
-    return g_array_index(samples, double, samples->len / 2);
+    return median_of(&g_array_index(samples, double, 0), samples->len);
 }
 
 static void summarise(Variant *variant, GArray *even, GArray *odd) {
