@@ -102,17 +102,11 @@ static const Expr *element_at(Joining *joining, const Stage *stage, const Expr *
 }
 
 /* The number that `expr` is or loads, or else `expr`. */
-static const Expr *as_constant(const Joining *joining, const Expr *expr) {
-    const Stage *stage = loaded_stage(&joining->listing->formula, expr);
-    const Expr *element = stage ? stage_element(stage, KEEPS_AXES) : NULL;
-    return element && expr_is_constant(element) ? element : expr;
-}
-
 /* If `expr` is x times or over an ordinary number, returns x and multiplies `scale` to match. */
 static const Expr *unscaled(const Joining *joining, const Expr *expr, double *scale) {
     bool divides = expr->kind == EXPR_DIVIDE;
     for (int i = divides; (divides || expr->kind == EXPR_MULTIPLY) && i < 2; i++) {
-        const Expr *constant = as_constant(joining, expr->operands[i]);
+        const Expr *constant = as_constant(&joining->listing->formula, expr->operands[i]);
         if (!expr_is_constant(constant) || constant->dtype != DP_FLOAT32)
             continue;
         double number = scalar_to_real(DP_FLOAT32, constant->value);
@@ -161,13 +155,28 @@ static const Expr *expand(ExprRewrite *rewrite, const Expr *expr) {
     if (!stage)
         return NULL;
     if (!g_ptr_array_find(joining->between, stage, NULL))
-        return as_constant(joining, expr);
+        return as_constant(&joining->listing->formula, expr);
     bool is_dot = stage == joining->scores;
     const Expr *element =
         element_at(joining, stage, expr, is_dot ? FEATURE_VARIABLE : KEY_VARIABLE);
     if (joining->failed)
         return expr;
     return is_dot ? gather_scales(joining, element) : expr_rewrite(rewrite, element);
+}
+
+static bool find_attention(const Stage *stage, const Expr *body, Attention *attention) {
+    Axes axes = axes_none(body->pool);
+    for (int axis = 0; axis < stage->domain->rank; axis++)
+        if (!expr_is(stage->domain->dims[axis], 1))
+            axes_append(&axes, expr_index(body->pool, axis), stage->domain->dims[axis]);
+    return attention_find(body, &axes, attention);
+}
+
+/* With wide heads the products are most of the work, and tensor cores do them twice as fast. */
+static bool is_worthwhile(const Listing *listing, const Stage *stage, const Expr *body) {
+    Attention attention;
+    return find_attention(stage, body, &attention) &&
+           (attention.width == NARROW_HEAD || !listing->settings->tf32);
 }
 
 /* The body of the first of the servants as attention to the one at `scores`, or NULL. */
@@ -185,16 +194,12 @@ static const Expr *join(Joining joining, const GPtrArray *servants, guint scores
     replacements[last->body->operands[0]->value] = expr_index(pool, KEY_VARIABLE);
     g_auto(ExprRewrite) rewrite = {.rule = expand, .data = &joining, .pool = pool};
     const Expr *body = expr_rewrite(&rewrite, expr_substitute(last->body, replacements));
-    return !joining.failed && attention_fits(last, body) ? body : NULL;
+    return !joining.failed && is_worthwhile(joining.listing, last, body) ? body : NULL;
 }
 
 bool attention_fits(const Stage *stage, const Expr *body) {
-    Axes axes = axes_none(body->pool);
-    for (int axis = 0; axis < stage->domain->rank; axis++)
-        if (!expr_is(stage->domain->dims[axis], 1))
-            axes_append(&axes, expr_index(body->pool, axis), stage->domain->dims[axis]);
     Attention attention;
-    return attention_find(body, &axes, &attention);
+    return find_attention(stage, body, &attention);
 }
 
 /* A budget rules it out, because the queries, keys and mask would live longer than was counted. */

@@ -67,3 +67,9 @@ const Expr *stage_element(const Stage *stage, Regrouping allowed) {
         return view_as_load(stage, allowed);
     return stage->kind == STAGE_MAP ? expr_as_stored(stage->body) : NULL;
 }
+
+const Expr *as_constant(const Formula *formula, const Expr *expr) {
+    const Stage *stage = loaded_stage(formula, expr);
+    const Expr *element = stage ? stage_element(stage, KEEPS_AXES) : NULL;
+    return element && expr_is_constant(element) ? element : expr;
+}

@@ -24,4 +24,7 @@ typedef enum {
  * can be stated apart from it. */
 const Expr *stage_element(const Stage *stage, Regrouping allowed);
 
+/* If `expr` loads from a stage that has one constant throughout, that constant; else `expr`. */
+const Expr *as_constant(const Formula *formula, const Expr *expr);
+
 #endif

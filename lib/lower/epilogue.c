@@ -8,9 +8,8 @@
 /* Whether `expr` is the float32 nearest to `value`, or its neighbour. A constant may not have
  * joined the kernel yet, and is then still a load. */
 static bool is_real(const Formula *formula, const Expr *expr, double value) {
-    const Stage *stage = loaded_stage(formula, expr);
-    const Expr *real = stage && stage->data ? stage_element(stage, KEEPS_AXES) : expr;
-    return real && expr_is_constant(real) && real->dtype == DP_FLOAT32 &&
+    const Expr *real = as_constant(formula, expr);
+    return expr_is_constant(real) && real->dtype == DP_FLOAT32 &&
            fabs(scalar_to_real(DP_FLOAT32, real->value) - value) <= value * 0x1p-23;
 }
 

@@ -176,6 +176,28 @@ Test(attention, is_left_apart_where_one_kernel_would_be_wrong_or_wasteful) {
     cr_assert_not(is_fused("%0 = " DOTS "; (" WEIGH("nn.softmax(%0)") ", abs(%0))", NULL));
 }
 
+static bool is_fused_with_tf32(const Program *program) {
+    g_autofree char *text = program_text(program, NULL);
+    DpModule *module = test_parse(text);
+    g_autoptr(DpPlanOptions) planning = dp_plan_options_new();
+    dp_plan_options_set_default_device(planning, "cuda:0", NULL);
+    g_autoptr(DpPlan) plan = dp_plan_module(module, planning, NULL);
+    DpCompileOptions *options = dp_compile_options_new();
+    dp_compile_options_set_tf32(options, true);
+    DpExecutable *executable = dp_compile(plan, options, NULL);
+    cr_assert(executable);
+    g_autofree char *listing = dp_executable_to_text(executable);
+    dp_executable_free(executable);
+    dp_compile_options_free(options);
+    dp_module_free(module);
+    return strstr(listing, "attention") != NULL;
+}
+
+Test(attention, leaves_wide_heads_to_tensor_cores) {
+    cr_expect(is_fused_with_tf32(&BERT));
+    cr_expect_not(is_fused_with_tf32(&PYTORCH));
+}
+
 /* One kernel would read keys and queries for the padding too. */
 Test(attention, is_left_apart_where_some_scores_are_no_dots) {
 #define FIRST(x, axis) "strided_slice(" x ", begin=[0], end=[5], axes=[" axis "])"
