@@ -5,6 +5,7 @@ import argparse
 from dataclasses import replace
 
 from contractions import Case, compare
+from models.timing import ROUNDS
 
 
 def attention(batch: int, heads: int, queries: int, keys: int, size: int) -> Case:
@@ -26,6 +27,7 @@ def main() -> None:
     parser.add_argument("devplan")
     parser.add_argument("--device", default="cuda:0")
     parser.add_argument("--tf32", action="store_true", help="which only the libraries use")
+    parser.add_argument("--rounds", type=int, default=ROUNDS)
     options = parser.parse_args()
     print("GFLOP/s as one kernel and as three, and the ratio of the times")
     for shape in ((1, 12, 128, 128, 32), (32, 12, 128, 128, 32), (8, 12, 512, 512, 64)):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from models.agreement import TF32_TOLERANCE, TOLERANCE, relative_error
-from models.timing import Devplan, take_turns
+from models.timing import ROUNDS, Devplan, take_turns
 
 GENERATED = ("--no-libraries",)
 
@@ -80,7 +80,7 @@ def compare(first: Case, second: Case, options: argparse.Namespace) -> None:
         error = relative_error(pair[0].result(), pair[1].result())
         if error > (TF32_TOLERANCE if first.tf32 else TOLERANCE):
             raise SystemExit(f"{first.name}: the results differ by {error:.1e}")
-        times = [time.least for time in take_turns(pair)]
+        times = [time.least for time in take_turns(pair, options.rounds)]
     rates = " ".join(f"{2 * first.products / time / 1e3:9.1f}" for time in times)
     print(f"  {first.name:46} {rates} {times[0] / times[1]:6.2f}", flush=True)
 
@@ -114,6 +114,7 @@ def main() -> None:
     parser.add_argument("devplan")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--only", choices=parts)
+    parser.add_argument("--rounds", type=int, default=ROUNDS)
     options = parser.parse_args()
     for name, part in parts.items():
         if options.only in (None, name):
