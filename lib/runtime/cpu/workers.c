@@ -1,31 +1,13 @@
 #include "runtime/cpu/workers.h"
 
+#include "runtime/cpu/stock.h"
+#include "runtime/device/backend.h"
 #include "support/parallel.h"
 
-#include "runtime/device/backend.h"
-
-#include <pthread.h>
-#include <sched.h>
-#include <stdalign.h>
-#include <stdatomic.h>
 #include <string.h>
 
 /* With several ranges per thread, one that starts late or runs slowly holds up little. */
 enum { RANGES_PER_THREAD = 4, MAX_THREADS = 1024, COPY_GRAIN = 512 << 10 };
-
-/* Waking a thread can take longer than a kernel does, and the next kernel tends to follow at once.
- * So a thread polls for this long before it sleeps. */
-enum { POLLING_MICROSECONDS = 200 };
-
-/* What threads poll is kept apart from what they write. */
-enum { CACHE_LINE = 64 };
-
-typedef struct {
-    alignas(CACHE_LINE) atomic_uint count; /* of the times that it has happened */
-    atomic_uint sleeper_count;
-    pthread_mutex_t lock;
-    pthread_cond_t sleepers;
-} Event;
 
 /* Lives on the stack of the thread that asked for it. */
 typedef struct {
@@ -33,74 +15,46 @@ typedef struct {
     const uint64_t *arguments;
     int64_t items;
     int64_t range_count;
+    int64_t first_range; /* the caller has done those before it */
 } Job;
 
-/* Where a job's last ranges are on offer. A thread may look at `job` only while it holds a range,
- * which keeps that job from ending. */
+/* Where a job's ranges are on offer, in shares of neighbours. Each thread starts with its own
+ * share, so when a kernel runs again, its data is still in that thread's cache. It then helps with
+ * the others. A thread may look at `job` only while it holds a range, which keeps that job from
+ * ending.
+ */
 typedef struct {
-    alignas(CACHE_LINE) _Atomic int64_t unclaimed; /* none if it is negative too */
-    _Atomic int64_t unfinished;
-    const Job *job;
+    alignas(CACHE_LINE) _Atomic int64_t unfinished;
+    alignas(CACHE_LINE) const Job *job;
+    atomic_uint share_count;
+    Stock *shares; /* of unclaimed ranges */
 } Board;
 
+typedef struct {
+    Workers *workers;
+    pthread_t thread;
+} Helper;
+
 struct Workers {
-    Board board;
-    Event job_posted;
-    Event job_finished;
+    Board board; /* the caller's share is the first, and the helpers' follow */
+    Stock jobs_finished;
     atomic_size_t references;
     unsigned thread_count;
     Team *_Atomic team;
-    atomic_bool stopping;
     atomic_bool is_taken; /* by a caller, who alone may post a job and start helpers */
-    pthread_t *helpers;
+    Helper *helpers;
     unsigned helper_count;
 };
-
-static void event_init(Event *event) {
-    pthread_mutex_init(&event->lock, NULL);
-    pthread_cond_init(&event->sleepers, NULL);
-}
-
-static void event_clear(Event *event) {
-    pthread_cond_destroy(&event->sleepers);
-    pthread_mutex_destroy(&event->lock);
-}
-
-/* Until the count is no longer `seen`. May return early. */
-static void await(Event *event, unsigned seen) {
-    int64_t deadline = g_get_monotonic_time() + POLLING_MICROSECONDS;
-    while (event->count == seen && g_get_monotonic_time() < deadline)
-        sched_yield();
-    if (event->count != seen)
-        return;
-    pthread_mutex_lock(&event->lock);
-    event->sleeper_count++;
-    if (event->count == seen)
-        pthread_cond_wait(&event->sleepers, &event->lock);
-    event->sleeper_count--;
-    pthread_mutex_unlock(&event->lock);
-}
-
-/* Reaches all who poll, and wakes all but `spared` of those who sleep. */
-static void announce(Event *event, unsigned spared) {
-    event->count++;
-    if (event->sleeper_count <= spared)
-        return;
-    pthread_mutex_lock(&event->lock);
-    if (!spared)
-        pthread_cond_broadcast(&event->sleepers);
-    for (unsigned asleep = event->sleeper_count; spared && asleep > spared; asleep--)
-        pthread_cond_signal(&event->sleepers);
-    pthread_mutex_unlock(&event->lock);
-}
 
 Workers *workers_new(unsigned threads) {
     Workers *workers = g_aligned_alloc0(1, sizeof(Workers), alignof(Workers));
     atomic_init(&workers->references, 1);
     workers->thread_count = threads ? MIN(threads, MAX_THREADS) : processor_count();
-    workers->helpers = g_new(pthread_t, workers->thread_count);
-    event_init(&workers->job_posted);
-    event_init(&workers->job_finished);
+    workers->helpers = g_new(Helper, workers->thread_count);
+    workers->board.shares = g_aligned_alloc0(workers->thread_count, sizeof(Stock), alignof(Stock));
+    for (unsigned i = 0; i < workers->thread_count; i++)
+        stock_init(&workers->board.shares[i]);
+    stock_init(&workers->jobs_finished);
     return workers;
 }
 
@@ -112,12 +66,14 @@ Workers *workers_retain(Workers *workers) {
 void workers_release(Workers *workers) {
     if (atomic_fetch_sub(&workers->references, 1) != 1)
         return;
-    workers->stopping = true;
-    announce(&workers->job_posted, 0);
     for (unsigned i = 0; i < workers->helper_count; i++)
-        pthread_join(workers->helpers[i], NULL);
-    event_clear(&workers->job_finished);
-    event_clear(&workers->job_posted);
+        stock_close(&workers->board.shares[i + 1]);
+    for (unsigned i = 0; i < workers->helper_count; i++)
+        pthread_join(workers->helpers[i].thread, NULL);
+    stock_clear(&workers->jobs_finished);
+    for (unsigned i = 0; i < workers->thread_count; i++)
+        stock_clear(&workers->board.shares[i]);
+    g_aligned_free(workers->board.shares);
     g_free(workers->helpers);
     g_aligned_free(workers);
 }
@@ -147,79 +103,98 @@ static void run_range(const Job *job, int64_t range) {
     run_items(job, range_start(job, range), range_start(job, range + 1));
 }
 
-static void post(Board *board, const Job *job, int64_t ranges) {
-    board->job = job;
-    board->unfinished = ranges;
-    board->unclaimed = ranges;
+static int64_t share_start(const Job *job, unsigned share, unsigned share_count) {
+    return job->first_range + (job->range_count - job->first_range) * share / share_count;
 }
 
-/* Runs ranges while there are any. Returns whether that finished the job. */
-static bool work_at(Board *board) {
+static void post(Board *board, const Job *job, unsigned share_count) {
+    board->job = job;
+    board->share_count = share_count;
+    board->unfinished = job->range_count - job->first_range;
+    for (unsigned share = share_count; share-- > 0;)
+        stock_fill(&board->shares[share],
+                   share_start(job, share + 1, share_count) - share_start(job, share, share_count));
+}
+
+/* Runs a share's ranges while there are any. Returns whether that finished the job. */
+static bool work_at_share(Board *board, unsigned share) {
     int64_t done = 0;
-    for (int64_t left = board->unclaimed--; left > 0; left = board->unclaimed--) {
-        run_range(board->job, board->job->range_count - left);
-        done++;
-    }
+    for (int64_t left = 0; (left = stock_take(&board->shares[share])) > 0; done++)
+        run_range(board->job, share_start(board->job, share + 1, board->share_count) - left);
     return done && atomic_fetch_sub(&board->unfinished, done) == done;
 }
 
+/* The same for all shares, from the thread's own on. */
+static bool work_at(Board *board, unsigned own) {
+    unsigned share_count = board->share_count;
+    for (unsigned i = 0; i < share_count; i++)
+        if (work_at_share(board, (own + i) % share_count))
+            return true;
+    return false;
+}
+
 static void *help(void *data) {
-    Workers *workers = data;
-    Event *posted = &workers->job_posted;
-    for (unsigned seen = posted->count; !workers->stopping; seen = posted->count) {
-        if (work_at(&workers->board))
-            announce(&workers->job_finished, 0);
-        await(posted, seen);
-    }
+    const Helper *helper = data;
+    Workers *workers = helper->workers;
+    unsigned own = (unsigned)(helper - workers->helpers) + 1;
+    while (stock_await(&workers->board.shares[own]))
+        if (work_at(&workers->board, own))
+            stock_fill(&workers->jobs_finished, 1);
     return NULL;
 }
 
 /* If the system refuses a thread, those that there are do its share. */
-static void wake_helpers(Workers *workers, unsigned count) {
-    while (workers->helper_count < count &&
-           pthread_create(&workers->helpers[workers->helper_count], NULL, help, workers) == 0)
-        workers->helper_count++;
-    announce(&workers->job_posted, workers->helper_count - MIN(count, workers->helper_count));
+static void start_helpers(Workers *workers, unsigned count) {
+    for (; workers->helper_count < count; workers->helper_count++) {
+        Helper *helper = &workers->helpers[workers->helper_count];
+        helper->workers = workers;
+        if (pthread_create(&helper->thread, NULL, help, helper) != 0)
+            return;
+    }
 }
 
 /* The caller has taken the board. */
-static void share_out(Workers *workers, const Job *job, int64_t ranges) {
-    Event *finished = &workers->job_finished;
-    post(&workers->board, job, ranges);
-    wake_helpers(workers, (unsigned)MIN(ranges, workers->thread_count) - 1);
-    work_at(&workers->board);
-    for (unsigned seen = finished->count; workers->board.unfinished; seen = finished->count)
-        await(finished, seen);
+static void share_out(Workers *workers, const Job *job) {
+    unsigned threads = (unsigned)MIN(job->range_count - job->first_range, workers->thread_count);
+    post(&workers->board, job, threads);
+    start_helpers(workers, threads - 1);
+    if (!work_at(&workers->board, 0))
+        while (!stock_take(&workers->jobs_finished))
+            stock_await(&workers->jobs_finished);
 }
 
 /* While the helpers work for another caller, this one makes a start alone. */
-static void run_with_helpers(Workers *workers, const Job *job) {
-    for (int64_t range = 0; range < job->range_count; range++) {
+static void run_with_helpers(Workers *workers, Job *job) {
+    for (; job->first_range < job->range_count; job->first_range++) {
         if (!atomic_exchange(&workers->is_taken, true)) {
-            share_out(workers, job, job->range_count - range);
+            share_out(workers, job);
             workers->is_taken = false;
             return;
         }
-        run_range(job, range);
+        run_range(job, job->first_range);
     }
 }
 
 static void help_in_team(void *board) {
-    work_at(board);
+    work_at(board, 0);
 }
 
-/* On all of its threads, since libgomp ends those that a smaller team leaves out. */
+/* On all of its threads, since libgomp ends those that a smaller team leaves out. They have one
+ * share between them. */
 static void run_in_team(Team *team, unsigned threads, const Job *job) {
-    Board board = {0};
-    post(&board, job, job->range_count);
+    Stock share;
+    stock_init(&share);
+    Board board = {.shares = &share};
+    post(&board, job, 1);
     team(help_in_team, &board, threads, 0);
+    stock_clear(&share);
 }
 
 void workers_run(Workers *workers, HostKernel *kernel, const uint64_t *arguments, int64_t items,
                  int64_t grain) {
     int64_t threads = workers->thread_count;
     int64_t ranges = threads == 1 ? 1 : items / MAX(grain, 1);
-    Job job = {kernel, arguments, items, CLAMP(ranges, 1, threads * RANGES_PER_THREAD)};
+    Job job = {kernel, arguments, items, CLAMP(ranges, 1, threads * RANGES_PER_THREAD), 0};
     Team *team = workers->team;
     if (job.range_count == 1)
         run_items(&job, 0, items);

@@ -1,0 +1,35 @@
+/* A count of things that any thread may take, and that one thread may wait for. */
+#ifndef DP_RUNTIME_CPU_STOCK_H
+#define DP_RUNTIME_CPU_STOCK_H
+
+#include <pthread.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* What threads poll is kept apart from what they write. */
+enum { CACHE_LINE = 64 };
+
+typedef struct {
+    alignas(CACHE_LINE) _Atomic int64_t count; /* none if it is negative too */
+    atomic_bool has_sleeper;
+    atomic_bool is_closed;
+    pthread_mutex_t lock;
+    pthread_cond_t filled;
+} Stock;
+
+void stock_init(Stock *stock);
+void stock_clear(Stock *stock);
+
+/* It must be empty. */
+void stock_fill(Stock *stock, int64_t count);
+
+/* Takes one if there is any, and returns how many there were. */
+int64_t stock_take(Stock *stock);
+
+/* Waits for it to be filled or closed, and returns whether it is open. It may return early. */
+bool stock_await(Stock *stock);
+void stock_close(Stock *stock);
+
+#endif
