@@ -81,6 +81,7 @@ static const Case CONVOLUTIONS[] = {
     {"x ?,32,16,16; w 32,1,3,3", "nn.conv2d(%x, %w, groups=32, padding=[1, 1])", .launches = 1},
     {"x ?,13,21,32; w 32,3,3,32; b 32",
      "nn.relu(add(add(nn.conv2d(%x, %w, padding=[1, 1], " NHWC "), %b), %x))", .launches = 1},
+    {"x ?,9,19,132; w 128,3,3,132", "nn.conv2d(%x, %w, padding=[1, 1], " NHWC ")", .launches = 1},
     {"x ?,8,9,36; w 3,3,36,40",
      "nn.conv2d(%x, %w, padding=[0, 2, 1, 0], data_layout=\"NHWC\", kernel_layout=\"HWIO\")",
      .launches = 1, .gpu_may_refuse = true},

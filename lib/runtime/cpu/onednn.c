@@ -168,11 +168,12 @@ static bool run_packed(const Task *task) {
     const Primitive *primitive = task->primitive;
     const Address *tensors = task->tensors.of;
     Onednn *onednn = task->onednn;
-    Block *scratch =
-        pool_take(onednn->pool,
-                  primitive->is_winograd ? winograd_scratch_bytes(primitive)
-                                         : onednn->dnnl.layout_bytes(primitive->scratch),
-                  NULL);
+    Block *scratch = pool_take(onednn->pool,
+                               primitive->is_winograd
+                                   ? winograd_scratch_bytes(primitive, task->routine,
+                                                            workers_thread_count(onednn->workers))
+                                   : onednn->dnnl.layout_bytes(primitive->scratch),
+                               NULL);
     if (!scratch)
         return false;
     if (tensors[ROLE_RESIDUAL] && tensors[ROLE_RESIDUAL] != tensors[ROLE_OUTPUT] &&

@@ -12,6 +12,10 @@ enum { LEAST_CHANNELS = 32, LEAST_TILES = 16 };
  * keeps a tile's points out of one set of that cache. */
 enum { BATCH_TILES = 112, GAP_BYTES = 64, GRAIN_TILES = 2 };
 
+/* Handing points from thread to thread costs more than multiplying them. So a thread does whole
+ * batches by itself, if it has tiles enough and the weights fit its cache beside them. */
+enum { LEAST_OWN_TILES = 24, MOST_OWN_TILES = 56, MOST_OWN_WEIGHTS = 128 * 128 };
+
 typedef float Lanes
     __attribute__((vector_size(LANES * sizeof(float)), aligned(sizeof(float)), may_alias));
 typedef int32_t LaneMask __attribute__((vector_size(LANES * sizeof(float))));
@@ -21,17 +25,22 @@ typedef struct {
     int64_t columns;
     int64_t count;
     int64_t batch;
+    int64_t crews; /* that work on batches side by side: one, or one for each thread */
 } Tiling;
 
 static int64_t divide_up(int64_t a, int64_t b) {
     return (a + b - 1) / b;
 }
 
-static Tiling tiling_of(const Routine *routine) {
+static Tiling tiling_of(const Routine *routine, unsigned threads) {
     Tiling tiling = {divide_up(routine->extents[IMAGE_SIDES], TILE),
                      .columns = divide_up(routine->extents[IMAGE_SIDES + 1], TILE)};
     tiling.count = routine->extents[IMAGE_BATCH] * tiling.rows * tiling.columns;
-    tiling.batch = divide_up(tiling.count, divide_up(tiling.count, BATCH_TILES));
+    bool apart = tiling.count >= (int64_t)LEAST_OWN_TILES * threads &&
+                 routine->depth * routine->extents[IMAGE_CHANNEL] <= MOST_OWN_WEIGHTS;
+    tiling.crews = apart ? threads : 1;
+    int64_t turns = divide_up(tiling.count, tiling.crews * (apart ? MOST_OWN_TILES : BATCH_TILES));
+    tiling.batch = divide_up(tiling.count, tiling.crews * MAX(turns, 1));
     return tiling;
 }
 
@@ -52,18 +61,21 @@ static bool suits(const Routine *routine) {
         suits = window->taps == TAPS && window->stride == 1 && window->dilation == 1 &&
                 routine->extents[IMAGE_SIDES + side] > TAPS;
     }
-    return suits && tiling_of(routine).count >= LEAST_TILES;
+    return suits;
 }
 
 Primitive *winograd_new(const Dnnl *dnnl, const Routine *routine, unsigned threads) {
-    if (threads > POINTS || !suits(routine))
+    if (!suits(routine))
+        return NULL;
+    Tiling tiling = tiling_of(routine, threads);
+    if (tiling.count < LEAST_TILES || threads > POINTS * tiling.crews)
         return NULL;
     int64_t outputs = routine->extents[IMAGE_CHANNEL];
     Routine point = {
         .kind = ROUTINE_PRODUCT,
         .dtype = DP_FLOAT32,
         .rank = 3,
-        .extents = {tiling_of(routine).batch, outputs, routine->depth},
+        .extents = {tiling.batch, outputs, routine->depth},
         .tensors = {[ROLE_OUTPUT] = {1, .strides = {outputs, 1, 0}},
                     [ROLE_LEFT] = {2, .strides = {routine->depth, 0, 1}},
                     [ROLE_RIGHT] = {3, .is_constant = true, .strides = {0, 1, outputs}}}};
@@ -92,8 +104,8 @@ static size_t point_bytes(const Primitive *product) {
            layout_bytes(product, product->layouts[ROLE_OUTPUT]) + GAP_BYTES;
 }
 
-size_t winograd_scratch_bytes(const Primitive *product) {
-    return POINTS * point_bytes(product);
+size_t winograd_scratch_bytes(const Primitive *product, const Routine *routine, unsigned threads) {
+    return (size_t)tiling_of(routine, threads).crews * POINTS * point_bytes(product);
 }
 
 /* One point of the transformed weights, as a matrix of (inputs, outputs). */
@@ -265,25 +277,63 @@ static void transform_outputs(const uint64_t *arguments, int64_t begin, int64_t 
     }
 }
 
-bool winograd_run(const Primitive *product, const Routine *routine, const Addresses *tensors,
-                  Address scratch, Workers *workers) {
+/* What the crews have in common. */
+typedef struct {
+    const Primitive *product;
+    const Routine *routine;
+    const Addresses *tensors;
+    Tiling tiling;
+    Address scratch;
+    Workers *workers;
+    atomic_bool failed;
+} Task;
+
+static void run_step(const Task *task, HostKernel *step, Batch *batch, int64_t items,
+                     int64_t grain) {
+    uint64_t argument = address_of(batch);
+    if (task->tiling.crews > 1)
+        step(&argument, 0, items);
+    else
+        workers_run(task->workers, step, &argument, items, grain);
+}
+
+/* A short last batch multiplies what was there before, and ignores those results. */
+static bool run_crew(const Task *task, int64_t crew) {
+    const Primitive *product = task->product;
+    Tiling tiling = task->tiling;
+    Address scratch = task->scratch + (size_t)crew * POINTS * point_bytes(product);
     Address inputs = scratch + layout_bytes(product, product->scratch);
     Batch batch = {product,
-                   routine,
-                   tensors,
-                   tiling_of(routine),
+                   task->routine,
+                   task->tensors,
+                   tiling,
+                   .first = tiling.count * crew / tiling.crews,
                    .scratch = scratch,
                    .inputs = address_pointer(inputs),
                    .outputs =
                        address_pointer(inputs + layout_bytes(product, product->layouts[ROLE_LEFT])),
                    .point_stride = point_bytes(product) / sizeof(float)};
-    uint64_t argument = address_of(&batch);
-    /* A short last batch multiplies what the one before it left, and ignores those results. */
-    for (; !batch.failed && batch.first < batch.tiling.count; batch.first += batch.tiling.batch) {
-        int64_t tiles = MIN(batch.tiling.batch, batch.tiling.count - batch.first);
-        workers_run(workers, transform_inputs, &argument, tiles, GRAIN_TILES);
-        workers_run(workers, multiply_points, &argument, POINTS, 1);
-        workers_run(workers, transform_outputs, &argument, tiles, GRAIN_TILES);
+    int64_t end = tiling.count * (crew + 1) / tiling.crews;
+    for (; !batch.failed && batch.first < end; batch.first += tiling.batch) {
+        int64_t tiles = MIN(tiling.batch, end - batch.first);
+        run_step(task, transform_inputs, &batch, tiles, GRAIN_TILES);
+        run_step(task, multiply_points, &batch, POINTS, 1);
+        run_step(task, transform_outputs, &batch, tiles, GRAIN_TILES);
     }
     return !batch.failed;
+}
+
+static void run_crews(const uint64_t *arguments, int64_t begin, int64_t end) {
+    Task *task = address_pointer(*arguments);
+    for (int64_t crew = begin; crew < end; crew++)
+        if (!run_crew(task, crew))
+            task->failed = true;
+}
+
+bool winograd_run(const Primitive *product, const Routine *routine, const Addresses *tensors,
+                  Address scratch, Workers *workers) {
+    Tiling tiling = tiling_of(routine, workers_thread_count(workers));
+    Task task = {product, routine, tensors, tiling, scratch, .workers = workers};
+    workers_run(workers, run_crews, &(uint64_t){address_of(&task)}, tiling.crews, 1);
+    return !task.failed;
 }

@@ -15,7 +15,7 @@
 Primitive *winograd_new(const Dnnl *dnnl, const Routine *routine, unsigned threads);
 
 size_t winograd_packed_bytes(const Primitive *product);
-size_t winograd_scratch_bytes(const Primitive *product);
+size_t winograd_scratch_bytes(const Primitive *product, const Routine *routine, unsigned threads);
 
 bool winograd_pack(const Primitive *product, const Routine *routine, Address packed,
                    Address weights);
