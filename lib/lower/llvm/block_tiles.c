@@ -50,30 +50,32 @@ static Corner fetch_place(const Emitter *emitter, const Tile *tile, const Factor
     return factor->along_depth ? (Corner){place.column, place.row} : place;
 }
 
+/* A tile that passes the last row or column repeats it, so that no fetch needs a test for that. */
 static void locate_fetches(Emitter *emitter, const Tile *tile, Factor *factor, Phase phase) {
+    LLVMValueRef last = emit_scalar(emitter, minus_int(factor->axes->count, 1));
     for (unsigned fetch = 0; fetch < FETCHES; fetch++) {
         Corner place = fetch_place(emitter, tile, factor, phase, fetch);
         scope_push(emitter);
-        scope_set_axes(emitter, factor->axes, size_plus(emitter, factor->first, place.column));
+        scope_set_axes(emitter, factor->axes,
+                       size_least(emitter, size_plus(emitter, factor->first, place.column), last));
         for (int axis = 0; axis < factor->axes->rank; axis++)
             factor->indices[fetch][axis] = emit_scalar(emitter, factor->axes->indices[axis]);
         scope_pop(emitter);
     }
 }
 
-/* Past any edge, a factor is zero. */
+/* The chunk begins within the depth. Past its end, a factor is zero. */
 static void fetch_chunk(Emitter *emitter, const Tile *tile, const Factor *factor, Phase phase,
                         LLVMValueRef first_step) {
     const Axes *depth = &tile->product->depth;
+    bool is_whole = expr_is(modulo_int(depth->count, tile->chunk), 0);
     for (unsigned fetch = 0; fetch < FETCHES; fetch++) {
         Corner place = fetch_place(emitter, tile, factor, phase, fetch);
         LLVMValueRef step = size_plus(emitter, first_step, place.row);
-        LLVMValueRef position = size_plus(emitter, factor->first, place.column);
         Buffer fetched = private_at(emitter, factor->fetched, phase, fetch);
         buffer_store(emitter, fetched, LLVMConstNull(fetched.element));
         Branch inside =
-            branch_begin(emitter, LLVMBuildAnd(emitter->builder, is_among(emitter, step, depth),
-                                               is_among(emitter, position, factor->axes), ""));
+            branch_begin(emitter, is_whole ? build_true(emitter) : is_among(emitter, step, depth));
         scope_set_axes(emitter, depth, step);
         for (int axis = 0; axis < factor->axes->rank; axis++)
             scope_set_index(emitter, factor->axes->indices[axis], factor->indices[fetch][axis]);
@@ -140,11 +142,13 @@ static void sum_chunks(Emitter *emitter, Tile *tile) {
     Loop loop = loop_begin(emitter, zero,
                            emit_scalar(emitter, plus_int(tile->product->depth.count, tile->chunk)));
     Phase phase = phase_begin(emitter);
+    Branch more = branch_begin(emitter, is_among(emitter, loop.counter, &tile->product->depth));
     for (int i = 0; i < 2; i++) {
         if (!emitter->on_cuda)
             locate_fetches(emitter, tile, &tile->factors[i], phase);
         fetch_chunk(emitter, tile, &tile->factors[i], phase, loop.counter);
     }
+    branch_end(emitter, more);
     Branch first = branch_begin(emitter, build_on_sizes(emitter, EXPR_EQUAL, loop.counter, zero));
     for (unsigned row = 0; row < SHARE; row++)
         buffer_store(emitter, total_at(emitter, tile, phase, row),
