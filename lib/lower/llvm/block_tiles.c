@@ -71,7 +71,7 @@ static void fetch_chunk(Emitter *emitter, const Tile *tile, const Factor *factor
     bool is_whole = expr_is(modulo_int(depth->count, tile->chunk), 0);
     for (unsigned fetch = 0; fetch < FETCHES; fetch++) {
         Corner place = fetch_place(emitter, tile, factor, phase, fetch);
-        LLVMValueRef step = size_plus(emitter, first_step, place.row);
+        LLVMValueRef step = size_plus(emitter, place.row, first_step);
         Buffer fetched = private_at(emitter, factor->fetched, phase, fetch);
         buffer_store(emitter, fetched, LLVMConstNull(fetched.element));
         Branch inside =
@@ -241,19 +241,39 @@ static void emit_tile(Emitter *emitter, const Kernel *kernel, const Schedule *sc
     finish_tile(emitter, &tile);
 }
 
-/* The part of one column's sum that is in every so many steps, from the thread's own. */
+/* Adds the products at `count` of a slice's steps, from `first` on. */
+static void accumulate(Emitter *emitter, const Contraction *product, LLVMValueRef total,
+                       LLVMValueRef first, int64_t count) {
+    for (int64_t turn = 0; turn < count; turn++) {
+        scope_push(emitter);
+        scope_set_axes(emitter, &product->depth,
+                       size_plus(emitter, first, build_size(emitter, turn * THIN_COLUMNS)));
+        LLVMValueRef left = emit_scalar(emitter, product->left);
+        LLVMValueRef right = emit_scalar(emitter, product->right);
+        variable_set(emitter, total,
+                     build_multiply_add(emitter, product->sum->dtype, left, right,
+                                        variable_get(emitter, total)));
+        scope_pop(emitter);
+    }
+}
+
+/* The part of one column's sum that is in every so many steps, from the thread's own. Nearly all
+ * the time goes in waiting for loads, so several are started at once. */
 static LLVMValueRef accumulate_slice(Emitter *emitter, const Contraction *product,
                                      LLVMValueRef slice) {
+    enum { STRIDE = UNROLLED_STEPS * THIN_COLUMNS };
+    const Expr *depth = product->depth.count;
+    LLVMValueRef whole = emit_scalar(emitter, both_int(depth, -STRIDE));
     LLVMValueRef total =
         variable_new(emitter, LLVMConstNull(register_type(emitter, product->sum->dtype)));
-    Loop loop = loop_begin(emitter, slice, emit_scalar(emitter, product->depth.count));
-    scope_set_axes(emitter, &product->depth, loop.counter);
-    LLVMValueRef left = emit_scalar(emitter, product->left);
-    LLVMValueRef right = emit_scalar(emitter, product->right);
-    variable_set(emitter, total,
-                 build_multiply_add(emitter, product->sum->dtype, left, right,
-                                    variable_get(emitter, total)));
-    loop_end(emitter, loop, build_size(emitter, THIN_COLUMNS));
+    Loop loop = loop_begin(emitter, build_size(emitter, 0), whole);
+    accumulate(emitter, product, total, size_plus(emitter, slice, loop.counter), UNROLLED_STEPS);
+    loop_end(emitter, loop, build_size(emitter, STRIDE));
+    if (!expr_is(modulo_int(depth, STRIDE), 0)) {
+        loop = loop_begin(emitter, size_plus(emitter, slice, whole), emit_scalar(emitter, depth));
+        accumulate(emitter, product, total, loop.counter, 1);
+        loop_end(emitter, loop, build_size(emitter, THIN_COLUMNS));
+    }
     return variable_get(emitter, total);
 }
 
@@ -290,6 +310,7 @@ static void emit_thin_tile(Emitter *emitter, const Kernel *kernel, const Schedul
 void emit_block_tiles(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                       ItemRange range) {
     static const unsigned SIDES[] = {1, SMALL_SIDE, LARGE_SIDE};
+    emitter->steps_by_terms = emitter->on_cuda;
     const Expr *square = invert(schedule->thin);
     const Expr *conditions[] = {schedule->thin, both(square, invert(schedule->large_tiles)),
                                 both(square, schedule->large_tiles)};

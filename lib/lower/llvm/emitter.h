@@ -41,6 +41,7 @@ typedef struct {
     LLVMValueRef function;
     bool on_cuda;
     bool converts_float16; /* the target has instructions for it */
+    bool steps_by_terms;   /* a pointer adds its offset's terms in turn, so that loops hoist some */
     unsigned vector_bytes; /* of a register of the host */
     LLVMValueRef fault;
     const LLVMValueRef *tensors;

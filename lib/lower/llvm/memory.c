@@ -9,9 +9,24 @@ typedef struct {
     Value offset;
 } Access;
 
+enum { SPLIT_LEVELS = 3 };
+
+static bool is_sum(LLVMValueRef value) {
+    return LLVMIsAInstruction(value) && LLVMGetInstructionOpcode(value) == LLVMAdd;
+}
+
+/* Takes so many `levels` of sums apart. */
+static LLVMValueRef advance(const Emitter *emitter, LLVMTypeRef element, LLVMValueRef pointer,
+                            LLVMValueRef offset, int levels) {
+    if (!levels || !is_sum(offset))
+        return LLVMBuildGEP2(emitter->builder, element, pointer, &offset, 1, "");
+    pointer = advance(emitter, element, pointer, LLVMGetOperand(offset, 0), levels - 1);
+    return advance(emitter, element, pointer, LLVMGetOperand(offset, 1), levels - 1);
+}
+
 static LLVMValueRef address(const Emitter *emitter, const Access *access, LLVMValueRef offset) {
-    return LLVMBuildGEP2(emitter->builder, memory_type(emitter, access->dtype),
-                         emitter->tensors[access->tensor], &offset, 1, "");
+    return advance(emitter, memory_type(emitter, access->dtype), emitter->tensors[access->tensor],
+                   offset, emitter->steps_by_terms ? SPLIT_LEVELS : 0);
 }
 
 /* The elements that the first lane's offset is known to be a multiple of, up to a whole vector.

@@ -5,10 +5,15 @@ Corner enter_tile(Emitter *emitter, const Contraction *product, LLVMValueRef ite
     const Expr *counts[] = {product->rows.count, product->columns.count};
     unsigned sides[] = {rows, columns};
     LLVMValueRef first[2];
-    for (int i = 0; i < 2; i++) {
+    /* The host's tiles go down a column, whose factor they share. A GPU's go across, because the
+     * columns are more often known, and it is slow to divide by an unknown number. */
+    for (int turn = 0; turn < 2; turn++) {
+        int i = emitter->on_cuda ? 1 - turn : turn;
         LLVMValueRef tiles =
             emit_scalar(emitter, over_rounding_up(counts[i], int_like(counts[i], sides[i])));
-        first[i] = size_times(emitter, LLVMBuildURem(emitter->builder, item, tiles, ""), sides[i]);
+        bool is_outermost = turn == 1 && !product->batch.rank;
+        LLVMValueRef place = is_outermost ? item : LLVMBuildURem(emitter->builder, item, tiles, "");
+        first[i] = size_times(emitter, place, sides[i]);
         item = LLVMBuildUDiv(emitter->builder, item, tiles, "");
     }
     scope_set_axes(emitter, &product->batch, item);
