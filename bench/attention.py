@@ -1,11 +1,9 @@
 #!/usr/bin/env python3
 """Times attention on a GPU as one kernel, beside its three parts with the libraries."""
 
-import argparse
 from dataclasses import replace
 
-from contractions import Case, compare
-from models.timing import ROUNDS
+from contractions import Case, compare, make_parser
 
 
 def attention(batch: int, heads: int, queries: int, keys: int, size: int) -> Case:
@@ -23,11 +21,8 @@ def apart(case: Case) -> Case:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("devplan")
-    parser.add_argument("--device", default="cuda:0")
+    parser = make_parser(__doc__, "cuda:0")
     parser.add_argument("--tf32", action="store_true", help="which only the libraries use")
-    parser.add_argument("--rounds", type=int, default=ROUNDS)
     options = parser.parse_args()
     print("GFLOP/s as one kernel and as three, and the ratio of the times")
     for shape in ((1, 12, 128, 128, 32), (32, 12, 128, 128, 32), (8, 12, 512, 512, 64)):

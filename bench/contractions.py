@@ -66,7 +66,7 @@ def prepare(case: Case, folder: Path, options: argparse.Namespace) -> Devplan:
     planning = [f"--params={folder}/weights", f"--default-device={options.device}"]
     planning += ["--tf32"] if case.tf32 else []
     subprocess.run([options.devplan, "compile", source, "-o", compiled, *planning], check=True)
-    command = [options.devplan, "run", compiled, "--threads=1", *case.flags]
+    command = [options.devplan, "run", compiled, f"--threads={options.threads}", *case.flags]
     return Devplan(case.name, command, {"x": x}, folder)
 
 
@@ -108,13 +108,20 @@ def beside_a_fixed_batch(options: argparse.Namespace) -> None:
             compare(replace(fixed, unknown_batch=True), fixed, options)
 
 
+def make_parser(description: str | None, device: str) -> argparse.ArgumentParser:
+    """With the options that compare() reads."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("devplan")
+    parser.add_argument("--device", default=device)
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=ROUNDS)
+    return parser
+
+
 def main() -> None:
     parts = {"libraries": beside_libraries, "batch": beside_a_fixed_batch}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("devplan")
-    parser.add_argument("--device", default="cpu")
+    parser = make_parser(__doc__, "cpu")
     parser.add_argument("--only", choices=parts)
-    parser.add_argument("--rounds", type=int, default=ROUNDS)
     options = parser.parse_args()
     for name, part in parts.items():
         if options.only in (None, name):

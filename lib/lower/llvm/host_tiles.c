@@ -274,10 +274,9 @@ static Block describe_block(const Emitter *emitter, const Kernel *kernel,
 
 /* The first tile whose first item is not before `item`. */
 static LLVMValueRef tile_from(Emitter *emitter, const Schedule *schedule, LLVMValueRef item) {
-    LLVMValueRef tile = LLVMBuildUDiv(
-        emitter->builder, size_plus(emitter, item, build_size(emitter, schedule->thin_items - 1)),
-        build_size(emitter, schedule->thin_items), "");
-    return LLVMBuildSelect(emitter->builder, emit_scalar(emitter, schedule->thin), tile, item, "");
+    LLVMValueRef each = emit_scalar(emitter, schedule->tile_items);
+    LLVMValueRef last = size_minus(emitter, size_plus(emitter, item, each), build_size(emitter, 1));
+    return LLVMBuildUDiv(emitter->builder, last, each, "");
 }
 
 /* An item is a row of tiles. Neighbouring items lie one below the other, and make one block. */

@@ -8,7 +8,8 @@ enum {
     SHORTEST_TILED = 8,
     FEWEST_TILED_ROWS = 5,
     /* A thread packs the right factor once for its items, which costs as much as one or two. */
-    FEWEST_SHARING_ITEMS = 8,
+    MOST_SHARING_TILES = 8,
+    TILED_GRAIN = 840, /* which any number up to that divides */
     ENOUGH_BLOCKS = 128,
     /* Short tiles of queries do more work in all, so tall ones win before they fill the GPU. */
     ENOUGH_TALL_TILES = 64,
@@ -250,17 +251,20 @@ static const Expr *has_few_rows(const Contraction *product) {
                     : expr_integer(product->sum->pool, DP_BOOL, false);
 }
 
-/* Thin tiles share no packing, so each counts as several items, to undo that part of the grain. */
+/* A thread should take tiles enough to be worth its start, and to share their packing: a column of
+ * them, if that is short. The rows may be unknown, but the grain is a constant, so a tile counts as
+ * its part of the grain. Reading the right factor takes about as long as multiplying it. */
 static void schedule_host_tiles(Schedule *schedule) {
     const Contraction *product = &schedule->contraction;
     unsigned columns = schedule_tile_columns(product->sum->dtype);
-    double operations = guess_extent(product->depth.count) * TILE_ROWS * columns / HOST_LANES;
-    double sharing = MIN(guess_extent(product->rows.count) / TILE_ROWS + 1, FEWEST_SHARING_ITEMS);
-    uint32_t worthwhile = (uint32_t)MAX(GRAIN_OPERATIONS / operations, 1);
-    schedule->thin_items = ((uint32_t)sharing + worthwhile - 1) / worthwhile;
-    schedule->grain = worthwhile * schedule->thin_items;
-    const Expr *tiles = count_tiles(product, TILE_ROWS, columns);
-    schedule->items = expr_select(schedule->thin, times_int(tiles, schedule->thin_items), tiles);
+    double operations = 2 * guess_extent(product->depth.count) * TILE_ROWS * columns / HOST_LANES;
+    const Expr *down =
+        over_rounding_up(product->rows.count, int_like(product->rows.count, TILE_ROWS));
+    const Expr *together = maximum_int(minimum_int(down, MOST_SHARING_TILES),
+                                       (int64_t)MAX(GRAIN_OPERATIONS / operations, 1));
+    schedule->grain = TILED_GRAIN;
+    schedule->tile_items = maximum_int(over(int_like(down, TILED_GRAIN), together), 1);
+    schedule->items = times(count_tiles(product, TILE_ROWS, columns), schedule->tile_items);
 }
 
 static void schedule_blocks(Schedule *schedule) {

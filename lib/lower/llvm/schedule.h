@@ -28,7 +28,7 @@ typedef struct {
     bool left_is_transposed;
     bool right_is_transposed;
     const Expr *thin;        /* there are too few rows to fill a tile */
-    uint32_t thin_items;     /* on the host: how many items then stand for one tile */
+    const Expr *tile_items;  /* on the host: how many items stand for one tile */
     const Expr *large_tiles; /* on CUDA: there are enough large ones to fill the GPU */
 } Schedule;
 
