@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 Array = NDArray[np.generic]
 
 ROUNDS = 5
-TURN_SECONDS = 0.15
+TURN_SECONDS = 0.4
 
 
 class Contestant(Protocol):
