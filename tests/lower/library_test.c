@@ -313,6 +313,16 @@ Test(library, small_work_stays_in_the_generated_kernel) {
     cr_expect_eq(test_count(pair.with.call, "libraries", "cuDNN"), 0);
 }
 
+Test(library, one_row_stays_in_the_generated_kernel) {
+    require_library(ON_CPU, NULL);
+    const Case test = {"x ?,512; w 256,512", .body = "nn.dense(%x, %w)"};
+    g_auto(Pair) pair = pair_new(&test, DP_FLOAT32, ON_CPU, false);
+    for (int64_t rows = 1; rows <= 2; rows++) {
+        cr_expect_lt(pair_run(&pair, rows), 1e-5);
+        cr_expect_eq(library_count(&pair), rows > 1);
+    }
+}
+
 Test(library, a_residual_that_turns_out_to_broadcast_is_left_to_the_kernel) {
     require_library(ON_CPU, NULL);
     const Case test = {"x 64,64; w 64,64; r ?,64", .body = "add(nn.dense(%x, %w), %r)"};

@@ -137,6 +137,7 @@ enum { ONEDNN_LAYOUT_BYTES = 1024, ONEDNN_OPERATION_BYTES = 8192, ONEDNN_MOST_RA
 #define OPENMP_FUNCTIONS(X)                                                                        \
     X(thread_limit, omp_get_max_threads, int, void)                                                \
     X(set_thread_limit, omp_set_num_threads, void, int)                                            \
+    X(thread_number, omp_get_thread_num, int, void)                                                \
     X(parallel, GOMP_parallel, void, void (*)(void *), void *, unsigned, unsigned)
 
 enum {

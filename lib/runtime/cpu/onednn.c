@@ -11,6 +11,8 @@
  * in every call, as weights that are not constant are. */
 enum { MOST_PACKINGS = 4 };
 
+enum { MOST_CACHED_WEIGHTS = 1 << 20 };
+
 typedef struct {
     Primitive *primitive; /* for its layouts */
     RoutineTensor weights;
@@ -64,7 +66,19 @@ static int limit_threads(const Onednn *onednn) {
     return before;
 }
 
+/* On many threads the library takes twice as long as the generated kernel over one row, as long as
+ * the weights are in the caches. */
+static bool is_one_short_row(const Routine *routine) {
+    Matrices matrices;
+    return routine->kind == ROUTINE_PRODUCT && routine->dtype == DP_FLOAT32 &&
+           routine_work(routine) <= MOST_CACHED_WEIGHTS &&
+           routine_as_matrices(routine, &matrices) && matrices.sources[ROLE_LEFT] == ROLE_LEFT &&
+           matrices.extents[AXIS_ROW] * matrices.extents[AXIS_INNER] == 1;
+}
+
 static Primitive *make_primitive(Onednn *onednn, const Routine *routine) {
+    if (is_one_short_row(routine))
+        return NULL;
     if (!onednn->was_sought)
         onednn->is_open = dnnl_open(&onednn->dnnl);
     onednn->was_sought = true;
@@ -77,7 +91,8 @@ static Primitive *make_primitive(Onednn *onednn, const Routine *routine) {
         primitive = primitive_new(&onednn->dnnl, routine);
     onednn->dnnl.set_thread_limit(limit);
     if (primitive)
-        workers_join_team(onednn->workers, onednn->dnnl.parallel);
+        workers_join_team(onednn->workers,
+                          (Team){onednn->dnnl.parallel, onednn->dnnl.thread_number});
     return primitive;
 }
 

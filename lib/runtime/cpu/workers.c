@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* With several ranges per thread, one that starts late or runs slowly holds up little. */
-enum { RANGES_PER_THREAD = 4, MAX_THREADS = 1024, COPY_GRAIN = 512 << 10 };
+enum { RANGES_PER_THREAD = 4, MAX_THREADS = 1024, MOST_TEAM_SHARES = 32, COPY_GRAIN = 512 << 10 };
 
 /* Lives on the stack of the thread that asked for it. */
 typedef struct {
@@ -40,7 +40,8 @@ struct Workers {
     Stock jobs_finished;
     atomic_size_t references;
     unsigned thread_count;
-    Team *_Atomic team;
+    gsize has_team; /* for g_once_init_enter() */
+    Team team;
     atomic_bool is_taken; /* by a caller, who alone may post a job and start helpers */
     Helper *helpers;
     unsigned helper_count;
@@ -82,8 +83,11 @@ unsigned workers_thread_count(const Workers *workers) {
     return workers->thread_count;
 }
 
-void workers_join_team(Workers *workers, Team *team) {
-    workers->team = team;
+void workers_join_team(Workers *workers, Team team) {
+    if (g_once_init_enter(&workers->has_team)) {
+        workers->team = team;
+        g_once_init_leave(&workers->has_team, true);
+    }
 }
 
 static int64_t range_start(const Job *job, int64_t range) {
@@ -175,19 +179,33 @@ static void run_with_helpers(Workers *workers, Job *job) {
     }
 }
 
-static void help_in_team(void *board) {
-    work_at(board, 0);
+/* Lives on the caller's stack, since OpenMP gives each caller threads of its own. */
+typedef struct {
+    Board board;
+    Stock shares[MOST_TEAM_SHARES];
+    const Workers *workers;
+} TeamBoard;
+
+/* The shares follow the threads' numbers, as a library's own do. */
+static void help_in_team(void *data) {
+    TeamBoard *team = data;
+    unsigned number = (unsigned)team->workers->team.own_number();
+    work_at(&team->board, number * team->board.share_count / team->workers->thread_count);
 }
 
-/* On all of its threads, since libgomp ends those that a smaller team leaves out. They have one
- * share between them. */
-static void run_in_team(Team *team, unsigned threads, const Job *job) {
-    Stock share;
-    stock_init(&share);
-    Board board = {.shares = &share};
-    post(&board, job, 1);
-    team(help_in_team, &board, threads, 0);
-    stock_clear(&share);
+/* On all of its threads, since libgomp ends those that a smaller team leaves out. */
+static void run_in_team(const Workers *workers, const Job *job) {
+    unsigned share_count =
+        (unsigned)MIN(job->range_count, MIN(workers->thread_count, MOST_TEAM_SHARES));
+    TeamBoard team;
+    team.board.shares = team.shares;
+    team.workers = workers;
+    for (unsigned i = 0; i < share_count; i++)
+        stock_init(&team.shares[i]);
+    post(&team.board, job, share_count);
+    workers->team.run(help_in_team, &team, workers->thread_count, 0);
+    for (unsigned i = 0; i < share_count; i++)
+        stock_clear(&team.shares[i]);
 }
 
 void workers_run(Workers *workers, HostKernel *kernel, const uint64_t *arguments, int64_t items,
@@ -195,11 +213,10 @@ void workers_run(Workers *workers, HostKernel *kernel, const uint64_t *arguments
     int64_t threads = workers->thread_count;
     int64_t ranges = threads == 1 ? 1 : items / MAX(grain, 1);
     Job job = {kernel, arguments, items, CLAMP(ranges, 1, threads * RANGES_PER_THREAD), 0};
-    Team *team = workers->team;
     if (job.range_count == 1)
         run_items(&job, 0, items);
-    else if (team)
-        run_in_team(team, workers->thread_count, &job);
+    else if (g_atomic_pointer_get(&workers->has_team))
+        run_in_team(workers, &job);
     else
         run_with_helpers(workers, &job);
 }

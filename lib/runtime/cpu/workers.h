@@ -12,12 +12,15 @@ Workers *workers_retain(Workers *workers);
 void workers_release(Workers *workers);
 unsigned workers_thread_count(const Workers *workers);
 
-/* OpenMP's way to run `task` on so many threads. */
-typedef void Team(void (*task)(void *), void *data, unsigned threads, unsigned flags);
+/* OpenMP's ways to run `task` on so many threads, and for each to learn its number. */
+typedef struct {
+    void (*run)(void (*task)(void *), void *data, unsigned threads, unsigned flags);
+    int (*own_number)(void);
+} Team;
 
 /* From now on, work goes to OpenMP's threads. Those spin for a while after a library has used them,
  * so they are at hand, and would only be in the way of ours. */
-void workers_join_team(Workers *workers, Team *team);
+void workers_join_team(Workers *workers, Team team);
 
 /* Runs `kernel` on contiguous ranges that cover the items, each of `grain` items or more, and
  * returns when all are done. The caller takes part, and does fewer than 2 * grain items alone. */
