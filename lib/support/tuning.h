@@ -21,6 +21,10 @@ enum {
     GRAIN_OPERATIONS = 1 << 15
 };
 
+/* A tile of a contraction on the host has so many rows of so many bytes. A thread takes a column of
+ * several, because packing the right factor for them costs as much as one or two. */
+enum { TILE_ROWS = 6, TILE_BYTES = 256, MOST_SHARING_TILES = 8 };
+
 /* Below these counts of multiplications, calling a library costs more than it saves. */
 enum { LEAST_HOST_WORK = 1 << 16, LEAST_CUDA_WORK = 1 << 19 };
 

@@ -179,6 +179,16 @@ Test(times, the_heavy_operator_of_a_kernel_bears_its_time) {
                  10 * timing_of_node(timing, relu, &GPU));
 }
 
+/* Both have as many multiplications and as many weights. */
+Test(times, a_narrow_product_leaves_host_threads_idle) {
+    const char *narrow =
+        "def @main(%x: Tensor[(32, 4096), float32], %w: Tensor[(64, 4096), float32])"
+        " { nn.dense(%x, %w) }";
+    const char *wide = "def @main(%x: Tensor[(32, 256), float32], %w: Tensor[(1024, 256), float32])"
+                       " { nn.dense(%x, %w) }";
+    cr_expect_gt(time_on("cpu", NULL, narrow), 4 * time_on("cpu", NULL, wide));
+}
+
 static double suppression_time(const char *device, int boxes, int limit) {
     g_autofree char *text =
         g_strdup_printf("def @main(%%x: Tensor[(1, %d, 6), float32]) {\n"

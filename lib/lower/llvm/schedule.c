@@ -1,15 +1,12 @@
 #include "lower/llvm/schedule.h"
 
 #include "ir/formula/algebra.h"
-#include "support/tuning.h"
 
 enum {
     /* A contraction with less than this of depth or of columns gains nothing from tiles. */
     SHORTEST_TILED = 8,
     FEWEST_TILED_ROWS = 5,
-    /* A thread packs the right factor once for its items, which costs as much as one or two. */
-    MOST_SHARING_TILES = 8,
-    TILED_GRAIN = 840, /* which any number up to that divides */
+    TILED_GRAIN = 840, /* which any number up to MOST_SHARING_TILES divides */
     ENOUGH_BLOCKS = 128,
     /* Short tiles of queries do more work in all, so tall ones win before they fill the GPU. */
     ENOUGH_TALL_TILES = 64,

@@ -3,11 +3,12 @@
 #define DP_LOWER_LLVM_SCHEDULE_H
 
 #include "lower/llvm/attention.h"
+#include "support/tuning.h"
 
 enum { HOST_LANES = 16, MOST_LANES = 64, CUDA_LANES = 4, WARP_THREADS = 32 };
 
-/* An item of a contraction: on the host so many rows of so many bytes, and on CUDA a square. */
-enum { TILE_ROWS = 6, TILE_BYTES = 256, SMALL_SIDE = 32, LARGE_SIDE = 64, THIN_COLUMNS = 16 };
+/* An item of a contraction on CUDA is a square, or a few columns of one row. */
+enum { SMALL_SIDE = 32, LARGE_SIDE = 64, THIN_COLUMNS = 16 };
 
 /* What the items of a MAP are. */
 typedef enum { BY_ELEMENTS, BY_ROWS, BY_TILES, BY_QUERIES } Division;

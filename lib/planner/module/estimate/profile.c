@@ -29,7 +29,7 @@ static const struct {
     [FIGURE_CACHE_SIZE] = {"cache_mb", false, 20, 32},
     [FIGURE_ARITHMETIC] = {"arithmetic_gops", false, 600, 18000},
     [FIGURE_MATMUL] = {"matmul_gflops", false, 850, 50000},
-    [FIGURE_MATMUL_CALL] = {"matmul_call_us", true, 30, 4.5},
+    [FIGURE_MATMUL_CALL] = {"matmul_call_us", true, 10, 4.5},
     [FIGURE_MATMUL_RAMP] = {"matmul_ramp_us", true, 30, 2},
     [FIGURE_SMALL_MATMUL] = {"small_matmul_gflops", false, 30, 90},
     [FIGURE_CONVOLUTION] = {"convolution_gflops", false, 400, 20000},

@@ -108,8 +108,10 @@ KernelTime kernel_time(const Work *work, const Figures *device) {
         return plain;
     KernelTime large = large_contraction_time(work, device);
     /* On the host, work that is not worth waking threads for goes as a small contraction does. */
-    if (device->of_host)
+    if (device->of_host) {
+        large.busy = fmax(large.busy, 2 * work->undivided / device->of[FIGURE_SMALL_MATMUL] / GIGA);
         return kernel_total(plain) < kernel_total(large) ? plain : large;
+    }
     /* One thread takes all the taps of an output. */
     large.busy = fmax(large.busy, work->taps / fmax(work->items, 1) * device->of[FIGURE_STEP]);
     return large;

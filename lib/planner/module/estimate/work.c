@@ -18,6 +18,7 @@ typedef struct {
     uint64_t axes;             /* the variables of the axes that are longer than 1 */
     uint64_t rows;             /* those but the last */
     double last_extent;
+    double extent_before_last;
     uint64_t across; /* the variable that lanes are spread over */
     double row;      /* its extent */
 } Measuring;
@@ -183,7 +184,15 @@ static void measure_contraction(const Measuring *measuring, const Expr *sum) {
     Work *work = &measuring->measured->work;
     const Expr *term = sum->operands[2];
     double count = repeats(measuring, term) * (term->dtype == DP_FLOAT64 ? 2 : 1);
-    *(sum->indices < index_bit(DP_MAX_RANK) ? &work->products : &work->taps) = count;
+    if (sum->indices >= index_bit(DP_MAX_RANK)) {
+        work->taps = count;
+        return;
+    }
+    double columns = (double)TILE_BYTES / (double)MAX(dp_dtype_size(term->dtype), sizeof(float));
+    double outputs = fmin(measuring->last_extent, columns) *
+                     fmin(measuring->extent_before_last, TILE_ROWS * MOST_SHARING_TILES);
+    work->products = count;
+    work->undivided = count * fmin(outputs / fmax(measuring->points, 1), 1);
 }
 
 static void measure_parts(Measuring *measuring) {
@@ -231,6 +240,7 @@ static void measure_kernel(const Instance *instance, const Stage *stage, StageWo
         measuring.across = index_bit((uint64_t)axis);
         measuring.rows = measuring.axes;
         measuring.axes |= measuring.across;
+        measuring.extent_before_last = fmax(measuring.last_extent, 1);
         measuring.row = measuring.last_extent = most(&measuring, stage->domain->dims[axis]);
     }
     measured->work.items = measuring.points;
@@ -291,6 +301,7 @@ void work_add(Work *kernel, const Work *part) {
     kernel->idle += part->idle;
     kernel->gathers += part->gathers;
     kernel->products += part->products;
+    kernel->undivided += part->undivided;
     kernel->taps += part->taps;
     kernel->joins += part->joins;
     kernel->depth += part->depth;

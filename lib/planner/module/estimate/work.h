@@ -17,8 +17,9 @@ typedef struct {
     double gathers;    /* loads that are not next to their neighbours' */
     double products;   /* the multiply-adds of matrix products */
     double taps;       /* and those of convolutions */
-    double joins;      /* other reductions that lanes have divided, and must join */
-    double rounds;     /* of an elimination, in each item */
+    double undivided; /* of the products: those that one host thread does, however many there are */
+    double joins;     /* other reductions that lanes have divided, and must join */
+    double rounds;    /* of an elimination, in each item */
     double candidates; /* that a round looks at */
     double items;      /* pieces that are independent */
     double depth;      /* the turns that one GPU thread takes in a row */
