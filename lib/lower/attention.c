@@ -101,7 +101,6 @@ static const Expr *element_at(Joining *joining, const Stage *stage, const Expr *
     return expr_substitute(element, replacements);
 }
 
-/* The number that `expr` is or loads, or else `expr`. */
 /* If `expr` is x times or over an ordinary number, returns x and multiplies `scale` to match. */
 static const Expr *unscaled(const Joining *joining, const Expr *expr, double *scale) {
     bool divides = expr->kind == EXPR_DIVIDE;

@@ -3,6 +3,8 @@
 #ifndef DP_SUPPORT_TUNING_H
 #define DP_SUPPORT_TUNING_H
 
+#include "support/dtype.h"
+
 /* Fusion. A kernel's weight is about its instructions, and its limit bounds compile time and
  * recursion. */
 enum {
@@ -24,6 +26,11 @@ enum {
 /* A tile of a contraction on the host has so many rows of so many bytes. A thread takes a column of
  * several, because packing the right factor for them costs as much as one or two. */
 enum { TILE_ROWS = 6, TILE_BYTES = 256, MOST_SHARING_TILES = 8 };
+
+static inline unsigned host_tile_columns(DpDType dtype) {
+    size_t bytes = dp_dtype_size(dtype);
+    return TILE_BYTES / (unsigned)(bytes < sizeof(float) ? sizeof(float) : bytes);
+}
 
 /* Below these counts of multiplications, calling a library costs more than it saves. */
 enum { LEAST_HOST_WORK = 1 << 16, LEAST_CUDA_WORK = 1 << 19 };

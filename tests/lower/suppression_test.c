@@ -58,8 +58,8 @@ static void check(Fixture *fixture, int64_t count, int64_t limit) {
 }
 
 static void check_all(Hardware hardware) {
-    static const int64_t CASES[][2] = {{0, 9},    {20, 99},   {512, 999},  {513, 999},
-                                       {1500, 0}, {1500, 50}, {1500, 400}, {9001, 700}, {9001, 9001}};
+    static const int64_t CASES[][2] = {{0, 9},     {20, 99},    {512, 999},  {513, 999},  {1500, 0},
+                                       {1500, 50}, {1500, 400}, {9001, 700}, {9001, 9001}};
     g_auto(Fixture) fixture = fixture_new(
         "def @main(%boxes: Tensor[(1, ?, 4), float32], %scores: Tensor[(1, 2, ?), float32],"
         " %limit: int64) { vision.class_suppression(%boxes, %scores, %limit, 0.3f) }",

@@ -260,7 +260,7 @@ static Block describe_block(const Emitter *emitter, const Kernel *kernel,
                             const Schedule *schedule) {
     const Contraction *product = &schedule->contraction;
     DpDType dtype = product->sum->dtype;
-    Block block = {kernel, schedule, product, .width = schedule_tile_columns(dtype)};
+    Block block = {kernel, schedule, product, .width = host_tile_columns(dtype)};
     /* A tile's sums take 12 of 16 registers, or 24 of the 32 that come with 512 bits. */
     unsigned strip_bytes = emitter->vector_bytes * (emitter->vector_bytes < 64 ? 2 : 4);
     block.strip = schedule_lanes(product->columns.count, block.width * strip_bytes / TILE_BYTES);
@@ -279,7 +279,7 @@ static LLVMValueRef tile_from(Emitter *emitter, const Schedule *schedule, LLVMVa
     return LLVMBuildUDiv(emitter->builder, last, each, "");
 }
 
-/* An item is a row of tiles. Neighbouring items lie one below the other, and make one block. */
+/* Neighbouring tiles lie one below the other, and make one block. */
 void emit_host_tiles(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                      ItemRange range) {
     Block block = describe_block(emitter, kernel, schedule);

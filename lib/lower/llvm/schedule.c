@@ -101,10 +101,6 @@ unsigned schedule_lanes(const Expr *extent, unsigned most) {
     return lanes;
 }
 
-unsigned schedule_tile_columns(DpDType dtype) {
-    return TILE_BYTES / (unsigned)MAX(dp_dtype_size(dtype), sizeof(float));
-}
-
 static const Expr *extent_product(const Kernel *kernel, int end) {
     Axes axes = axes_of_kernel(kernel);
     return axes_leading(&axes, end).count;
@@ -253,7 +249,7 @@ static const Expr *has_few_rows(const Contraction *product) {
  * its part of the grain. Reading the right factor takes about as long as multiplying it. */
 static void schedule_host_tiles(Schedule *schedule) {
     const Contraction *product = &schedule->contraction;
-    unsigned columns = schedule_tile_columns(product->sum->dtype);
+    unsigned columns = host_tile_columns(product->sum->dtype);
     double operations = 2 * guess_extent(product->depth.count) * TILE_ROWS * columns / HOST_LANES;
     const Expr *down =
         over_rounding_up(product->rows.count, int_like(product->rows.count, TILE_ROWS));

@@ -38,9 +38,6 @@ Schedule schedule_choose(const Kernel *kernel, bool for_cuda);
 /* The lanes for a loop: fewer than `most`, a power of two, if it is known to be short. */
 unsigned schedule_lanes(const Expr *extent, unsigned most);
 
-/* The columns of an item on the host. */
-unsigned schedule_tile_columns(DpDType dtype);
-
 /* How many parts of `expr` depend on a loop variable. */
 int schedule_varying_parts(const Expr *expr, const Expr *index);
 

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* What threads poll is kept apart from what they write. */
+/* Each stock has a line of its own, so that polling one does not slow the others. */
 enum { CACHE_LINE = 64 };
 
 typedef struct {

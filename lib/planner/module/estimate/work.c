@@ -188,8 +188,7 @@ static void measure_contraction(const Measuring *measuring, const Expr *sum) {
         work->taps = count;
         return;
     }
-    double columns = (double)TILE_BYTES / (double)MAX(dp_dtype_size(term->dtype), sizeof(float));
-    double outputs = fmin(measuring->last_extent, columns) *
+    double outputs = fmin(measuring->last_extent, host_tile_columns(term->dtype)) *
                      fmin(measuring->extent_before_last, TILE_ROWS * MOST_SHARING_TILES);
     work->products = count;
     work->undivided = count * fmin(outputs / fmax(measuring->points, 1), 1);
