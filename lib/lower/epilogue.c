@@ -22,7 +22,7 @@ static const Expr *beside(const Formula *formula, const Expr *expr, ExprKind kin
 }
 
 static const Expr *scaled(const Formula *formula, const Expr *expr, double factor) {
-    if (expr->kind == EXPR_DIVIDE && is_real(formula, expr->operands[1], 1 / factor))
+    if (expr && expr->kind == EXPR_DIVIDE && is_real(formula, expr->operands[1], 1 / factor))
         return expr->operands[0];
     return beside(formula, expr, EXPR_MULTIPLY, factor);
 }
