@@ -1,6 +1,7 @@
 #include "support/encoding.h"
 
 #include "support/diagnostics.h"
+#include "support/file.h"
 
 #include <string.h>
 
@@ -28,7 +29,7 @@ static char *ask_for_utf8(DpDiagnostic *error) {
     return NULL;
 }
 
-char *encoding_to_utf8(const char *name, char *bytes, size_t *length, DpDiagnostics *diagnostics) {
+static char *convert(const char *name, char *bytes, size_t *length, DpDiagnostics *diagnostics) {
     g_autofree char *original = bytes;
     const Mark *mark = find_mark(bytes, *length);
     if (!mark && memchr(bytes, '\0', MIN(*length, 2)))
@@ -46,4 +47,11 @@ char *encoding_to_utf8(const char *name, char *bytes, size_t *length, DpDiagnost
                 : ask_for_utf8(diagnostics_error(diagnostics, "bad-encoding",
                                                  "%s starts as %s, but is cut short or damaged",
                                                  name, mark->encoding));
+}
+
+char *encoding_to_utf8(const char *name, char *bytes, size_t *length, size_t most,
+                       DpDiagnostics *diagnostics) {
+    g_autofree char *text = convert(name, bytes, length, diagnostics);
+    return text && file_check_length(name, *length, most, diagnostics) ? g_steal_pointer(&text)
+                                                                       : NULL;
 }

@@ -102,13 +102,9 @@ static DpModule *parse_source(Source *source, const DpParseOptions *options,
 /* Takes over `bytes`. */
 static DpModule *parse(const char *name, char *bytes, size_t length, const DpParseOptions *options,
                        DpDiagnostics *diagnostics) {
-    char *text = encoding_to_utf8(name, bytes, &length, diagnostics);
+    char *text = encoding_to_utf8(name, bytes, &length, MAX_SOURCE_LENGTH, diagnostics);
     if (!text)
         return NULL;
-    if (!file_check_length(name, length, MAX_SOURCE_LENGTH, diagnostics)) {
-        g_free(text);
-        return NULL;
-    }
     g_autoptr(DpModule) module =
         parse_source(source_new(name, text, (uint32_t)length), options, diagnostics);
     return module && module_infer_types(module, diagnostics) ? g_steal_pointer(&module) : NULL;

@@ -223,13 +223,9 @@ enum { LONGEST_TEXT = INT_MAX };
 
 /* Takes over `bytes`. */
 static Problem *parse(const char *name, char *bytes, size_t length, DpDiagnostics *diagnostics) {
-    char *text = encoding_to_utf8(name, bytes, &length, diagnostics);
+    char *text = encoding_to_utf8(name, bytes, &length, LONGEST_TEXT, diagnostics);
     if (!text)
         return NULL;
-    if (!file_check_length(name, length, LONGEST_TEXT, diagnostics)) {
-        g_free(text);
-        return NULL;
-    }
     g_auto(Document) document = document_parse(name, text, (uint32_t)length, diagnostics);
     Cursor root = cursor_root(&document);
     json_int_t version = json_integer_value(cursor_member(&root, "version").value);

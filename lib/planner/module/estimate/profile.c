@@ -313,7 +313,8 @@ DpCosts *dp_costs_load(const char *path, DpDiagnostics *diagnostics) {
     enum { LONGEST_PROFILE = 16 << 20 };
     size_t length = 0;
     char *bytes = file_read_at_most(path, LONGEST_PROFILE, &length, diagnostics);
-    g_autofree char *text = bytes ? encoding_to_utf8(path, bytes, &length, diagnostics) : NULL;
+    g_autofree char *text =
+        bytes ? encoding_to_utf8(path, bytes, &length, LONGEST_PROFILE, diagnostics) : NULL;
     if (!text)
         return NULL;
     json_error_t error;
