@@ -217,6 +217,24 @@ LLVMValueRef build_binary(const Emitter *emitter, ExprKind kind, DpDType dtype, 
                                  : integer_binary(emitter, kind, dtype, a, b);
 }
 
+/* LLVM does not step a pointer through a loop if its start comes from an unsigned division that
+ * might trap, and computes each address afresh. A freeze costs nothing, and hides the division. */
+static LLVMValueRef divide_position(const Emitter *emitter, LLVMOpcode opcode,
+                                    LLVMValueRef position, LLVMValueRef count) {
+    LLVMValueRef result = LLVMBuildBinOp(emitter->builder, opcode, position, count, "");
+    if (emitter->on_cuda || LLVMIsConstant(count))
+        return result;
+    return LLVMBuildFreeze(emitter->builder, result, "");
+}
+
+LLVMValueRef size_over(const Emitter *emitter, LLVMValueRef position, LLVMValueRef count) {
+    return divide_position(emitter, LLVMUDiv, position, count);
+}
+
+LLVMValueRef size_modulo(const Emitter *emitter, LLVMValueRef position, LLVMValueRef count) {
+    return divide_position(emitter, LLVMURem, position, count);
+}
+
 LLVMValueRef build_primitive(const Emitter *emitter, ExprKind kind, DpDType from, DpDType to,
                              LLVMValueRef *operands) {
     LLVMTypeRef overloads[] = {LLVMTypeOf(operands[0]), NULL};

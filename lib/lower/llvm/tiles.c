@@ -12,9 +12,9 @@ Corner enter_tile(Emitter *emitter, const Contraction *product, LLVMValueRef ite
         LLVMValueRef tiles =
             emit_scalar(emitter, over_rounding_up(counts[i], int_like(counts[i], sides[i])));
         bool is_outermost = turn == 1 && !product->batch.rank;
-        LLVMValueRef place = is_outermost ? item : LLVMBuildURem(emitter->builder, item, tiles, "");
+        LLVMValueRef place = is_outermost ? item : size_modulo(emitter, item, tiles);
         first[i] = size_times(emitter, place, sides[i]);
-        item = LLVMBuildUDiv(emitter->builder, item, tiles, "");
+        item = size_over(emitter, item, tiles);
     }
     scope_set_axes(emitter, &product->batch, item);
     return (Corner){first[0], first[1]};
