@@ -71,7 +71,7 @@ def prepare(case: Case, folder: Path, options: argparse.Namespace) -> Devplan:
 
 
 def compare(first: Case, second: Case, options: argparse.Namespace) -> None:
-    """The two take turns, and each keeps its best median."""
+    """The two take turns. The rates are those of their best turns."""
     with tempfile.TemporaryDirectory() as scratch:
         pair = [
             prepare(case, Path(scratch, str(index)), options)
@@ -80,9 +80,11 @@ def compare(first: Case, second: Case, options: argparse.Namespace) -> None:
         error = relative_error(pair[0].result(), pair[1].result())
         if error > (TF32_TOLERANCE if first.tf32 else TOLERANCE):
             raise SystemExit(f"{first.name}: the results differ by {error:.1e}")
-        times = [time.least for time in take_turns(pair, options.rounds)]
-    rates = " ".join(f"{2 * first.products / time / 1e3:9.1f}" for time in times)
-    print(f"  {first.name:46} {rates} {times[0] / times[1]:6.2f}", flush=True)
+        times = take_turns(pair, options.rounds)
+    best = [min(time.turns) for time in times]
+    rates = " ".join(f"{2 * first.products / time / 1e3:9.1f}" for time in best)
+    ratios = f"{best[0] / best[1]:6.2f} best {times[0].paired_ratio(times[1]):6.2f} paired"
+    print(f"  {first.name:46} {rates} {ratios}", flush=True)
 
 
 def beside_libraries(options: argparse.Namespace) -> None:

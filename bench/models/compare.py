@@ -190,7 +190,7 @@ def time_once(name: str, action: Callable[[], object]) -> Time:
     start = time.perf_counter()
     action()
     taken = (time.perf_counter() - start) * 1e6
-    return Time(name, taken, taken, taken)
+    return Time(name, [taken])
 
 
 def report(work: str, ours: Sequence[Time], peers: Sequence[Time], goal: float) -> None:

@@ -75,15 +75,22 @@ class Devplan:
 
 @dataclass
 class Time:
-    """In microseconds: the median of the rounds' medians, and the least and greatest of those."""
+    """The median of each turn, in microseconds."""
 
     name: str
-    median: float
-    least: float
-    most: float
+    turns: Sequence[float]
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.turns)
+
+    def paired_ratio(self, other: "Time") -> float:
+        """The median ratio within a round, which holds on a host whose speed drifts."""
+        return statistics.median(a / b for a, b in zip(self.turns, other.turns, strict=True))
 
     def __str__(self) -> str:
-        spread = f" ({self.least:,.0f} to {self.most:,.0f})" if self.least < self.most else ""
+        least, most = min(self.turns), max(self.turns)
+        spread = f" ({least:,.0f} to {most:,.0f})" if least < most else ""
         return f"{self.name} {self.median:,.0f} us{spread}"
 
 
@@ -94,6 +101,6 @@ def take_turns(contestants: Sequence[Contestant], rounds: int = ROUNDS) -> list[
         for _ in range(rounds)
     ]
     return [
-        Time(each.name, statistics.median(times), min(times), max(times))
+        Time(each.name, times)
         for each, times in zip(contestants, zip(*medians, strict=True), strict=True)
     ]
