@@ -256,6 +256,15 @@ Test(types, flow_from_callers_to_functions_without_annotations) {
     expect_error("def @main() { fn (%f) { %f(%f) } }", "type-error", "must be");
 }
 
+Test(types, that_come_late_are_as_exact_as_annotations) {
+    expect_printed("def @like(%a) { let %shape = shape_of(%a); dyn.zeros(%shape) }\n"
+                   "def @main(%x: Tensor[(2, 3), int8]) { @like(%x) }",
+                   "dyn.zeros(%shape) /* ty=Tensor[(2, 3), float32] */");
+    expect_printed("def @f(%a) { negative(%a) }\n"
+                   "def @main(%x: Tensor[(?n), int8], %y: Tensor[(?n), int8]) { @f(add(%x, %y)) }",
+                   "%x: Tensor[(?n), int8], %y: Tensor[(?n), int8]");
+}
+
 Test(types, unknown_sizes_are_symbols) {
     g_autoptr(DpModule) module = test_parse("def @main(%x: Tensor[(?, 4), float32], %y: Tensor[(?, "
                                             "4), float32]) { transpose(exp(%x)) }");

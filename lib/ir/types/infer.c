@@ -1,5 +1,6 @@
 /* One pass over the nodes in order. An operator or projection whose operand is not known yet, as
- * in a function without annotations, waits until a caller has told. */
+ * in a function without annotations, waits until a caller has told. If any did, there is a second
+ * pass. */
 #include "ir/types/infer.h"
 
 #include "ir/types/operator_type.h"
@@ -19,6 +20,7 @@ typedef struct {
     GHashTable *operator_types;
     GPtrArray *scratch;
     uint64_t bulk;
+    bool waited;
     bool failed;
 } Inference;
 
@@ -124,6 +126,7 @@ static void expect_operand(Inference *inference, NodeId id, uint32_t index, cons
 /* Returns NULL, and has the node inferred again once more is known of `type`. */
 static const Type *wait_for(Inference *inference, NodeId id, const Type *type) {
     solver_postpone(&inference->solver, id, type);
+    inference->waited = true;
     return NULL;
 }
 
@@ -442,7 +445,7 @@ static void finish(Inference *inference) {
             solver_resolve(&inference->solver, module_function(module, id)->result_type);
 }
 
-bool module_infer_types(DpModule *module, DpDiagnostics *diagnostics) {
+static bool infer_module(DpModule *module, DpDiagnostics *diagnostics, bool *waited) {
     g_autoptr(GHashTable) operator_types = operator_type_cache_new();
     g_autoptr(GPtrArray) scratch = g_ptr_array_new();
     Inference inference = {.module = module,
@@ -460,5 +463,26 @@ bool module_infer_types(DpModule *module, DpDiagnostics *diagnostics) {
     for (uint32_t i = 0; !inference.failed && i < module->globals->len; i++)
         check_signature(&inference, ids_at(module->globals, i));
     solver_clear(&inference.solver);
+    *waited = inference.waited;
     return !inference.failed;
+}
+
+static void erase_lets(DpModule *module) {
+    for (NodeId id = 0; id < module->nodes->len; id++) {
+        Node *node = module_node(module, id);
+        if (node->kind == NODE_LET)
+            node->type = type_erase(module->store, node->type);
+    }
+}
+
+bool module_infer_types(DpModule *module, DpDiagnostics *diagnostics) {
+    bool waited = false;
+    if (!infer_module(module, diagnostics, &waited))
+        return false;
+    if (!waited)
+        return true;
+    /* A type that came late has lost its symbols and known elements. With all that was found as
+     * annotations, the module gets the types, and the errors, of its printed text. */
+    erase_lets(module);
+    return infer_module(module, diagnostics, &waited);
 }
