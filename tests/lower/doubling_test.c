@@ -193,6 +193,9 @@ Test(doubling, values_and_sizes_go_all_the_way) {
          "%0 = shape_of(%x, dtype=\"int64\");\n"
          "<%$n = divide(multiply(%$p, %$p), maximum(%$p, 1i64));\n> dyn.reshape(%x, %$n) }",
          40},
+        {MAIN "%0 = tile(expand_dims(cast(%c, dtype=\"int64\"), axis=0), reps=[$p]);\n"
+              "dyn.split(%x, concatenate((%0, shape_of(%x, dtype=\"int64\")))).$p }",
+         8192},
     };
     check_all(CASES, G_N_ELEMENTS(CASES));
 }

@@ -140,6 +140,10 @@ const OperatorCase OPERATOR_CASES[] = {
 
     /* slice.c */
     {"dyn.split(%a, %b)", "int8 3: 1 2 3; fixed int64 3: 1 0 2", "int8 1: 1; int8 0:; int8 2: 2 3"},
+    {"let %t = dyn.split(%a, %b); concatenate((%t.29, %t.26, %t.16, %t.14, %t.1))",
+     "int8 9: 1 2 3 4 5 6 7 8 9; "
+     "fixed int64 30: 1 1 0 0 0 0 0 1 0 0 0 0 0 0 2 0 1 0 0 0 0 0 1 0 0 0 1 0 0 1",
+     "int8 6: 9 8 6 4 5 2"},
     {"strided_slice(%a, begin=[1, 0], end=[9, -1], strides=[1])", "int32 3x3: 1 2 3 4 5 6 7 8 9",
      "int32 2x2: 4 5 7 8"},
     {"strided_slice(%a, begin=[-1], end=[-9], strides=[-2], axes=[1])", "int32 1x5: 1 2 3 4 5",
@@ -394,7 +398,11 @@ const OperatorCase OPERATOR_FAILURES[] = {
      "an index is out of range"},
     {"scatter_elements(%a, %b, %c)", "int32 1: 1; int32 1: 0; int32 0:", "differ: 0 and 1"},
     {"dyn.split(%a, %b)", "int8 3: 1 2 3; fixed int64 2: 1 1", "differ: 2 and 3"},
-    {"dyn.split(%a, %b)", "int8 1: 1; fixed int64 2: 2 -1", "from 2 back to 1"},
+    {"dyn.split(%a, %b)", "int8 1: 1; fixed int64 2: 2 -1",
+     "take 2 elements from an axis of size 1"},
+    {"dyn.split(%a, %b)", "int8 1: 1; fixed int64 3: 1 -1 1", "take -1 elements"},
+    {"dyn.split(%a, %b)", "int8 1: 1; fixed int64 3: 9223372036854775807 9223372036854775807 3",
+     "take 9223372036854775807 elements"},
     {"dyn.tile(%a, %b)", "int8 0:; fixed int64 1: -1", "cannot repeat an axis -1 times"},
     {"dyn.arange(%a, %a, %a)", "int64: 0", "the step cannot be 0"},
     {"nn.dense(%a, %b)", "float32 1x2: 1 2; float32 1x1: 1", "the summed sizes differ: 2 and 1"},

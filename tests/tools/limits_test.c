@@ -105,6 +105,28 @@ SMALL_STACK_TEST(relay_wide_tuples) {
     return NULL;
 }
 
+/* Each section has a size of its own, and where it starts is the sum of all before it. */
+SMALL_STACK_TEST(relay_sections_of_unknown_sizes) {
+    expect_relay("def @main(%x: Tensor[(?), int8], %n: Tensor[(8192), int64]) {\n"
+                 "  concatenate(dyn.split(%x, %n)) }",
+                 0, NULL);
+    expect_relay(
+        "def @main(%x: Tensor[(?), int8], %n: Tensor[(8193), int64]) { dyn.split(%x, %n) }", 0,
+        "from 1 to 8192, not 8193");
+    expect_relay("def @main(%x: Tensor[(?), int8]) { split(%x, indices_or_sections=8193) }", 0,
+                 "from 1 to 8192, not 8193");
+    expect_relay("def @main(%x: Tensor[(?), int8]) { concatenate((|%x, |)) }", 50000, NULL);
+    return NULL;
+}
+
+SMALL_STACK_TEST(relay_einsum_operands) {
+    static const char PRODUCT[] =
+        "def @main(%x: Tensor[(?), int8]) { einsum((|%x, |%x), equation=\"|i,|i->i\") }";
+    expect_relay(PRODUCT, 63, NULL);
+    expect_relay(PRODUCT, 64, "the number of operands must be from 1 to 64, not 65");
+    return NULL;
+}
+
 static void expect_onnx(const char *form, int depth, const char *refusal) {
     g_autofree char *notation = nest(form, depth);
     DpDiagnostics *diagnostics = dp_diagnostics_new();

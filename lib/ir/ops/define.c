@@ -144,6 +144,28 @@ const Expr *select_size(const OperatorCall *call, const Expr *index, int count,
     return chosen;
 }
 
+/* Fills in the edges between the lengths, given the first. Returns the sum of the lengths. */
+static const Expr *lay_out(OperatorCall *call, int count, const Expr *const *lengths,
+                           const Expr **edges) {
+    if (count == 1)
+        return lengths[0];
+    int half = count / 2;
+    const Expr *first = lay_out(call, half, lengths, edges);
+    edges[half] = plus(edges[0], first);
+    const Expr *sum = plus(first, lay_out(call, count - half, lengths + half, edges + half));
+    /* Constants wrap, so enough lengths could bring the whole sum back into range. */
+    if (expr_is_constant(sum) && expr_value(sum) > MAX_TENSOR_BYTES)
+        refuse(call, "the result is too large");
+    return sum;
+}
+
+const Expr **edges_of_lengths(OperatorCall *call, int count, const Expr *const *lengths) {
+    const Expr **edges = ARENA_NEW(&call->formula->arena, const Expr *, count + 1);
+    edges[0] = size_of(call, 0);
+    edges[count] = lay_out(call, count, lengths, edges);
+    return edges;
+}
+
 const Expr *mean_of(const Expr *total, const Expr *count) {
     /* A narrow integer type may be unable to hold the count. */
     DpDType wide = dp_dtype_size(computing_dtype(total->dtype)) < 4 ? DP_INT64 : total->dtype;

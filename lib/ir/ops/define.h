@@ -154,6 +154,10 @@ const Expr *fresh_index(OperatorCall *call);
 const Expr *select_size(const OperatorCall *call, const Expr *index, int count,
                         const Expr *const *sizes);
 
+/* Where each of one or more lengths starts, if they are laid end to end, and then their sum. No
+ * result is deeper than twice the logarithm of `count`. */
+const Expr **edges_of_lengths(OperatorCall *call, int count, const Expr *const *lengths);
+
 /* The mean of `count` elements that add up to `total`. */
 const Expr *mean_of(const Expr *total, const Expr *count);
 

@@ -8,6 +8,8 @@ static const char LETTERS[] = G_CSET_A_2_Z G_CSET_a_2_z;
 enum { LABEL_COUNT = DP_MAX_RANK + sizeof LETTERS - 1 };
 typedef uint64_t LabelSet;
 
+enum { MOST_TERMS = 64 };
+
 static const LabelSet ELLIPSIS_LABELS = (1U << DP_MAX_RANK) - 1;
 static const char ELLIPSIS[] = "...";
 
@@ -154,6 +156,9 @@ static void define_einsum(OperatorCall *call) {
         refuse(call, "the equation has %d operands, not %d", count, call->operand_count);
         return;
     }
+    in_range(call, "the number of operands", count, 1, MOST_TERMS);
+    if (call->error)
+        return;
     Term *terms = ARENA_NEW(&call->formula->arena, Term, count);
     for (int i = 0; i < count; i++)
         terms[i] = parse_operand(call, subscripts[i] ? subscripts[i] : "", i);

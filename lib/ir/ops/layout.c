@@ -54,18 +54,18 @@ static void define_concatenate(OperatorCall *call) {
     Shape shape = common_shape(call, axis_bit(axis));
     if (call->error)
         return;
+    int count = call->operand_count;
+    const Expr **lengths = ARENA_NEW(&call->formula->arena, const Expr *, count);
+    for (int i = 0; i < count; i++)
+        lengths[i] = call->operands[i]->shape.dims[axis];
+    const Expr **edges = edges_of_lengths(call, count, lengths);
     const Expr *index = call->axes.at[axis];
-    const Expr *end = size_of(call, 0);
-    Piece *pieces = ARENA_NEW(&call->formula->arena, Piece, call->operand_count);
-    for (int i = 0; i < call->operand_count; i++) {
-        pieces[i] = (Piece){end, element_along(call, call->operands[i], axis, minus(index, end))};
-        end = plus(end, call->operands[i]->shape.dims[axis]);
-        /* Constants wrap, so enough operands could bring the sum back into range. */
-        if (expr_is_constant(end) && expr_value(end) > MAX_TENSOR_BYTES)
-            refuse(call, "the result is too large");
-    }
-    shape.dims[axis] = end;
-    give_map(call, &shape, choose_piece(index, pieces, call->operand_count));
+    Piece *pieces = ARENA_NEW(&call->formula->arena, Piece, count);
+    for (int i = 0; i < count; i++)
+        pieces[i] =
+            (Piece){edges[i], element_along(call, call->operands[i], axis, minus(index, edges[i]))};
+    shape.dims[axis] = edges[count];
+    give_map(call, &shape, choose_piece(index, pieces, count));
 }
 
 static void define_stack(OperatorCall *call) {

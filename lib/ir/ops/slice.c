@@ -1,7 +1,7 @@
 /* Operators that cut regular pieces out of a tensor. */
 #include "ir/ops/define.h"
 
-enum { MOST_SECTIONS = 1 << 16 };
+enum { MOST_SECTIONS = 8192 };
 
 /* The elements start, start + stride, ... of one axis. */
 typedef struct {
@@ -129,24 +129,19 @@ static void split_evenly(OperatorCall *call, int axis, int count) {
     give_tuple(call, count, sections);
 }
 
-/* There is one edge more than there are sections. */
-static void split_between(OperatorCall *call, int axis, int count, const Expr *const *edges) {
-    for (int i = 1; i <= count; i++)
-        require(call, at_most(edges[i - 1], edges[i]), edges[i - 1], edges[i],
-                "a section would run from {} back to {}");
-    const Stage **sections = ARENA_NEW(&call->formula->arena, const Stage *, count);
-    for (int i = 0; i < count; i++)
-        sections[i] = add_section(call, axis, edges[i], minus(edges[i + 1], edges[i]));
-    give_tuple(call, count, sections);
-}
-
 static void split_at(OperatorCall *call, int axis, Integers cuts) {
-    const Expr **edges = ARENA_NEW(&call->formula->arena, const Expr *, cuts.count + 2);
-    edges[0] = size_of(call, 0);
-    for (int i = 0; i < cuts.count; i++)
-        edges[i + 1] = size_of(call, cuts.at[i]);
-    edges[cuts.count + 1] = call->operands[0]->shape.dims[axis];
-    split_between(call, axis, cuts.count + 1, edges);
+    const Stage **sections = ARENA_NEW(&call->formula->arena, const Stage *, cuts.count + 1);
+    const Expr *start = size_of(call, 0);
+    for (int i = 0; i <= cuts.count; i++) {
+        const Expr *end =
+            i < cuts.count ? size_of(call, cuts.at[i]) : call->operands[0]->shape.dims[axis];
+        if (!require(call, at_most(start, end), start, end,
+                     "a section would run from {} back to {}"))
+            return;
+        sections[i] = add_section(call, axis, start, minus(end, start));
+        start = end;
+    }
+    give_tuple(call, cuts.count + 1, sections);
 }
 
 /* The second operand holds the length of each section. */
@@ -157,13 +152,20 @@ static void define_split_lengths(OperatorCall *call) {
                               MOST_SECTIONS);
     if (call->error)
         return;
-    const Expr **edges = ARENA_NEW(&call->formula->arena, const Expr *, count + 1);
-    edges[0] = size_of(call, 0);
+    const Expr *extent = shape->dims[axis];
+    const Expr **lengths = ARENA_NEW(&call->formula->arena, const Expr *, count);
     for (int i = 0; i < count; i++)
-        edges[i + 1] = plus(edges[i], read_size(call, call->operands[1], i));
-    require_same(call, edges[count], shape->dims[axis],
-                 "the sum of the lengths and the size of the axis");
-    split_between(call, axis, count, edges);
+        lengths[i] = read_size(call, call->operands[1], i);
+    /* Checking each length keeps their sum from wrapping round to the size of the axis. */
+    for (int i = 0; i < count; i++)
+        require(call, both(at_least_int(lengths[i], 0), at_most(lengths[i], extent)), lengths[i],
+                extent, "cannot take {} elements from an axis of size {}");
+    const Expr **edges = edges_of_lengths(call, count, lengths);
+    require_same(call, edges[count], extent, "the sum of the lengths and the size of the axis");
+    const Stage **sections = ARENA_NEW(&call->formula->arena, const Stage *, count);
+    for (int i = 0; i < count; i++)
+        sections[i] = add_section(call, axis, edges[i], lengths[i]);
+    give_tuple(call, count, sections);
 }
 
 static void define_split(OperatorCall *call) {
