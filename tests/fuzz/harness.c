@@ -48,10 +48,11 @@ void fuzz_check_picture(DpPicture *picture) {
     dp_picture_free(picture);
 }
 
-void fuzz_check_printing(const DpModule *module) {
+size_t fuzz_check_printing(const DpModule *module) {
     char *text = dp_module_to_text(module);
+    size_t length = strlen(text);
     DpDiagnostics *diagnostics = dp_diagnostics_new();
-    DpModule *read_back = dp_module_parse("printed", text, strlen(text), NULL, diagnostics);
+    DpModule *read_back = dp_module_parse("printed", text, length, NULL, diagnostics);
     /* What the printer spells out may take a text over the limit on nesting. */
     if (!read_back && !g_str_equal(fuzz_outcome(diagnostics), "too-deep")) {
         char *errors = dp_diagnostics_to_text(diagnostics, DP_SEVERITY_ERROR, false);
@@ -60,11 +61,12 @@ void fuzz_check_printing(const DpModule *module) {
     dp_module_free(read_back);
     dp_diagnostics_free(diagnostics);
     dp_free(text);
+    return length;
 }
 
 /* Returns the plan's peak of memory on the GPU, or 0. */
 static uint64_t plan_once(const DpModule *module, DpPolicy policy, uint64_t budget,
-                          void (*check)(const DpModule *)) {
+                          size_t (*check)(const DpModule *)) {
     DpDiagnostics *diagnostics = dp_diagnostics_new();
     DpPlanOptions *options = dp_plan_options_new();
     dp_plan_options_set_policy(options, policy);
@@ -91,7 +93,7 @@ static uint64_t plan_once(const DpModule *module, DpPolicy policy, uint64_t budg
     return peak;
 }
 
-void fuzz_plan(const DpModule *module, void (*check)(const DpModule *)) {
+void fuzz_plan(const DpModule *module, size_t (*check)(const DpModule *)) {
     uint64_t peak = 0;
     for (size_t i = 0; i < G_N_ELEMENTS(FUZZ_POLICIES); i++)
         peak = plan_once(module, FUZZ_POLICIES[i], 0, check);

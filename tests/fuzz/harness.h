@@ -31,12 +31,12 @@ void fuzz_check_json(char *text);
 /* Takes over `picture`, which may be NULL. */
 void fuzz_check_picture(DpPicture *picture);
 
-/* The text of `module` must read back. */
-void fuzz_check_printing(const DpModule *module);
+/* The text of `module` must read back. Returns its length. */
+size_t fuzz_check_printing(const DpModule *module);
 
 /* Plans under each policy and under a budget, and reports. `check` may be NULL, or is given each
  * planned module. */
-void fuzz_plan(const DpModule *module, void (*check)(const DpModule *planned));
+void fuzz_plan(const DpModule *module, size_t (*check)(const DpModule *planned));
 
 /* Bytes for a reader that takes a path. It is a pipe, which cannot be mapped, so they end up on the
  * heap, where AddressSanitizer sees a read past their end. */

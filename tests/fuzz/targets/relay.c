@@ -3,23 +3,14 @@
 
 /* One line can split a tensor into thousands of sections. Planning several of those four times
  * under the sanitizers would pass for a hang, though the time is in proportion to the sections. */
-static bool is_bulky(const DpModule *module) {
-    enum { LONGEST_PLANNED_TEXT = 128 * 1024 };
-    char *text = dp_module_to_text(module);
-    size_t length = strlen(text);
-    dp_free(text);
-    return length > LONGEST_PLANNED_TEXT;
-}
+enum { LONGEST_PLANNED_TEXT = 128 * 1024 };
 
 void fuzz_relay(const char *data, size_t size, DpDiagnostics *diagnostics) {
     DpParseOptions *options = dp_parse_options_new();
     dp_parse_options_set_meta_devices(options, "cpu,cuda:0,cuda:1", diagnostics);
     DpModule *module = dp_module_parse("input", data, size, options, diagnostics);
-    if (fuzz_check_call(module, diagnostics)) {
-        fuzz_check_printing(module);
-        if (!is_bulky(module))
-            fuzz_plan(module, fuzz_check_printing);
-    }
+    if (fuzz_check_call(module, diagnostics) && fuzz_check_printing(module) <= LONGEST_PLANNED_TEXT)
+        fuzz_plan(module, fuzz_check_printing);
     dp_module_free(module);
     dp_parse_options_free(options);
 }
