@@ -72,6 +72,14 @@ Test(sizes, what_depends_on_data_is_the_most_that_its_operator_allows) {
                  64UL * 64);
 }
 
+Test(sizes, sections_of_unknown_lengths_do_not_each_count_as_the_whole) {
+    cr_expect_eq(
+        result_bytes(
+            "def @main(%x: Tensor[(900), int8], %n: Tensor[(3), int64]) { dyn.split(%x, %n) }",
+            NULL, 0),
+        3UL * 64);
+}
+
 Test(sizes, a_hint_for_nothing_is_refused_with_the_choices) {
     g_autoptr(DpModule) module = test_parse("def @main(%x: Tensor[(2, ?length), int8]) { %x }");
     g_autoptr(DpDiagnostics) diagnostics = dp_diagnostics_new();

@@ -156,10 +156,11 @@ static void define_split_lengths(OperatorCall *call) {
     const Expr **lengths = ARENA_NEW(&call->formula->arena, const Expr *, count);
     for (int i = 0; i < count; i++)
         lengths[i] = read_size(call, call->operands[1], i);
-    /* Checking each length keeps their sum from wrapping round to the size of the axis. */
+    /* Checking each length keeps their sum from wrapping round to the size of the axis. From
+     * `length <= extent` the planner would count every section as large as the whole. */
     for (int i = 0; i < count; i++)
-        require(call, both(at_least_int(lengths[i], 0), at_most(lengths[i], extent)), lengths[i],
-                extent, "cannot take {} elements from an axis of size {}");
+        require(call, both(at_least_int(lengths[i], 0), at_least_int(minus(extent, lengths[i]), 0)),
+                lengths[i], extent, "cannot take {} elements from an axis of size {}");
     const Expr **edges = edges_of_lengths(call, count, lengths);
     require_same(call, edges[count], extent, "the sum of the lengths and the size of the axis");
     const Stage **sections = ARENA_NEW(&call->formula->arena, const Stage *, count);
