@@ -56,8 +56,8 @@ DP_API void dp_problem_set_default_device(DpProblem *problem, DpDevice device);
 DP_API void dp_problem_add_link(DpProblem *problem, DpDevice from, DpDevice to, double latency,
                                 double per_byte);
 
-/* The most that the holds on a device may take at one time. The cost policy places within it, and
- * the others refuse a placement that is not. Exclusive. */
+/* The most that the holds on a device, in all its scopes, or in one scope may take at one time. The
+ * cost policy places within it, and the others refuse a placement that is not. Exclusive. */
 DP_API void dp_problem_set_budget(DpProblem *problem, DpDevice device, uint64_t bytes);
 
 /* Values. */

@@ -160,7 +160,7 @@ static DpModule *transform(const DpModule *module, const DpCompileOptions *optio
 
 static void record_budgets(const DpPlan *plan, DpExecutable *executable) {
     for (DeviceId id = 0; id < device_table_count(plan->result->devices); id++) {
-        uint64_t budget = problem_budget(plan->walk.problem, id);
+        uint64_t budget = problem_shared_budget(plan->walk.problem, id);
         g_array_append_vals(executable->budgets, &(uint64_t){budget == UNLIMITED ? 0 : budget}, 1);
     }
 }

@@ -13,7 +13,7 @@ static ValueId holder_on(const Placement *placement, const Load *hold, DeviceId 
         ValueId value = ids_at(problem->holders, hold->members.first + i);
         DeviceId there = ids_at(placement->pricing->devices,
                                 placement->pricing->where[placement->pricing->nodes[value]]);
-        if (device_compatible(problem_device(problem, there), problem_device(problem, device)))
+        if (device_matches(problem_device(problem, device), problem_device(problem, there)))
             return value;
     }
     return NO_ID;
@@ -48,8 +48,8 @@ bool placement_check_budgets(const Placement *placement, const char *subject,
                              DpDiagnostics *diagnostics) {
     const Problem *problem = placement->problem;
     bool all = true;
-    for (uint32_t i = 0; placement->pricing && i < problem->available->len; i++) {
-        DeviceId device = ids_at(problem->available, i);
+    for (uint32_t i = 0; placement->pricing && i < problem->memories->len; i++) {
+        DeviceId device = ids_at(problem->memories, i);
         uint64_t budget = problem_budget(problem, device);
         uint64_t peak = budget == UNLIMITED ? 0 : pricing_peak(placement->pricing, problem, device);
         if (peak <= budget)

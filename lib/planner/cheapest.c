@@ -1,7 +1,7 @@
 /* The cost policy: what the solver's answer means for the problem, and why it is so. */
 #include "planner/chain.h"
-#include "planner/cost/solver.h"
 #include "planner/placement.h"
+#include "planner/scopes.h"
 
 #include <math.h>
 
@@ -92,7 +92,7 @@ DeviceId *placement_find_cheapest(Placement *placement, Unifier *classes,
     Pricing *pricing = placement->pricing = pricing_new(placement->problem, classes, NULL);
     if (!check_homes(placement, classes, diagnostics))
         return NULL;
-    Solution solution = model_solve(&pricing->model);
+    Solution solution = scopes_solve(pricing, placement->problem);
     pricing_place(pricing, solution.where);
     if (solution.verdict == NO_ROUTE)
         report_missing_link(placement, solution.proven, diagnostics);

@@ -76,36 +76,99 @@ void dp_problem_set_budget(DpProblem *problem, DpDevice device, uint64_t bytes) 
         g_array_append_val(problem->budgets, budget);
 }
 
-static bool agree(const Problem *problem, DeviceId a, DeviceId b) {
-    return a == b || device_compatible(problem_device(problem, a), problem_device(problem, b));
+static const char *plain_scope(const Device *device) {
+    return g_str_equal(device->scope, "global") ? "" : device->scope;
+}
+
+static bool is_same_unit(const Device *a, const Device *b) {
+    return !device_disagree(a, b, DEVICE_PART_KIND) && !device_disagree(a, b, DEVICE_PART_INDEX);
+}
+
+/* How well what was stated for one device applies to another. The best fit holds, and among equals
+ * the last that was stated. */
+typedef enum { FIT_NONE, FIT_OTHER_SCOPE, FIT_EXACT } Fit;
+
+static Fit fit_of(const Problem *problem, DeviceId stated, DeviceId device) {
+    if (stated == device)
+        return FIT_EXACT;
+    const Device *a = problem_device(problem, stated);
+    const Device *b = problem_device(problem, device);
+    if (!is_same_unit(a, b))
+        return FIT_NONE;
+    if (g_str_equal(plain_scope(a), plain_scope(b)))
+        return FIT_EXACT;
+    /* A scope that is a device in its own right says nothing about the ordinary memory. */
+    return device_compatible(a, b) && (!*a->scope || ids_find(problem->available, stated) == NO_ID)
+               ? FIT_OTHER_SCOPE
+               : FIT_NONE;
 }
 
 double problem_time(const Problem *problem, ValueId value, DeviceId device) {
     uint32_t index = problem_value(problem, value)->last_option;
-    if (index == NO_ID)
-        return 0;
-    for (const Option *option = NULL; index != NO_ID; index = option->previous) {
-        option = &g_array_index(problem->options, Option, index);
-        if (agree(problem, option->device, device))
-            return option->time;
+    double time = index == NO_ID ? 0 : INFINITY;
+    for (Fit best = FIT_NONE; index != NO_ID && best != FIT_EXACT;) {
+        const Option *option = &g_array_index(problem->options, Option, index);
+        Fit fit = fit_of(problem, option->device, device);
+        if (fit > best) {
+            best = fit;
+            time = option->time;
+        }
+        index = option->previous;
     }
-    return INFINITY;
+    return time;
 }
 
 Tariff problem_tariff(const Problem *problem, DeviceId from, DeviceId to) {
-    for (uint32_t i = problem->routes->len; from != to && i-- > 0;) {
+    Tariff tariff = {from == to ? 0 : INFINITY, 0};
+    unsigned best = FIT_NONE;
+    for (uint32_t i = problem->routes->len;
+         from != to && best < FIT_EXACT * FIT_EXACT && i-- > 0;) {
         const Route *route = &g_array_index(problem->routes, Route, i);
-        if (agree(problem, route->from, from) && agree(problem, route->to, to))
-            return route->tariff;
+        Fit source = fit_of(problem, route->from, from);
+        unsigned fit = source == FIT_NONE ? FIT_NONE : source * fit_of(problem, route->to, to);
+        if (fit > best) {
+            best = fit;
+            tariff = route->tariff;
+        }
     }
-    return (Tariff){from == to ? 0 : INFINITY, 0};
+    return tariff;
+}
+
+static uint64_t budget_of(const Problem *problem, const Device *unit, const char *scope) {
+    for (uint32_t i = problem->budgets->len; i-- > 0;) {
+        const Budget *budget = &g_array_index(problem->budgets, Budget, i);
+        const Device *named = problem_device(problem, budget->device);
+        if (is_same_unit(named, unit) && g_str_equal(plain_scope(named), scope))
+            return budget->bytes;
+    }
+    return UNLIMITED;
 }
 
 uint64_t problem_budget(const Problem *problem, DeviceId device) {
-    for (uint32_t i = problem->budgets->len; i-- > 0;)
-        if (agree(problem, g_array_index(problem->budgets, Budget, i).device, device))
-            return g_array_index(problem->budgets, Budget, i).bytes;
-    return UNLIMITED;
+    const Device *memory = problem_device(problem, device);
+    return budget_of(problem, memory, plain_scope(memory));
+}
+
+uint64_t problem_shared_budget(const Problem *problem, DeviceId device) {
+    return budget_of(problem, problem_device(problem, device), "");
+}
+
+static void list_memories(Problem *problem) {
+    const GArray *available = problem->available;
+    g_array_append_vals(g_array_set_size(problem->memories, 0), available->data, available->len);
+    for (uint32_t i = 0; i < problem->budgets->len; i++) {
+        DeviceId named = g_array_index(problem->budgets, Budget, i).device;
+        for (uint32_t k = 0; k < available->len; k++) {
+            Device memory = *problem_device(problem, ids_at(available, k));
+            if (!is_same_unit(problem_device(problem, named), &memory))
+                continue;
+            g_strlcpy(memory.scope, plain_scope(problem_device(problem, named)),
+                      sizeof memory.scope);
+            DeviceId id = device_table_add(problem->devices, &memory);
+            if (ids_find(problem->memories, id) == NO_ID)
+                ids_push(problem->memories, id);
+        }
+    }
 }
 
 DeviceId problem_find_available(const Problem *problem, const Device *device) {
@@ -113,10 +176,6 @@ DeviceId problem_find_available(const Problem *problem, const Device *device) {
         if (device_compatible(device, problem_device(problem, ids_at(problem->available, i))))
             return ids_at(problem->available, i);
     return NO_ID;
-}
-
-static bool is_same_unit(const Device *a, const Device *b) {
-    return !device_disagree(a, b, DEVICE_PART_KIND) && !device_disagree(a, b, DEVICE_PART_INDEX);
 }
 
 DeviceId problem_complete_device(const Problem *problem, DeviceId device, DeviceId like) {
@@ -216,5 +275,6 @@ bool problem_check_devices(Problem *problem, DpDiagnostics *diagnostics) {
                                    "a pin names", diagnostics);
         checked[pin->device] = true;
     }
+    list_memories(problem);
     return all;
 }

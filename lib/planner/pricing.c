@@ -79,7 +79,9 @@ static void add_devices(const Builder *builder) {
     model->favourite = ids_find(
         devices, problem_simplify_device(builder->problem, builder->problem->default_device));
     for (uint32_t from = 0; from < devices->len; from++) {
-        model->capacities[from] = problem_budget(builder->problem, ids_at(devices, from));
+        model->capacities[from] =
+            MIN(problem_budget(builder->problem, ids_at(devices, from)),
+                problem_shared_budget(builder->problem, ids_at(devices, from)));
         for (uint32_t to = 0; to < devices->len; to++)
             *model_tariff(model, from, to) =
                 problem_tariff(builder->problem, ids_at(devices, from), ids_at(devices, to));

@@ -13,6 +13,7 @@ Problem *problem_new(ProblemOwner owner, DeviceTable *devices) {
         .available = ids_new(),
         .routes = LIST_OF(Route),
         .budgets = LIST_OF(Budget),
+        .memories = ids_new(),
         .values = LIST_OF(Value),
         .options = LIST_OF(Option),
         .links = LIST_OF(Link),
@@ -32,7 +33,8 @@ void dp_problem_free(DpProblem *problem) {
     GArray *arrays[] = {problem->available,     problem->routes,  problem->budgets,
                         problem->values,        problem->options, problem->links,
                         problem->pins,          problem->reads,   problem->fallbacks,
-                        problem->function_uses, problem->holds,   problem->holders};
+                        problem->function_uses, problem->holds,   problem->holders,
+                        problem->memories};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_array_unref(arrays[i]);
     g_clear_pointer(&problem->labels, g_hash_table_unref);

@@ -120,6 +120,7 @@ struct DpProblem {
     DeviceId default_device; /* complete once the problem is sealed */
     GArray *routes;
     GArray *budgets;
+    GArray *memories; /* DeviceId: once solved, those available and each scope with a budget */
     GArray *values;
     GArray *options;
     GArray *links;
@@ -204,8 +205,11 @@ DeviceId problem_simplify_device(const Problem *problem, DeviceId device);
 double problem_time(const Problem *problem, ValueId value, DeviceId device);
 Tariff problem_tariff(const Problem *problem, DeviceId from, DeviceId to);
 
-/* UNLIMITED if it has none. */
+/* The budget of a scope is for that scope alone, and that of a device for all its scopes together.
+ * The first gives the one that names `device`, and the second that of the device whose scope it is.
+ * UNLIMITED if there is none. */
 uint64_t problem_budget(const Problem *problem, DeviceId device);
+uint64_t problem_shared_budget(const Problem *problem, DeviceId device);
 
 /* labels.c */
 

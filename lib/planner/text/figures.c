@@ -24,7 +24,8 @@ static void append_alternative(const Placement *placement, DeviceId device, GStr
         g_string_append_printf(out, ", %s times as long",
                                g_ascii_formatd(ratio, sizeof ratio,
                                                there < 99 * time ? "%.2f" : "%.3g", there / time));
-    if (problem_budget(placement->problem, device) != UNLIMITED)
+    if (problem_budget(placement->problem, device) != UNLIMITED ||
+        problem_shared_budget(placement->problem, device) != UNLIMITED)
         g_string_append(out, ", if it had no budget");
     g_string_append_c(out, '\n');
 }

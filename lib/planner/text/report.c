@@ -71,8 +71,8 @@ static void append_summary(const Listing *listing, GString *out) {
 static void append_devices(const Listing *listing, GString *out) {
     const Placement *placement = listing->placement;
     const Problem *problem = listing->problem;
-    for (uint32_t i = 0; i < problem->available->len; i++) {
-        DeviceId device = ids_at(problem->available, i);
+    for (uint32_t i = 0; i < problem->memories->len; i++) {
+        DeviceId device = ids_at(problem->memories, i);
         uint32_t count = count_on(listing, device);
         uint64_t budget = problem_budget(problem, device);
         uint64_t peak = dp_placement_peak_bytes(placement, device);
@@ -123,8 +123,8 @@ char *dp_placement_report_to_text(const DpPlacement *placement) {
 
 static void append_devices_json(const Listing *listing, GString *out) {
     const Problem *problem = listing->problem;
-    for (uint32_t i = 0; i < problem->available->len; i++) {
-        DeviceId device = ids_at(problem->available, i);
+    for (uint32_t i = 0; i < problem->memories->len; i++) {
+        DeviceId device = ids_at(problem->memories, i);
         text_append_json_after(out, i ? ",\n  {\"name\": " : "\n  {\"name\": ",
                                dp_problem_device_name(problem, device));
         g_string_append_printf(out, ", \"nodes\": %u", count_on(listing, device));
