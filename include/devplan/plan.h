@@ -90,7 +90,8 @@ DP_API uint64_t dp_plan_bytes(const DpPlan *plan, DpNode node);
 /* These predict one run, in microseconds, and give NaN if the plan has no estimates. The bound is
  * on all placements of what the policy keeps apart. dp_plan_time_on() is the time if all that can
  * go to `device` went there, and is infinite for a device that the plan may not use.
- * Thread-safe. */
+ * Opaque operators and functions without a body cannot be priced: the times leave them out, and
+ * the bound is then NaN. Thread-safe. */
 DP_API double dp_plan_time(const DpPlan *plan);
 DP_API double dp_plan_lower_bound(const DpPlan *plan);
 DP_API double dp_plan_time_on(const DpPlan *plan, const char *device);
@@ -98,6 +99,10 @@ DP_API double dp_plan_time_on(const DpPlan *plan, const char *device);
 /* The most that weights and live tensors take on `device`. 0 if the plan has no estimates.
  * Thread-safe. */
 DP_API uint64_t dp_plan_peak_bytes(const DpPlan *plan, const char *device);
+
+/* Lines that name what the plan could not price, and the sizes and trip counts that it assumed.
+ * Empty if there are none. Thread-safe. */
+DP_API char *dp_plan_assumptions_to_text(const DpPlan *plan);
 
 /* A summary, then each function's signature, each operator call and each copy. Thread-safe. */
 DP_API char *dp_plan_report_to_text(const DpPlan *plan);

@@ -110,6 +110,14 @@ static void append_devices(const Legend *legend, GString *markup) {
     }
 }
 
+static void append_caveats(const char *caveats, GString *markup) {
+    g_auto(GStrv) lines = g_strsplit(caveats, "\n", 0);
+    for (char **line = lines; *line && **line; line++) {
+        markup_append_sentence(g_string_append(markup, "<TR><TD ALIGN=\"LEFT\">"), *line);
+        g_string_append(markup, "</TD></TR>");
+    }
+}
+
 char *legend_markup(const Legend *legend) {
     GString *markup = g_string_new("<TABLE BORDER=\"0\" CELLSPACING=\"8\" CELLPADDING=\"5\"><TR>");
     append_devices(legend, markup);
@@ -125,5 +133,12 @@ char *legend_markup(const Legend *legend) {
     else
         g_string_append(markup, "<TD>no copies</TD>");
     g_string_append(markup, legend->notes->str);
-    return g_string_free(g_string_append(markup, "</TR></TABLE>"), FALSE);
+    g_string_append(markup, "</TR></TABLE>");
+    const char *caveats = legend->scene->caveats;
+    if (caveats && *caveats) {
+        g_string_prepend(markup, "<TABLE BORDER=\"0\"><TR><TD ALIGN=\"LEFT\">");
+        append_caveats(caveats, g_string_append(markup, "</TD></TR>"));
+        g_string_append(markup, "</TABLE>");
+    }
+    return g_string_free(markup, FALSE);
 }

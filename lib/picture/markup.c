@@ -1,6 +1,6 @@
 #include "picture/markup.h"
 
-enum { LONGEST_LINE = 48, LONGEST_TOOLTIP = 1000 };
+enum { LONGEST_LINE = 48, LONGEST_SENTENCE = 160, LONGEST_TOOLTIP = 1000 };
 
 Shape *shape_new(char *name) {
     Shape *shape = g_new(Shape, 1);
@@ -75,6 +75,10 @@ void attribute_set_tooltip(Shape *shape, const char *name, const char *text) {
 
 void markup_append_text(GString *markup, const char *text) {
     append_escaped(markup, text, LONGEST_LINE, "\\\\");
+}
+
+void markup_append_sentence(GString *markup, const char *text) {
+    append_escaped(markup, text, LONGEST_SENTENCE, "\\\\");
 }
 
 void markup_append_row(GString *markup, const char *open, const char *text, const char *close) {

@@ -31,7 +31,10 @@ void attribute_set_tooltip(Shape *shape, const char *name, const char *text);
 /* Appends `text` to a label, to be shown as it is, but without its middle if it is long. */
 void markup_append_text(GString *markup, const char *text);
 
-/* The same as a row of a table, between the tags `open` and `close`. Skips NULL and "". */
+/* The same, with room for a line under the key. */
+void markup_append_sentence(GString *markup, const char *text);
+
+/* A short text as a row of a table, between the tags `open` and `close`. Skips NULL and "". */
 void markup_append_row(GString *markup, const char *open, const char *text, const char *close);
 
 #endif

@@ -27,6 +27,7 @@ void scene_clear(Scene *scene) {
     for (FrameId id = 0; id < scene->frame_count; id++)
         g_free(scene->frames[id].title);
     scene->subject->free_data(scene->data);
+    g_free(scene->caveats);
     g_free(scene->figures);
     g_free(scene->frames);
     g_array_unref(scene->operands);

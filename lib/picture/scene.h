@@ -96,6 +96,7 @@ struct Scene {
     const Subject *subject;
     void *data; /* the subject's */
     bool placed;
+    char *caveats; /* lines to show under the key, or NULL */
     uint32_t count;
     Figure *figures;
     GArray *operands; /* FigureId, none of them another name */

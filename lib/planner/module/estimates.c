@@ -9,14 +9,26 @@ double dp_plan_time(const DpPlan *plan) {
 }
 
 double dp_plan_lower_bound(const DpPlan *plan) {
-    return plan->has_estimates ? dp_placement_lower_bound(plan->placement) : NAN;
+    return plan->has_estimates && assumptions_price_all(&plan->walk.assumptions)
+               ? dp_placement_lower_bound(plan->placement)
+               : NAN;
+}
+
+char *dp_plan_assumptions_to_text(const DpPlan *plan) {
+    GString *out = g_string_new(NULL);
+    assumptions_append_text(&plan->walk.assumptions, out);
+    return g_string_free(out, FALSE);
 }
 
 static DeviceId find_device(const DpPlan *plan, const char *name) {
+    const Problem *problem = plan->walk.problem;
     Device device;
-    return name && device_parse(name, &device, NULL)
-               ? problem_find_available(plan->walk.problem, &device)
-               : NO_ID;
+    if (!name || !device_parse(name, &device, NULL))
+        return NO_ID;
+    for (uint32_t i = 0; i < problem->memories->len; i++)
+        if (device_equal(&device, problem_device(problem, ids_at(problem->memories, i))))
+            return ids_at(problem->memories, i);
+    return problem_find_available(problem, &device);
 }
 
 double dp_plan_time_on(const DpPlan *plan, const char *device) {
@@ -32,10 +44,16 @@ void plan_append_estimates(const DpPlan *plan, GString *out) {
     const Problem *problem = plan->walk.problem;
     if (!plan->has_estimates)
         return;
-    figures_append_times(plan->placement, out);
+    if (assumptions_price_all(&plan->walk.assumptions))
+        figures_append_times(plan->placement, out);
+    else if (dp_plan_time(plan) > 0)
+        g_string_append_printf(out, "\na run takes %s, plus what is not priced\n",
+                               text_of_time(dp_plan_time(plan)).text);
+    else
+        g_string_append(out, "\nthe time of a run is unknown\n");
     g_string_append(out, "peak memory: ");
-    for (uint32_t i = 0; i < problem->available->len; i++) {
-        DeviceId device = ids_at(problem->available, i);
+    for (uint32_t i = 0; i < problem->memories->len; i++) {
+        DeviceId device = ids_at(problem->memories, i);
         g_string_append_printf(
             out, "%s%s", i ? ", " : "",
             text_of_bytes(dp_placement_peak_bytes(plan->placement, device)).text);
@@ -55,10 +73,10 @@ void plan_append_estimates_json(const DpPlan *plan, GString *out) {
     figures_append_json_time(out, " \"cost\": ", dp_plan_time(plan));
     figures_append_json_time(out, ", \"lower_bound\": ", dp_plan_lower_bound(plan));
     g_string_append(out, ",\n \"devices\": [");
-    for (uint32_t i = 0; i < problem->available->len; i++) {
+    for (uint32_t i = 0; i < problem->memories->len; i++) {
         g_string_append(out, i ? ",\n  {\"name\": " : "\n  {\"name\": ");
-        text_append_json(out, dp_problem_device_name(problem, ids_at(problem->available, i)));
-        figures_append_device_json(plan->placement, ids_at(problem->available, i), out);
+        text_append_json(out, dp_problem_device_name(problem, ids_at(problem->memories, i)));
+        figures_append_device_json(plan->placement, ids_at(problem->memories, i), out);
         g_string_append_c(out, '}');
     }
     g_string_append(out, "],\n");

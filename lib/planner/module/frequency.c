@@ -22,6 +22,7 @@ typedef struct {
     uint32_t trip_count;
     const Halving *halvings;
     float *frequencies;
+    bool *uncounted; /* by function, or NULL */
 } Counter;
 
 static const Reference *referrer(const Counter *counter, uint32_t index) {
@@ -105,8 +106,11 @@ static Count count_group(const Counter *counter, uint32_t group) {
         double counted = again != NO_ID && reference->is_call
                              ? trips_count(counter->module, counter->owners, reference->user, again)
                              : NAN;
-        if (counter->halvings && counter->halvings[reference->function].found)
-            counted = counter->halvings[reference->function].trips;
+        const Halving *loop = counter->halvings ? &counter->halvings[reference->function] : NULL;
+        if (loop && loop->found)
+            counted = loop->counted ? (double)loop->trips : NAN;
+        if (counter->uncounted && graph->recursive[group] && isnan(counted))
+            counter->uncounted[reference->function] = true;
         double entries =
             entries_by(counter, reference) * (counter->module->by_cost ? CALLEE_MARKUP : 1);
         count.exits += entries;
@@ -114,6 +118,8 @@ static Count count_group(const Counter *counter, uint32_t group) {
     }
     FunctionId main = counter->module->main;
     bool is_entry = main == NO_ID ? count.exits == 0 : graph->groups[main] == group;
+    if (is_entry && counter->uncounted && main != NO_ID)
+        counter->uncounted[main] = graph->recursive[group];
     if (is_entry)
         count = (Count){1, trips};
     return forks(counter, group) ? (Count){count.runs, count.runs} : count;
@@ -136,7 +142,8 @@ static double frequency_of(const Counter *counter, BlockId block, Count count) {
                : counter->frequencies[module_block(counter->module, block)->parent];
 }
 
-float *frequencies_find(const DpModule *module, uint32_t trip_count, const Halving *halvings) {
+static float *count_all(const DpModule *module, uint32_t trip_count, const Halving *halvings,
+                        bool *uncounted) {
     g_auto(CallGraph) graph = call_graph_new(module);
     g_autofree NodeId *owners = module_find_owners(module);
     g_autofree bool *recurs = find_recurring_blocks(module, &graph);
@@ -146,7 +153,8 @@ float *frequencies_find(const DpModule *module, uint32_t trip_count, const Halvi
                        recurs,
                        trip_count,
                        halvings,
-                       g_new0(float, (size_t)module->blocks->len + 1)};
+                       g_new0(float, (size_t)module->blocks->len + 1),
+                       uncounted};
     g_autofree uint32_t *groups = ids_unset(module->blocks->len);
     for (BlockId block = 0; block < module->blocks->len; block++)
         groups[block] = group_at(&counter, block);
@@ -159,4 +167,14 @@ float *frequencies_find(const DpModule *module, uint32_t trip_count, const Halvi
         }
     }
     return counter.frequencies;
+}
+
+float *frequencies_find(const DpModule *module, uint32_t trip_count, const Halving *halvings) {
+    return count_all(module, trip_count, halvings, NULL);
+}
+
+bool *frequencies_find_uncounted(const DpModule *module, const Halving *halvings) {
+    bool *uncounted = g_new0(bool, (size_t)module->functions->len + 1);
+    g_free(count_all(module, 1, halvings, uncounted));
+    return uncounted;
 }

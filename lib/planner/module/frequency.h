@@ -12,6 +12,9 @@ enum { UNBOUNDED_TRIPS = INT32_MAX };
  * `halvings`, with their trips, may be NULL. */
 float *frequencies_find(const DpModule *module, uint32_t trip_count, const Halving *halvings);
 
+/* By function, for g_free(): whether it is a loop that takes that `trip_count`. */
+bool *frequencies_find_uncounted(const DpModule *module, const Halving *halvings);
+
 /* trips.c: how often a function that `entry` calls goes on to call itself by `again`, its only such
  * call. NaN unless it counts between constants. `owners` is from module_find_owners(). */
 double trips_count(const DpModule *module, const NodeId *owners, NodeId entry, NodeId again);

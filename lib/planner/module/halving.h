@@ -21,6 +21,7 @@ typedef struct {
     const Type *whole;  /* of that */
     const Type *single; /* of the result of one trip */
     uint32_t trips;     /* for whoever knows the sizes to fill in */
+    bool counted;       /* those trips follow from the sizes, and are not assumed */
 } Halving;
 
 /* By function, for g_free(). `callees` is from module_find_callees(). */

@@ -69,15 +69,19 @@ static GArray *find_unknowns(const DpModule *module, const Block *body) {
     return unknowns;
 }
 
+static char *name_by_axis(Unknown unknown) {
+    return g_strdup_printf("%s:%u", unknown.parameter->name ? unknown.parameter->name : "*",
+                           unknown.axis);
+}
+
 static void refuse_hint(const DpModule *module, const SizeHint *hint, const GArray *unknowns,
                         DpDiagnostics *diagnostics) {
     g_autoptr(GString) choices = g_string_new(NULL);
     for (uint32_t i = 0; i < MIN(unknowns->len, MOST_CHOICES); i++) {
         Unknown unknown = g_array_index(unknowns, Unknown, i);
         const char *name = dimension_name(module, unknown.parameter, unknown.axis);
-        g_string_append_printf(choices, "%s%s:%u", i ? ", " : "",
-                               unknown.parameter->name ? unknown.parameter->name : "*",
-                               unknown.axis);
+        g_autofree char *by_axis = name_by_axis(unknown);
+        g_string_append_printf(choices, "%s%s", i ? ", " : "", by_axis);
         if (name)
             g_string_append_printf(choices, " (%s)", name);
     }
@@ -122,4 +126,23 @@ bool size_hints_apply(const GArray *hints, const DpModule *module, Extents *exte
                                                 : extent_of_type(extents, type);
     }
     return all;
+}
+
+void size_hints_list_missing(const GArray *hints, const DpModule *module, GPtrArray *names) {
+    g_autoptr(GArray) unknowns =
+        find_unknowns(module, module->main == NO_ID ? NULL : module_body(module, module->main));
+    g_autoptr(GHashTable) settled = g_hash_table_new(NULL, NULL); /* symbols */
+    for (uint32_t i = 0; i < unknowns->len; i++) {
+        Unknown unknown = g_array_index(unknowns, Unknown, i);
+        for (uint32_t k = 0; k < hints->len; k++)
+            if (hint_applies(module, &g_array_index(hints, SizeHint, k), unknown.parameter,
+                             unknown.axis))
+                g_hash_table_add(settled, (gpointer)unknown.parameter->type->dims[unknown.axis]);
+    }
+    for (uint32_t i = 0; i < unknowns->len; i++) {
+        Unknown unknown = g_array_index(unknowns, Unknown, i);
+        const char *name = dimension_name(module, unknown.parameter, unknown.axis);
+        if (g_hash_table_add(settled, (gpointer)unknown.parameter->type->dims[unknown.axis]))
+            g_ptr_array_add(names, name ? g_strdup(name) : name_by_axis(unknown));
+    }
 }

@@ -18,4 +18,7 @@ bool size_hints_add(GArray *hints, const char *dimension, uint64_t size,
 bool size_hints_apply(const GArray *hints, const DpModule *module, Extents *extents,
                       const Extent **of_node, DpDiagnostics *diagnostics);
 
+/* Adds to `names`, which frees them, a `dimension` for each unknown one that no hint applies to. */
+void size_hints_list_missing(const GArray *hints, const DpModule *module, GPtrArray *names);
+
 #endif

@@ -1,5 +1,6 @@
 #include "planner/module/plan.h"
 
+#include "ir/origin.h"
 #include "ir/passes/verify.h"
 #include "planner/module/prepare.h"
 
@@ -19,6 +20,8 @@ static bool make_plan(DpPlan *plan, const DpModule *module, const DpPlanOptions 
     if (!plan->placement)
         return false;
     plan->has_estimates = options_want_estimates(options);
+    assumptions_keep(&plan->walk.assumptions, plan->has_estimates,
+                     dp_placement_copy_count(plan->placement) > 0);
     if (plan->has_estimates && !plan->walk.by_cost)
         plan->placement->lower_bound = find_lower_bound(plan->walk.problem);
     placement_trim(plan->placement, plan->walk.problem);
@@ -60,6 +63,9 @@ void plan_append_reason(const DpPlan *plan, NodeId node, GString *out) {
         placement_append_copy_reason(plan->placement, provenance.copy, out);
     else if (module_node(plan->result, node)->device == DEVICE_ID_OPEN)
         g_string_append(out, "its fields are placed one by one");
+    else if (plan->walk.by_cost && node_is_opaque(module_node(plan->result, node)) &&
+             !dp_plan_is_pinned(plan, node))
+        g_string_append(out, "it is not priced, so only its copies count");
     else
         placement_append_reason(plan->placement, provenance.value, out);
 }

@@ -83,6 +83,7 @@ char *dp_plan_report_to_text(const DpPlan *plan) {
     GString *out = g_string_sized_new((gsize)plan->result->nodes->len * USUAL_LINE_LENGTH);
     append_summary(plan, out);
     plan_append_estimates(plan, out);
+    assumptions_append_text(&plan->walk.assumptions, out);
     for (uint32_t i = 0; i < plan->result->globals->len; i++)
         append_signature(plan, ids_at(plan->result->globals, i), out);
     append_table(plan, NODE_OPERATOR, "\n  line  device   operator               reason\n", out);
@@ -142,8 +143,10 @@ char *dp_plan_report_to_json(const DpPlan *plan, DpPolicy policy,
     GString *out = g_string_new(NULL);
     text_append_json_after(out, REPORT_OPENING ", \"policy\": ", dp_policy_name(policy));
     g_string_append(out, ",\n");
-    if (plan)
+    if (plan) {
         plan_append_estimates_json(plan, out);
+        assumptions_append_json(&plan->walk.assumptions, out);
+    }
     g_string_append(out, " \"functions\": [");
     for (uint32_t i = 0; plan && i < plan->result->globals->len; i++)
         append_function_json(plan, ids_at(plan->result->globals, i),

@@ -109,7 +109,8 @@ static double number_at(const Sizes *sizes, NodeId id) {
 
 static void count_trips(const Sizes *sizes, Halving *loop) {
     double trips = number_at(sizes, loop->end) - number_at(sizes, loop->start);
-    loop->trips = trips < UNBOUNDED_TRIPS ? (uint32_t)fmax(trips, 1) : sizes->trip_count;
+    loop->counted = trips < UNBOUNDED_TRIPS;
+    loop->trips = loop->counted ? (uint32_t)fmax(trips, 1) : sizes->trip_count;
 }
 
 static const Extent *stack_of(Sizes *sizes, const Type *type, const Extent *extent,

@@ -402,11 +402,13 @@ bool walk_module(Walk *walk, const DpModule *module, const DpPlanOptions *option
         walk_add_times(walk, options->costs);
         walk_add_holds(walk, options->trip_count);
     }
+    walk->assumptions = assumptions_find(walk->module, walk->sizes, options);
     g_clear_pointer(&walk->sizes, sizes_free);
     return true;
 }
 
 void walk_clear(Walk *walk) {
+    assumptions_clear(&walk->assumptions);
     dp_module_free(walk->prepared);
     g_clear_pointer(&walk->sources, g_array_unref);
     g_clear_pointer(&walk->fields, g_hash_table_unref);

@@ -2,6 +2,7 @@
 #ifndef DP_PLANNER_MODULE_WALK_H
 #define DP_PLANNER_MODULE_WALK_H
 
+#include "planner/module/assumptions.h"
 #include "planner/module/options.h"
 #include "planner/module/shapes.h"
 #include "planner/module/sizes.h"
@@ -68,6 +69,7 @@ typedef struct {
     DeviceId *selected; /* by node: the pin of an option */
     DeviceId selected_result;
     uint8_t *sorts;
+    Assumptions assumptions;
 } Walk;
 
 /* walk.c. The problem's owner is the walk, which must stay where it is. */

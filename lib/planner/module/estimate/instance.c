@@ -199,6 +199,16 @@ double instance_most(const Instance *instance, const Stage *stage, const Expr *e
     return isfinite(most) ? CLAMP(most, 0, (double)MAX_TENSOR_BYTES) : instance->unknown_size;
 }
 
+bool instance_bounds_results(const Instance *instance) {
+    for (int i = 0; i < instance->call.result_count; i++) {
+        const Shape *shape = &instance->call.results[i]->shape;
+        for (int axis = 0; axis < shape->rank; axis++)
+            if (!(bound_in(instance, NULL, shape->dims[axis], false).high < INT32_MAX))
+                return false;
+    }
+    return instance->call.result_count > 0;
+}
+
 double instance_least(const Instance *instance, const Stage *stage, const Expr *expr) {
     return bound_in(instance, stage, expr, false).low;
 }

@@ -27,6 +27,9 @@ bool instance_is_oblivious(const Instance *instance);
  * sizes that it reads from data take the unknown size. `stage` may be NULL for a size. */
 double instance_most(const Instance *instance, const Stage *stage, const Expr *expr);
 
+/* Whether no dimension of its results takes the unknown size. */
+bool instance_bounds_results(const Instance *instance);
+
 /* The least that it can be, which may be minus infinity. */
 double instance_least(const Instance *instance, const Stage *stage, const Expr *expr);
 
