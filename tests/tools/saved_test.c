@@ -98,6 +98,9 @@ TEST_ON_DEVICES(saved, executables_run) {
     }
 }
 
+/* A release saves an executable with all the opcodes, and makes this OPCODE_COUNT. */
+static const Opcode FIRST_UNRELEASED_OPCODE = OP_GROW;
+
 static void mark_opcodes(const ExecutableFunction *function, bool *used) {
     for (uint32_t offset = 0; offset < function->code->len;)
         used[instruction_next(ids_data(function->code), &offset).opcode] = true;
@@ -116,7 +119,7 @@ Test(saved, executables_hold_every_opcode_and_kind_of_routine) {
             kinds[g_array_index(executable->routines, ExecutableRoutine, i).routine.kind] = true;
         dp_executable_free(executable);
     }
-    for (Opcode opcode = 0; opcode < OPCODE_COUNT; opcode++)
+    for (Opcode opcode = 0; opcode < FIRST_UNRELEASED_OPCODE; opcode++)
         cr_expect(opcodes[opcode], "no saved executable has `%s`", opcode_name(opcode));
     for (RoutineKind kind = 0; kind < ROUTINE_KIND_COUNT; kind++)
         cr_expect(kinds[kind], "no saved executable has a routine of kind %d", kind);

@@ -15,7 +15,7 @@ enum { DPX_WORD = 8 };
 
 /* Goes up with anything that an earlier release could not read or run, such as a new opcode. The
  * loader keeps reading every version before it. */
-enum { DPX_VERSION = 1 };
+enum { DPX_VERSION = 2 };
 
 /* In place of a string's length or a blob's number. */
 #define DPX_ABSENT UINT32_MAX

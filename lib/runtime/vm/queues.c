@@ -263,6 +263,23 @@ Tensor *queues_copy(Queues *queues, const Tensor *tensor, DeviceId from, DeviceI
     return copy;
 }
 
+Storage *queues_move(Queues *queues, DeviceId device, const Tensor *tensor, size_t size,
+                     DpDiagnostics *diagnostics) {
+    /* The copy joins the queue at once, so the launches that fill the tensor must be there. */
+    if (tensor->size &&
+        (!queues_await(queues, tensor->storage, diagnostics) || !flush(queues, diagnostics)))
+        return NULL;
+    Storage *storage = queues_allocate(queues, device, size, diagnostics);
+    if (!storage || !tensor->size)
+        return storage;
+    state_of(queues, device)->pending = true;
+    if (processor_copy((Location){storage->processor, storage->address}, tensor_location(tensor),
+                       tensor->size, diagnostics))
+        return storage;
+    object_release(&storage->object);
+    return NULL;
+}
+
 bool queues_finish(Queues *queues, DpDiagnostics *diagnostics) {
     bool succeeded = flush(queues, diagnostics);
     for (uint32_t site = 0; site < queues->program->site_count; site++) {

@@ -62,6 +62,10 @@ bool queues_launch(Queues *queues, DeviceId device, uint32_t kernel, int64_t ite
 Tensor *queues_copy(Queues *queues, const Tensor *tensor, DeviceId from, DeviceId to,
                     DpDiagnostics *diagnostics);
 
+/* As queues_allocate(), with `size` bytes that begin as those of `tensor`, which is on `device`. */
+Storage *queues_move(Queues *queues, DeviceId device, const Tensor *tensor, size_t size,
+                     DpDiagnostics *diagnostics);
+
 /* Waits for every queue with work of this call, even after an error, and reports the first. */
 bool queues_finish(Queues *queues, DpDiagnostics *diagnostics);
 

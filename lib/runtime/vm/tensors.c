@@ -95,6 +95,36 @@ static bool require_on(Machine *machine, const Tensor *tensor, DeviceId device) 
                            processor_name(tensor->storage->processor));
 }
 
+/* grow result, tensor, device, rows to reserve, dims...: a larger tensor that begins with the same
+ * bytes, for a launch to fill the rest. Unless the tensor is empty, it grows in place if its
+ * storage has room, so nothing else may use that. Otherwise it moves to storage with room for that
+ * many rows. */
+bool op_grow(Machine *machine) {
+    const Tensor *tensor = read_kind(machine, 1, OBJECT_TENSOR);
+    DeviceId device = operand(machine, 2);
+    Shape shape;
+    if (!tensor || !require_on(machine, tensor, device))
+        return false;
+    if (!read_shape(machine, 4, tensor->dtype, &shape) || !shape.rank ||
+        shape.size < tensor->size) {
+        refuse_shape(machine, "a loop's stack", &shape);
+        return false;
+    }
+    if (shape.size <= (tensor->size ? tensor->storage->size - tensor->offset : 0))
+        return write_object(machine, tensor_view(tensor->storage, tensor->offset, shape.size,
+                                                 tensor->dtype, shape.rank, shape.dims));
+    Shape room = shape;
+    room.dims[0] = MAX(shape.dims[0], read_size(machine, 3));
+    if (!tensor_byte_count(tensor->dtype, room.rank, room.dims, &room.size)) {
+        refuse_shape(machine, "a loop's stack", &room);
+        return false;
+    }
+    Storage *storage =
+        queues_move(machine->queues, device, tensor, room.size, machine->diagnostics);
+    return storage && write_object(machine, tensor_adopt(storage, 0, shape.size, tensor->dtype,
+                                                         shape.rank, shape.dims));
+}
+
 /* Where the call is profiled, these two bracket the work of the instruction in hand. */
 static bool begin_span(Machine *machine, size_t bytes) {
     Recorder *recorder = machine->queues->recorder;
