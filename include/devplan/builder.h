@@ -41,6 +41,12 @@ DP_API DpNode dp_build_global(DpBuilder *builder, const char *name);
 DP_API DpNode dp_build_call(DpBuilder *builder, DpNode function, const DpNode *arguments,
                             uint32_t count);
 
+/* Calls `body` while the bool `condition` holds, and at most the int64 `trips` times. `body` is a
+ * closure of the open block with no other use, from (trip, state...) to the tuple
+ * (condition, state..., slices...). Gives the tuple (state..., stacked slices...). Exclusive. */
+DP_API DpNode dp_build_loop(DpBuilder *builder, DpNode body, DpNode trips, DpNode condition,
+                            const DpNode *state, uint32_t count);
+
 /* A tensor with a copy of the row-major `data`. Exclusive. */
 DP_API DpNode dp_build_constant(DpBuilder *builder, DpDType dtype, size_t rank, const int64_t *dims,
                                 const void *data);

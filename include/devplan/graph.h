@@ -19,7 +19,8 @@ typedef enum {
     DP_NODE_CALL,     /* its first operand is the function */
     DP_NODE_BRANCH,   /* its value is the result of one of its blocks */
     DP_NODE_LET,      /* a name for its operand */
-    DP_NODE_OTHER     /* tuples, fields, constructors, references and annotations */
+    DP_NODE_OTHER,    /* tuples, fields, constructors, references and annotations */
+    DP_NODE_LOOP      /* its operands are its body, count, first condition and initial state */
 } DpNodeKind;
 
 /* How many nodes there are, and what each is. Thread-safe. */

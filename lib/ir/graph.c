@@ -26,6 +26,7 @@ DpNodeKind dp_node_kind(const DpModule *module, DpNode node) {
     case NODE_GLOBAL:
     case NODE_FUNCTION: return DP_NODE_FUNCTION;
     case NODE_CALL: return DP_NODE_CALL;
+    case NODE_LOOP: return DP_NODE_LOOP;
     case NODE_LET: return DP_NODE_LET;
     default: return node_has_arms(node_or_none(module, node)) ? DP_NODE_BRANCH : DP_NODE_OTHER;
     }

@@ -147,6 +147,19 @@ DeviceId module_pin_for(const DpModule *module, const Type *type, DeviceId devic
     return module->by_cost && may_give_tuple(type) ? DEVICE_ID_OPEN : device;
 }
 
+static void count_use(uint8_t *uses) {
+    *uses = *uses ? 2 : 1;
+}
+
+uint8_t *module_count_uses(const DpModule *module) {
+    uint8_t *uses = g_new0(uint8_t, (size_t)module->nodes->len + 1);
+    for (uint32_t i = 0; i < module->operands->len; i++)
+        count_use(&uses[ids_at(module->operands, i)]);
+    for (BlockId id = 0; id < module->blocks->len; id++)
+        count_use(&uses[module_block(module, id)->result]);
+    return uses;
+}
+
 FunctionId module_global_of(const DpModule *module, BlockId block) {
     while (module_block(module, block)->parent != NO_ID)
         block = module_block(module, block)->parent;
@@ -163,7 +176,7 @@ const char *node_label(const DpModule *module, NodeId id) {
         [NODE_MATCH] = "match",         [NODE_CELL] = "ref",
         [NODE_CELL_READ] = "ref_read",  [NODE_CELL_WRITE] = "ref_write",
         [NODE_ON_DEVICE] = "on_device", [NODE_COPY] = "device_copy",
-        [NODE_EXTERN] = "extern",
+        [NODE_EXTERN] = "extern",       [NODE_LOOP] = "loop",
     };
     const Node *node = module_node(module, id);
     switch (node->kind) {

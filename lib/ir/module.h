@@ -31,6 +31,7 @@ typedef enum {
     NODE_FUNCTION, /* a closure */
     NODE_OPERATOR,
     NODE_CALL, /* (callee, arguments...) */
+    NODE_LOOP, /* see loop.h */
     NODE_TUPLE,
     NODE_FIELD,
     NODE_CONSTRUCT,
@@ -45,6 +46,9 @@ typedef enum {
     NODE_COPY,
     NODE_EXTERN /* (parameters...): the whole body of a function that is only declared */
 } NodeKind;
+
+/* The operands of a NODE_LOOP. The first state is followed by the others. */
+enum { LOOP_BODY, LOOP_COUNT, LOOP_CONDITION, LOOP_STATE };
 
 typedef struct {
     const Type *type;
@@ -188,8 +192,10 @@ static inline bool node_passes_on(const Node *node) {
     return node_is_alias(node) || node->kind == NODE_COPY;
 }
 
-/* Whether an operator reads that operand as a shape, size or bound. */
+/* Whether it reads that operand as a shape, size or bound. */
 static inline bool node_reads_on_host(const Node *node, uint32_t operand) {
+    if (node->kind == NODE_LOOP)
+        return operand == LOOP_COUNT || operand == LOOP_CONDITION;
     return node->kind == NODE_OPERATOR && operand < 32 && (node->op->host_operands >> operand & 1);
 }
 
@@ -237,6 +243,9 @@ static inline bool block_has_let(const DpModule *module, const Block *block) {
  * open. A function that gives a tuple counts as being with its last field, and a pin would gather
  * all. */
 DeviceId module_pin_for(const DpModule *module, const Type *type, DeviceId device);
+
+/* By node: 0, 1, or 2 for more uses as an operand or a block's result. For g_free(). */
+uint8_t *module_count_uses(const DpModule *module);
 
 /* The global function that holds a block, however deep. */
 FunctionId module_global_of(const DpModule *module, BlockId block);

@@ -115,7 +115,7 @@ static void add_operands(Scene *scene, DpNode node) {
     if (figure->role != ROLE_MENTION)
         figure->inner = dp_node_inner_block(module, node);
     if (figure->role == ROLE_OPERATOR || figure->role == ROLE_BRANCH ||
-        dp_node_kind(module, node) == DP_NODE_CALL)
+        dp_node_kind(module, node) == DP_NODE_CALL || dp_node_kind(module, node) == DP_NODE_LOOP)
         figure->work = dp_node_label(module, by_name ? callee_of(scene, node) : node);
 }
 

@@ -106,6 +106,24 @@ Test(rules, a_field_is_copied_and_not_its_tuple) {
     ASSERT_CONTAINS(report, "strict plan: 1 operator on cuda:0, 1 copy moving 1 byte\n");
 }
 
+Test(rules, a_loop_is_counted_on_the_host_and_its_state_stays_put) {
+    expect_plan(
+        STRICT(
+            "def @main(%n: int64, %go: bool, %x: int64) {\n"
+            "  loop(fn (%i, %s) { (less(%s, 9i64), add(%s, negative(%i)), %s) }, %n, %go, %x) }"),
+        "%n:cpu %go:cpu %x:cuda:0 %i:cpu %s:cuda:0 less:cuda:0 negative:cpu cpu>cuda:0 "
+        "add:cuda:0 =cuda:0");
+    expect_plan(STRICT("def @main(%n {" GPU "}: int64, %x {" SECOND "}: int8) {\n"
+                       "  loop(fn (%i, %s) { (True, abs(%s)) }, %n, True, %x) }"),
+                "%n:cuda:0 %x:cuda:1 %i:cpu %s:cuda:1 abs:cuda:1 cuda:0>cpu =cuda:1");
+    const char *apart = "def @main(%x {" CPU "}: int8, %w {" GPU "}: " VECTOR ") {\n"
+                        "  loop(fn (%i, %s) { (True, abs(%s), %w) }, 9i64, True, %x) }";
+    expect_message(STRICT(apart), false, "error[device-conflict]");
+    expect_plan(REPAIR(apart), "%x:cpu %w:cuda:0 %i:cpu %s:cuda:0 abs:cuda:0 cpu>cuda:0 =cuda:0");
+    expect_message(REPAIR("def @main() { loop(fn (%i {" GPU "}) { (True, %i) }, 9i64, True) }"),
+                   false, "the host counts and ends a loop");
+}
+
 Test(rules, a_value_is_copied_once_and_outside_loops) {
     expect_plan(
         STRICT("def @main(%x {" CPU

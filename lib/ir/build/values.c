@@ -52,13 +52,26 @@ DpNode dp_build_operator(DpBuilder *builder, const char *name, const DpNode *ope
     return DP_NONE;
 }
 
-DpNode dp_build_call(DpBuilder *builder, DpNode function, const DpNode *arguments, uint32_t count) {
+/* Adds a node whose operands are `head` and then the caller's `arguments`. */
+static DpNode add_with_arguments(DpBuilder *builder, NodeKind kind, const DpNode *head,
+                                 uint32_t head_count, const DpNode *arguments, uint32_t count) {
+    Node node = {.kind = (uint8_t)kind};
     if (count && !arguments)
-        return builder_add(builder, (Node){.kind = NODE_CALL}, NULL, count);
+        return builder_add(builder, node, NULL, count);
     g_autoptr(GArray) operands = ids_new();
-    ids_push(operands, function);
+    g_array_append_vals(operands, head, head_count);
     g_array_append_vals(operands, arguments, count);
-    return builder_add(builder, (Node){.kind = NODE_CALL}, ids_data(operands), operands->len);
+    return builder_add(builder, node, ids_data(operands), operands->len);
+}
+
+DpNode dp_build_call(DpBuilder *builder, DpNode function, const DpNode *arguments, uint32_t count) {
+    return add_with_arguments(builder, NODE_CALL, &function, 1, arguments, count);
+}
+
+DpNode dp_build_loop(DpBuilder *builder, DpNode body, DpNode trips, DpNode condition,
+                     const DpNode *state, uint32_t count) {
+    return add_with_arguments(builder, NODE_LOOP, (DpNode[]){body, trips, condition}, LOOP_STATE,
+                              state, count);
 }
 
 DpNode dp_build_tuple(DpBuilder *builder, const DpNode *fields, uint32_t count) {

@@ -1,5 +1,6 @@
 #include "ir/passes/verify.h"
 
+#include "ir/loop.h"
 #include "ir/passes/analysis.h"
 #include "ir/passes/calls.h"
 #include "support/diagnostics.h"
@@ -84,6 +85,28 @@ static bool verify_call(const Verifier *verifier, NodeId id) {
            expect_with(verifier, id, id, body->result);
 }
 
+/* The state stays where it is, and a stack is with its slices. The host counts the trips, and reads
+ * the body's condition wherever that is. */
+static bool verify_loop(const Verifier *verifier, NodeId id) {
+    const DpModule *module = verifier->module;
+    const Node *node = module_node(module, id);
+    const Node *result = module_node(module, loop_body(module, id)->result);
+    if (is_scattered(result) && result->kind != NODE_TUPLE)
+        return fault(verifier, "invalid-placement", id, "does not say where its slices are");
+    bool valid =
+        expect_on(verifier, id, module_operand(module, id, LOOP_COUNT), DEVICE_ID_HOST) &&
+        expect_on(verifier, id, module_operand(module, id, LOOP_CONDITION), DEVICE_ID_HOST) &&
+        expect_on(verifier, id, loop_trip(module, id), DEVICE_ID_HOST);
+    for (uint32_t i = 0; valid && i < loop_state_count(module, id); i++) {
+        NodeId parameter = loop_state_parameter(module, id, i);
+        valid = expect_with(verifier, id, module_operand(module, id, LOOP_STATE + i), parameter) &&
+                expect_with(verifier, id, loop_yield(module, id, 1 + i), parameter);
+    }
+    for (uint32_t i = 0; valid && !is_scattered(node) && i < node->type->count; i++)
+        valid = expect_on(verifier, id, loop_yield(module, id, 1 + i), node->device);
+    return valid;
+}
+
 /* It is the host that takes a branch, wherever the condition and the result are. */
 static bool verify_arms(const Verifier *verifier, NodeId id) {
     const DpModule *module = verifier->module;
@@ -116,7 +139,7 @@ static bool verify_operands(const Verifier *verifier, NodeId id) {
 static NodeId scattered_tuple_of(const DpModule *module, NodeId id) {
     const Node *node = module_node(module, id);
     NodeId tuple = node->kind == NODE_FIELD ? module_operand(module, id, 0) : id;
-    bool touches = node->kind == NODE_FIELD || node->kind == NODE_TUPLE;
+    bool touches = node->kind == NODE_FIELD || node->kind == NODE_TUPLE || node->kind == NODE_LOOP;
     return touches && is_scattered(module_node(module, tuple)) ? tuple : NO_ID;
 }
 
@@ -135,7 +158,8 @@ static bool verify_placement(const Verifier *verifier, NodeId id) {
         return fault(verifier, "invalid-placement", id, "is not placed");
     if (scattered_tuple_of(module, id) != NO_ID) {
         ids_push(verifier->scattered, id);
-        return true;
+        if (node->kind != NODE_LOOP)
+            return true;
     }
     if (node_gives_shape(node))
         return expect_on(verifier, id, id, DEVICE_ID_HOST);
@@ -146,6 +170,7 @@ static bool verify_placement(const Verifier *verifier, NodeId id) {
                expect_on(verifier, id, id, node->to);
     case NODE_LET: return expect_with(verifier, id, module_operand(module, id, 0), id);
     case NODE_CALL: return verify_call(verifier, id);
+    case NODE_LOOP: return verify_loop(verifier, id);
     default: return node_has_arms(node) ? verify_arms(verifier, id) : verify_operands(verifier, id);
     }
 }
@@ -154,6 +179,15 @@ static gint outer_tuples_first(gconstpointer first, gconstpointer second, gpoint
     const Node *a = module_node(module, scattered_tuple_of(module, *(const NodeId *)first));
     const Node *b = module_node(module, scattered_tuple_of(module, *(const NodeId *)second));
     return (gint)b->type->depth - (gint)a->type->depth;
+}
+
+/* The node with the device of the field that `id` takes, or of the one that it puts at `index`. */
+static NodeId field_at(const DpModule *module, NodeId id, uint32_t index) {
+    switch (module_node(module, id)->kind) {
+    case NODE_FIELD: return id;
+    case NODE_LOOP: return loop_yield(module, id, 1 + index);
+    default: return module_operand(module, id, index);
+    }
 }
 
 /* Nothing states where the fields of a tuple on several devices are. So wherever such a tuple
@@ -166,8 +200,8 @@ static bool verify_fields(const Verifier *verifier) {
         NodeId id = ids_at(verifier->scattered, i);
         const Node *node = module_node(module, id);
         gsize flow = partition_find(verifier->flows, scattered_tuple_of(module, id));
-        for (uint32_t k = 0; k < node->operand_count; k++) {
-            NodeId field = node->kind == NODE_FIELD ? id : module_operand(module, id, k);
+        for (uint32_t k = 0; k < (node->kind == NODE_FIELD ? 1 : node->type->count); k++) {
+            NodeId field = field_at(module, id, k);
             gpointer key =
                 GSIZE_TO_POINTER(flow << 32 | (node->kind == NODE_FIELD ? node->field : k));
             if (!g_hash_table_contains(fields, key))
@@ -205,5 +239,8 @@ bool module_verify(const DpModule *module, const char *stage, DpDiagnostics *dia
         if (!node_is_visible(module, module_block(module, id)->result, id))
             return fault(&verifier, "invalid-module", module_block(module, id)->result,
                          "is the result of a block that cannot see it");
+    NodeId loop = module_find_bodiless_loop(module);
+    if (loop != NO_ID)
+        return fault(&verifier, "invalid-module", loop, "has no body of its own");
     return !module->planned || verify_devices(verifier);
 }

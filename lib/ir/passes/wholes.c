@@ -1,5 +1,6 @@
 #include "ir/passes/wholes.h"
 
+#include "ir/loop.h"
 #include "ir/passes/analysis.h"
 
 static NodeId find_whole(const DpModule *module, const NodeId *wholes, NodeId id) {
@@ -20,7 +21,11 @@ static NodeId find_whole(const DpModule *module, const NodeId *wholes, NodeId id
 
 NodeId *module_find_wholes(const DpModule *module) {
     NodeId *wholes = ids_unset(module->nodes->len);
-    for (NodeId id = 0; id < module->nodes->len; id++)
+    for (NodeId id = 0; id < module->nodes->len; id++) {
         wholes[id] = find_whole(module, wholes, id);
+        /* Only the fields of this tuple say where a loop's condition and slices are. */
+        if (module_node(module, id)->kind == NODE_LOOP)
+            wholes[loop_body(module, id)->result] = loop_body(module, id)->result;
+    }
     return wholes;
 }

@@ -4,7 +4,8 @@
 
 #include "ir/module.h"
 
-/* By node, for g_free(): the tuple whose fields it only puts together again, or itself. */
+/* By node, for g_free(): the tuple whose fields it only puts together again, or itself. The result
+ * of a loop's body is always itself. */
 NodeId *module_find_wholes(const DpModule *module);
 
 #endif

@@ -10,7 +10,8 @@ static void annotate_planned(const DpModule *module, NodeId id, Annotation *all)
     const Node *node = module_node(module, id);
     Annotation *own = &all[id];
     bool implied = node->kind <= NODE_FUNCTION || node->kind == NODE_CALL ||
-                   node->kind == NODE_COPY || node->type->kind == TYPE_FUNCTION;
+                   node->kind == NODE_LOOP || node->kind == NODE_COPY ||
+                   node->type->kind == TYPE_FUNCTION;
     own->anchors = implied && node->kind != NODE_CONSTANT;
     for (uint32_t i = 0; i < node->operand_count && !node_gives_shape(node); i++) {
         NodeId operand = module_operand(module, id, i);

@@ -108,11 +108,12 @@ static void parse_operands(Parser *parser, Node *node) {
 static const struct {
     const char *name;
     NodeKind kind;
-    uint32_t operand_count;
+    uint32_t operand_count; /* a loop may have more */
 } BUILT_IN[] = {
     {"on_device", NODE_ON_DEVICE, 1}, {"annotation.on_device", NODE_ON_DEVICE, 1},
     {"device_copy", NODE_COPY, 1},    {"ref", NODE_CELL, 1},
     {"ref_read", NODE_CELL_READ, 1},  {"ref_write", NODE_CELL_WRITE, 2},
+    {"loop", NODE_LOOP, LOOP_STATE},
 };
 
 static const Operator *find_operator(const Parser *parser, const char *name) {
@@ -253,9 +254,10 @@ NodeId parse_named_call(Parser *parser) {
     int length = (int)node.range.length;
     const char *name = parser->lexer.text + node.range.offset;
     uint32_t optional = node.kind == NODE_OPERATOR ? (uint32_t)node.op->optional_operands : 0;
-    if (given > wanted || given + optional < wanted)
-        parser_fail(parser, node.range, "type-error", "%.*s takes %u operand%s, not %u", length,
-                    name, wanted, text_plural(wanted), given);
+    bool takes_more = node.kind == NODE_LOOP;
+    if ((given > wanted && !takes_more) || given + optional < wanted)
+        parser_fail(parser, node.range, "type-error", "%.*s takes %s%u operand%s, not %u", length,
+                    name, takes_more ? "at least " : "", wanted, text_plural(wanted), given);
     if ((node.kind == NODE_ON_DEVICE || node.kind == NODE_COPY) && node.to == NO_ID)
         parser_fail(parser, node.range, "syntax-error", "%.*s needs %svirtual_device=", length,
                     name, node.kind == NODE_COPY ? "dst_" : "");

@@ -349,19 +349,6 @@ static void put_expression(Printer *printer, NodeId id) {
     }
 }
 
-static void count_use(uint8_t *uses) {
-    *uses = *uses ? 2 : 1;
-}
-
-static uint8_t *count_uses(const DpModule *module) {
-    uint8_t *uses = g_new0(uint8_t, (size_t)module->nodes->len + 1);
-    for (uint32_t i = 0; i < module->operands->len; i++)
-        count_use(&uses[ids_at(module->operands, i)]);
-    for (BlockId id = 0; id < module->blocks->len; id++)
-        count_use(&uses[module_block(module, id)->result]);
-    return uses;
-}
-
 static void put_data_type(Printer *printer, const DataType *data) {
     g_string_append_printf(printer->out, "type %s", data->name);
     if (data->parameters.count)
@@ -381,7 +368,7 @@ char *dp_module_to_text(const DpModule *module) {
         return NULL;
     g_autoptr(Namer) namer = namer_new(module);
     g_autofree Annotation *annotations = annotations_choose(module);
-    g_autofree uint8_t *uses = count_uses(module);
+    g_autofree uint8_t *uses = module_count_uses(module);
     g_autoptr(GHashTable) type_texts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     Printer printer = {.module = module,
                        .out = g_string_sized_new((gsize)module->nodes->len * USUAL_LINE_LENGTH),

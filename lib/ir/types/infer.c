@@ -3,6 +3,7 @@
  * pass. */
 #include "ir/types/infer.h"
 
+#include "ir/loop.h"
 #include "ir/types/operator_type.h"
 #include "ir/types/solver.h"
 #include "support/diagnostics.h"
@@ -180,6 +181,65 @@ static const Type *infer_call(Inference *inference, NodeId id) {
     return type_result(callee);
 }
 
+/* Whether the body's result is a tuple of a condition, the next state, and perhaps more. */
+static bool check_yield(Inference *inference, NodeId id, const Type *body, const Type *yield) {
+    SourceRange range = module_node(inference->module, id)->range;
+    uint32_t states = loop_state_count(inference->module, id);
+    if (yield->kind != TYPE_TUPLE || yield->count <= states) {
+        g_autofree char *text = type_summary(yield);
+        fail(inference, range,
+             "the loop's body gives %s, but must give a tuple of a condition, %u value%s of state "
+             "and any slices",
+             text, states, text_plural(states));
+        return false;
+    }
+    expect(inference, range, "the body's condition", yield->parts[0],
+           type_static_tensor(inference->store, DP_BOOL, 0, NULL));
+    for (uint32_t i = 1; i <= states; i++)
+        expect(inference, range, "the next state", yield->parts[i], body->parts[i]);
+    return !inference->failed;
+}
+
+/* NULL while the body's result, or a slice in it, is not known. */
+static const Type *infer_loop(Inference *inference, NodeId id) {
+    SourceRange range = module_node(inference->module, id)->range;
+    uint32_t states = loop_state_count(inference->module, id);
+    const Type *body = operand_type(inference, id, LOOP_BODY);
+    if (body->count - 1 != 1 + states) {
+        fail(inference, range,
+             "the loop's body takes %u argument%s, but is given the trip and %u value%s of state",
+             body->count - 1, text_plural(body->count - 1), states, text_plural(states));
+        return NULL;
+    }
+    const Type *counter = type_static_tensor(inference->store, DP_INT64, 0, NULL);
+    expect(inference, range, "the body's first parameter", body->parts[0], counter);
+    expect_operand(inference, id, LOOP_COUNT, counter);
+    expect_operand(inference, id, LOOP_CONDITION,
+                   type_static_tensor(inference->store, DP_BOOL, 0, NULL));
+    for (uint32_t i = 0; i < states; i++)
+        expect_operand(inference, id, LOOP_STATE + i, body->parts[1 + i]);
+    const Type *yield = solver_resolve(&inference->solver, type_result(body));
+    if (yield->kind == TYPE_UNKNOWN)
+        return wait_for(inference, id, yield);
+    if (!check_yield(inference, id, body, yield))
+        return NULL;
+
+    g_autofree const Type **parts = g_new(const Type *, yield->count);
+    for (uint32_t i = 1; i < yield->count; i++) {
+        const Type *slice = solver_resolve(&inference->solver, yield->parts[i]);
+        if (i > states && slice->kind == TYPE_UNKNOWN)
+            return wait_for(inference, id, slice);
+        parts[i] = i <= states ? body->parts[i] : loop_stack_type(inference->store, slice);
+        if (!parts[i]) {
+            g_autofree char *text = type_summary(slice);
+            fail(inference, range, "a loop can stack only tensors of up to %d axes, not %s",
+                 DP_MAX_RANK - 1, text);
+            return NULL;
+        }
+    }
+    return type_compound(inference->store, TYPE_TUPLE, yield->count - 1, parts + 1);
+}
+
 static const Type *field_type(Inference *inference, const Constructor *constructor,
                               const Type *data, uint32_t index) {
     return type_instantiate(inference->store, constructor->fields.types[index],
@@ -307,6 +367,7 @@ static const Type *infer_node(Inference *inference, NodeId id) {
     case NODE_FUNCTION: return infer_function(inference, node->function);
     case NODE_OPERATOR: return infer_operator(inference, id);
     case NODE_CALL: return infer_call(inference, id);
+    case NODE_LOOP: return infer_loop(inference, id);
     case NODE_TUPLE: return operand_tuple(inference, id);
     case NODE_FIELD: return infer_field(inference, id);
     case NODE_CONSTRUCT: return infer_construct(inference, id, node->constructor);
@@ -445,6 +506,15 @@ static void finish(Inference *inference) {
             solver_resolve(&inference->solver, module_function(module, id)->result_type);
 }
 
+static void check_loop_bodies(Inference *inference) {
+    NodeId loop = module_find_bodiless_loop(inference->module);
+    if (loop != NO_ID)
+        diagnostic_set_help(
+            fail(inference, module_node(inference->module, loop)->range,
+                 "a loop's body must be a `fn` that is written there and has no other use"),
+            "call the function from one, as in `loop(fn (%%i, %%s) { @f(%%i, %%s) }, ...)`");
+}
+
 static bool infer_module(DpModule *module, DpDiagnostics *diagnostics, bool *waited) {
     g_autoptr(GHashTable) operator_types = operator_type_cache_new();
     g_autoptr(GPtrArray) scratch = g_ptr_array_new();
@@ -455,6 +525,7 @@ static bool infer_module(DpModule *module, DpDiagnostics *diagnostics, bool *wai
                            .operator_types = operator_types,
                            .scratch = scratch};
     type_mark_immovable(module->store);
+    check_loop_bodies(&inference);
     open_annotations(&inference);
     for (uint32_t i = 0; !inference.failed && i < module->globals->len; i++)
         infer_function(&inference, ids_at(module->globals, i));

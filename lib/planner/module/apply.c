@@ -59,6 +59,10 @@ static DeviceId wanted_device(const Application *application, NodeId user, uint3
         return device_of(application, walk->nodes[user].ports);
     if (node->kind == NODE_CALL)
         return index ? device_of(application, walk->nodes[user].ports + index - 1) : NO_ID;
+    if (node->kind == NODE_LOOP && index >= LOOP_STATE)
+        return device_of(application, walk->nodes[user].ports + index - LOOP_STATE);
+    if (node->kind == NODE_LOOP && index == LOOP_BODY)
+        return NO_ID;
     return node_reads_on_host(node, index)
                ? DEVICE_ID_HOST
                : device_of(application, walk_field_of(walk, walk->nodes[user].home, index));

@@ -1,5 +1,7 @@
 #include "planner/module/shapes.h"
 
+#include "ir/loop.h"
+
 /* "As small as a shape": a little more than the highest rank. */
 enum { MAX_SHAPE_ELEMENTS = 16 };
 
@@ -96,8 +98,11 @@ static void pull_to_host(const DpModule *module, uint8_t *sorts) {
 uint8_t *shapes_find(const DpModule *module, const DeviceTable *devices, const DeviceId *selected) {
     g_autofree bool *pinned = find_pinned_off_host(module, devices, selected);
     uint8_t *sorts = g_new0(uint8_t, (size_t)module->nodes->len + 1);
+    for (NodeId id = 0; id < module->nodes->len; id++)
+        if (module_node(module, id)->kind == NODE_LOOP)
+            sorts[loop_trip(module, id)] = SORT_SHAPE;
     for (NodeId id = 0; id < module->nodes->len; id++) {
-        if (node_gives_shape(module_node(module, id)))
+        if (sorts[id] == SORT_SHAPE || node_gives_shape(module_node(module, id)))
             sorts[id] = SORT_SHAPE;
         else if (!pinned[id])
             sorts[id] = (uint8_t)sort_of(module, id, sorts);

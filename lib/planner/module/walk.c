@@ -1,4 +1,5 @@
 /* States the rules of docs/placement.md as a problem, one node at a time. */
+#include "ir/loop.h"
 #include "planner/module/frequency.h"
 #include "planner/module/prepare.h"
 #include "planner/module/walker.h"
@@ -65,25 +66,64 @@ static void walk_operands(Walker *walker, NodeId id) {
     }
 }
 
-static void walk_call(Walker *walker, NodeId id) {
+/* Gives each operand from `first` on a port that reads it. Returns the ports by operand, for
+ * g_free(). */
+static ValueId *walk_arguments(Walker *walker, NodeId id, uint32_t first) {
     uint32_t count = module_node(walker->module, id)->operand_count;
-    g_autofree ValueId *components = ids_unset(count);
+    ValueId *ports = ids_unset(count);
     values_of(walker, id)->ports = walker->problem->values->len;
-    for (uint32_t i = 1; i < count; i++)
-        components[i - 1] = walker_add_bare(walker, handle_of(id, ROLE_OPERAND, i),
-                                            type_of(walker, module_operand(walker->module, id, i)));
+    for (uint32_t i = first; i < count; i++)
+        ports[i] = walker_add_bare(walker, handle_of(id, ROLE_OPERAND, i),
+                                   type_of(walker, module_operand(walker->module, id, i)));
     bool lowered = module_node(walker->module, id)->lowered;
-    for (uint32_t i = 1; i < count; i++) {
+    for (uint32_t i = first; i < count; i++) {
         NodeId argument = module_operand(walker->module, id, i);
-        walker_add_fields(walker, components[i - 1], type_of(walker, argument));
+        walker_add_fields(walker, ports[i], type_of(walker, argument));
         (lowered && can_copy(walker, type_of(walker, argument)) ? walker_read_freely : walker_use)(
-            walker, argument, components[i - 1], handle_of(id, ROLE_OPERAND, i));
+            walker, argument, ports[i], handle_of(id, ROLE_OPERAND, i));
     }
-    if (lowered && can_copy(walker, type_of(walker, id)))
+    return ports;
+}
+
+static void walk_call(Walker *walker, NodeId id) {
+    const Node *node = module_node(walker->module, id);
+    g_autofree ValueId *ports = walk_arguments(walker, id, 1);
+    if (node->lowered && can_copy(walker, type_of(walker, id)))
         values_of(walker, id)->value = walker_add_view(walker, id, values_of(walker, id)->home);
-    dp_problem_call(walker->problem,
-                    values_of(walker, module_operand(walker->module, id, 0))->value, components,
-                    count - 1, values_of(walker, id)->home, handle_of(id, ROLE_NODE, 0));
+    dp_problem_call(
+        walker->problem, values_of(walker, module_operand(walker->module, id, 0))->value, ports + 1,
+        node->operand_count - 1, values_of(walker, id)->home, handle_of(id, ROLE_NODE, 0));
+}
+
+/* A call of the body, whose result is also its next arguments. No tie here allows a copy, so the
+ * state stays where it is. Where tuples are split, the body hands its condition to the host. */
+static void walk_loop(Walker *walker, NodeId id) {
+    const DpModule *module = walker->module;
+    const Walk *walk = walker->walk;
+    Handle site = handle_of(id, ROLE_NODE, 0);
+    g_autofree ValueId *ports = walk_arguments(walker, id, LOOP_STATE);
+    for (uint32_t i = LOOP_COUNT; i <= LOOP_CONDITION; i++) {
+        ports[i] = walker_add_pinned_port(walker, DEVICE_ID_HOST, handle_of(id, ROLE_OPERAND, i));
+        walker_read_freely(walker, module_operand(module, id, i), ports[i],
+                           handle_of(id, ROLE_OPERAND, i));
+    }
+    /* The host port just before those of the state serves for the trip. */
+    const ValueId *arguments = ports + LOOP_STATE - 1;
+    FunctionValues body = walk->functions[loop_function(module, id)];
+    dp_problem_call(walker->problem, body.value, arguments, 1 + loop_state_count(module, id),
+                    body.result, site);
+    if (walk->by_cost)
+        dp_problem_pin(walker->problem, walk_field_of(walk, body.result, 0), DEVICE_ID_HOST,
+                       handle_of(id, ROLE_OPERAND, LOOP_CONDITION));
+    for (uint32_t i = 0; i < type_of(walker, id)->count; i++) {
+        ValueId yield = walk_field_of(walk, body.result, 1 + i);
+        if (i < loop_state_count(module, id))
+            dp_problem_tie(walker->problem, DP_TIE_HARD, yield, arguments[1 + i],
+                           handle_of(id, ROLE_ARM, 0));
+        dp_problem_tie(walker->problem, DP_TIE_HARD, yield,
+                       walk_field_of(walk, values_of(walker, id)->home, i),
+                       handle_of(id, ROLE_ARM, 0));
+    }
 }
 
 static void walk_split_tuple(Walker *walker, NodeId id) {
@@ -277,6 +317,8 @@ static void walk_node(Walker *walker, NodeId id) {
     pin_node(walker, id);
     if (node->kind == NODE_CALL)
         walk_call(walker, id);
+    else if (node->kind == NODE_LOOP)
+        walk_loop(walker, id);
     else if (node->kind == NODE_FIELD)
         walk_field(walker, id);
     else if (node_has_arms(node))

@@ -14,7 +14,7 @@ typedef enum {
     ROLE_RESULT,   /* of the function that stands in the node's place */
     ROLE_FUNCTION, /* that function itself */
     ROLE_OPERAND,  /* the node reads operand `index` */
-    ROLE_ARM,      /* the node takes the result of an arm */
+    ROLE_ARM,      /* the node takes the result of an arm, or of a loop's body */
     ROLE_PIN,      /* the node pins its operand */
     ROLE_PIN_SELF, /* the node pins itself */
     ROLE_SELECTED, /* an option pins the node */
@@ -39,8 +39,8 @@ static inline uint32_t handle_index(Handle handle) {
 typedef struct {
     ValueId home;   /* where the node is computed */
     ValueId value;  /* what its users read: `home`, or a view of it */
-    ValueId ports;  /* where a call takes its first argument, with the others after it; or where a
-                       match takes its subject */
+    ValueId ports;  /* where a call takes its first argument or a loop its first state, with the
+                       others after it; or where a match takes its subject */
     DeviceId plain; /* the device, if this is a plain on_device or a field of one; else NO_ID */
 } NodeValues;
 

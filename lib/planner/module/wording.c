@@ -86,6 +86,9 @@ static PinOrigin pin_origin(const void *data, const Pin *pin) {
         return (PinOrigin){.rule = "@main takes and gives host tensors unless they are pinned"};
     if (role == ROLE_OPERAND && module_node(walk->module, handle_node(pin->site))->kind == NODE_IF)
         return (PinOrigin){.rule = "read as a condition, on the host"};
+    if (role == ROLE_OPERAND &&
+        module_node(walk->module, handle_node(pin->site))->kind == NODE_LOOP)
+        return (PinOrigin){.rule = "the host counts and ends a loop"};
     if (role == ROLE_OPERAND)
         return (PinOrigin){.rule = "read as a shape, size or bound, on the host"};
     bool selected_result = role == ROLE_RESULT && handle_node(pin->site) == walk->module->main &&
@@ -130,6 +133,7 @@ static Phrase phrase_for(const Walk *walk, Handle site) {
         return (Phrase){"has its result where ", " is stored"};
     switch (module_node(walk->module, handle_node(site))->kind) {
     case NODE_CALL: return (Phrase){"passes ", " as an argument"};
+    case NODE_LOOP: return (Phrase){"starts from ", ""};
     case NODE_TUPLE:
     case NODE_CONSTRUCT:
     case NODE_CELL: return (Phrase){"holds ", ", and is stored with it"};
