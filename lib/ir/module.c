@@ -8,16 +8,6 @@ static void block_clear(gpointer block) {
     g_array_unref(((Block *)block)->nodes);
 }
 
-static void constant_clear(gpointer constant) {
-    g_bytes_unref(((Constant *)constant)->data);
-}
-
-GArray *constants_new(void) {
-    GArray *constants = g_array_new(FALSE, FALSE, sizeof(Constant));
-    g_array_set_clear_func(constants, constant_clear);
-    return constants;
-}
-
 DpModule *module_new(Store *store, DeviceTable *devices) {
     DpModule *module = g_new(DpModule, 1);
     *module = (DpModule){
@@ -83,7 +73,7 @@ FunctionId module_add_function(DpModule *module, Function function) {
 }
 
 uint32_t module_add_constant(DpModule *module, const Type *type, GBytes *data) {
-    Constant constant = {type, data};
+    Constant constant = {.type = type, .data = data};
     g_array_append_val(module->constants, constant);
     return module->constants->len - 1;
 }
@@ -107,16 +97,6 @@ uint32_t module_copy_constant(DpModule *module, DpDType dtype, size_t rank, cons
     const Type *type = type_static_tensor(module->store, dtype, rank, dims);
     g_mutex_unlock(&module->store->lock);
     return module_add_constant(module, type, g_bytes_new_take(copy, bytes));
-}
-
-const Stage *constant_stage(Formula *formula, const Constant *constant) {
-    const Type *type = constant->type;
-    Stage input = {.kind = STAGE_INPUT,
-                   .shape = {.dtype = type->dtype, .rank = (int)type->count},
-                   .data = g_bytes_get_data(constant->data, NULL)};
-    for (uint32_t axis = 0; axis < type->count; axis++)
-        input.shape.dims[axis] = expr_size(formula->pool, type_dim(type, axis));
-    return formula_add(formula, input);
 }
 
 BlockId module_common_block(const DpModule *module, BlockId a, BlockId b) {

@@ -10,8 +10,7 @@
 #ifndef DP_IR_MODULE_H
 #define DP_IR_MODULE_H
 
-#include "ir/ops/operator.h"
-#include "ir/types/type.h"
+#include "ir/constant.h"
 #include "support/device.h"
 #include "support/ids.h"
 
@@ -49,14 +48,6 @@ typedef enum {
 
 /* The operands of a NODE_LOOP. The first state is followed by the others. */
 enum { LOOP_BODY, LOOP_COUNT, LOOP_CONDITION, LOOP_STATE };
-
-typedef struct {
-    const Type *type;
-    GBytes *data;
-} Constant;
-
-/* An array of Constant that owns the data. */
-GArray *constants_new(void);
 
 typedef struct {
     uint8_t kind;
@@ -153,7 +144,7 @@ static inline Function *module_function(const DpModule *module, FunctionId id) {
     return &g_array_index(module->functions, Function, id);
 }
 static inline const Constant *module_constant(const DpModule *module, uint32_t id) {
-    return &g_array_index(module->constants, Constant, id);
+    return constants_at(module->constants, id);
 }
 
 static inline NodeId module_operand(const DpModule *module, NodeId id, uint32_t index) {
@@ -222,9 +213,6 @@ bool constant_is_valid(DpDType dtype, size_t rank, const int64_t *dims, const vo
 /* Adds a copy of such a tensor, under the store's lock. NO_ID if there is no room for it. */
 uint32_t module_copy_constant(DpModule *module, DpDType dtype, size_t rank, const int64_t *dims,
                               const void *data);
-
-/* An input of `formula` that holds the constant, and borrows its data. */
-const Stage *constant_stage(Formula *formula, const Constant *constant);
 
 /* The innermost block that encloses both, or NO_ID if they are in different global functions. */
 BlockId module_common_block(const DpModule *module, BlockId a, BlockId b);

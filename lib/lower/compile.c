@@ -1,5 +1,8 @@
 /* The pipeline from a plan to an executable. */
 #include "ir/origin.h"
+#include "ir/passes/folder.h"
+#include "ir/passes/passes.h"
+#include "ir/passes/verify.h"
 #include "lower/lowering.h"
 #include "planner/module/plan.h"
 
@@ -104,6 +107,10 @@ static bool has_unknown_sizes(const DpModule *module) {
 
 static bool lower_module(const DpModule *module, const DpCompileOptions *options, bool thrifty,
                          DpExecutable *executable, DpDiagnostics *diagnostics) {
+    g_autoptr(GArray) computed = constants_copy(module->constants);
+    if (!constants_compute(computed, module->store, diagnostics))
+        return false;
+    g_autofree uint32_t *first_equal = constants_number(computed);
     CodegenOptions target = {options->cpu_target, options->cuda_arch, !options->without_emulation};
     Codegen *codegen = codegen_new(executable, &target, diagnostics);
     if (!codegen)
@@ -120,6 +127,8 @@ static bool lower_module(const DpModule *module, const DpCompileOptions *options
         .pool = expr_pool_new(),
         .codegen = codegen,
         .assembler = assembler_new(executable),
+        .computed = computed,
+        .first_equal = first_equal,
         .constants = constants,
         .function_indices = function_indices,
         .queue = queue,
@@ -145,14 +154,12 @@ static DpModule *transform(const DpModule *module, const DpCompileOptions *optio
                            DpDiagnostics *diagnostics) {
     if (options->pipeline)
         return dp_pipeline_run(options->pipeline, module, diagnostics);
+    if (!thrifty)
+        return module_optimize(module, true, diagnostics);
+    /* The other passes keep a value for longer, to save computing or copying it again. */
     DpPipeline *standard = dp_pipeline_new();
-    if (thrifty) {
-        /* The other passes keep a value for longer, to save computing or copying it again. */
-        dp_pipeline_add_builtin(standard, "inline", NULL);
-        dp_pipeline_add_builtin(standard, "remove-dead-code", NULL);
-    } else {
-        dp_pipeline_add_standard(standard);
-    }
+    dp_pipeline_add_builtin(standard, "inline", NULL);
+    dp_pipeline_add_builtin(standard, "remove-dead-code", NULL);
     DpModule *transformed = dp_pipeline_run(standard, module, diagnostics);
     dp_pipeline_free(standard);
     return transformed;
@@ -174,7 +181,7 @@ DpExecutable *dp_compile(const DpPlan *plan, const DpCompileOptions *options,
         return NULL;
     bool thrifty = plan->walk.problem->budgets->len > 0;
     g_autoptr(DpModule) module = transform(dp_plan_result(plan), options, thrifty, diagnostics);
-    if (!module)
+    if (!module || !module_verify(module, "the passes", diagnostics))
         return NULL;
 
     DpExecutable *executable = executable_new();

@@ -16,8 +16,10 @@ typedef struct {
     ExprPool *pool;
     Codegen *codegen;
     Assembler *assembler;
-    GHashTable *constants;      /* (constant, device) to 1 + its index in the executable */
-    uint32_t *function_indices; /* by FunctionId: its index in the executable, or NO_ID */
+    const GArray *computed;      /* the module's constants, each with its bytes */
+    const uint32_t *first_equal; /* by constant */
+    GHashTable *constants;       /* (constant, device) to 1 + its index in the executable */
+    uint32_t *function_indices;  /* by FunctionId: its index in the executable, or NO_ID */
     GArray *queue;     /* by that index: the FunctionId, or NO_ID for an entry that packs tuples */
     GArray **captures; /* by FunctionId: the outer nodes that it reads */
     const Lowered **values; /* by node, in the function at hand */

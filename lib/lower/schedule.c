@@ -4,11 +4,12 @@
 #include "support/diagnostics.h"
 
 static uint32_t constant_index(Lowering *lowering, const Tensor *tensor) {
-    gpointer key = GSIZE_TO_POINTER((gsize)tensor->constant << 32 | tensor->device);
+    uint32_t first = lowering->first_equal[tensor->constant];
+    gpointer key = GSIZE_TO_POINTER((gsize)first << 32 | tensor->device);
     uint32_t index = GPOINTER_TO_UINT(g_hash_table_lookup(lowering->constants, key));
     if (index)
         return index - 1;
-    const Constant *constant = module_constant(lowering->module, tensor->constant);
+    const Constant *constant = constants_at(lowering->computed, first);
     const char *name = tensor->label && !g_ascii_isdigit(*tensor->label) ? tensor->label : "";
     ExecutableConstant entry = {
         lowering_tensor_spec(lowering, g_strdup(name), constant->type, tensor->device),

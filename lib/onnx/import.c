@@ -1,5 +1,6 @@
 /* An import from start to end. */
 #include "ir/passes/passes.h"
+#include "ir/passes/rewriter.h"
 #include "ir/passes/verify.h"
 #include "ir/types/infer.h"
 #include "ir/types/operator_type.h"
@@ -92,6 +93,8 @@ static void import_main(Import *import) {
 /* Drops what converters made and did not use, and gives each use of a constant its own node. */
 static DpModule *finish(Import *import) {
     g_autoptr(DpModule) module = module_remove_dead_code(import->module);
+    if (!module)
+        module = module_copy(import->module);
     return module_infer_types(module, import->diagnostics) &&
                    module_verify(module, "importing", import->diagnostics)
                ? g_steal_pointer(&module)

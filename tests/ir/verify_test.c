@@ -20,7 +20,10 @@ static void expect_caught(const char *text, const char *label, const char *messa
     cr_assert_not(module_verify(planned, "a careless pass", diagnostics));
     cr_assert_str_eq(dp_diagnostic_code(dp_diagnostics_get(diagnostics, 0)), "invalid-placement");
     ASSERT_CONTAINS(dp_diagnostic_message(dp_diagnostics_get(diagnostics, 0)), message);
-    cr_assert_null(dp_compile(plan, NULL, NULL));
+    DpPipeline *pipeline = dp_pipeline_new();
+    dp_pipeline_add_builtin(pipeline, "inline", NULL);
+    cr_assert_null(dp_pipeline_run(pipeline, planned, NULL));
+    dp_pipeline_free(pipeline);
 }
 
 Test(verify, an_operand_that_crosses_devices) {

@@ -77,8 +77,13 @@ DpModule *module_eliminate_copies(const DpModule *module) {
     g_autofree NodeId *replacements = ids_unset(module->nodes->len);
     g_autoptr(GHashTable) replicas = g_hash_table_new(NULL, NULL);
     Tracker tracker = {module, origins, replacements, replicas};
-    for (NodeId id = 0; id < module->nodes->len; id++)
+    bool passes_values_on = false;
+    for (NodeId id = 0; id < module->nodes->len; id++) {
         track(&tracker, id);
+        passes_values_on |= origins[id] != id;
+    }
+    if (!passes_values_on)
+        return NULL;
     return rewriter_run(&(Rewriter){.from = module,
                                     .data = &tracker,
                                     .node = copy_unless_replaced,

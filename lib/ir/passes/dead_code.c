@@ -4,6 +4,8 @@
 #include "ir/passes/passes.h"
 #include "ir/passes/rewriter.h"
 
+#include <string.h>
+
 typedef struct {
     const DpModule *module;
     bool *kept;    /* by node: it stays, used or not, if its block does */
@@ -71,14 +73,25 @@ static void drop_unused_constants(Rewriter *rewriter) {
         if (module_node(module, id)->kind == NODE_CONSTANT)
             numbers[module_node(module, id)->constant] = 0;
     g_array_set_size(module->constants, 0);
-    for (uint32_t i = 0; i < rewriter->from->constants->len; i++) {
-        const Constant *constant = module_constant(rewriter->from, i);
+    for (uint32_t i = 0; i < rewriter->from->constants->len; i++)
         if (numbers[i] != NO_ID)
-            numbers[i] = module_add_constant(module, constant->type, g_bytes_ref(constant->data));
-    }
+            numbers[i] = constants_add(module->constants, module_constant(rewriter->from, i));
     for (NodeId id = 0; id < module->nodes->len; id++)
         if (module_node(module, id)->kind == NODE_CONSTANT)
             module_node(module, id)->constant = numbers[module_node(module, id)->constant];
+}
+
+/* Every function has a result, so one that is dropped shows in its nodes. */
+static bool all_is_live(const Liveness *liveness) {
+    const DpModule *module = liveness->module;
+    g_autofree bool *used = g_new0(bool, (size_t)module->constants->len + 1);
+    for (NodeId id = 0; id < module->nodes->len; id++) {
+        if (!liveness->live[id])
+            return false;
+        if (module_node(module, id)->kind == NODE_CONSTANT)
+            used[module_node(module, id)->constant] = true;
+    }
+    return !memchr(used, false, module->constants->len);
 }
 
 DpModule *module_remove_dead_code(const DpModule *module) {
@@ -96,6 +109,8 @@ DpModule *module_remove_dead_code(const DpModule *module) {
             mark_function(&liveness, ids_at(module->globals, i));
     while (pending->len)
         mark_needs(&liveness, ids_pop(pending));
+    if (all_is_live(&liveness))
+        return NULL;
     return rewriter_run(&(Rewriter){.from = module,
                                     .data = live,
                                     .node = copy_if_live,

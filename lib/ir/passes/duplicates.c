@@ -7,44 +7,12 @@
 typedef struct {
     const DpModule *module;
     bool calls_are_pure;
-    uint32_t *constants; /* by constant: the first that is equal to it */
+    uint32_t *constants; /* by constant: the first that is the same */
     NodeId *values;      /* by node: the earliest that is known to have its value */
     bool *loose;         /* by node: planning may yet put it apart from its duplicates */
     NodeId *table;       /* open addressing; the latest node of each form */
     size_t mask;
 } Numbering;
-
-/* Reads only a sample of a big constant. The step is odd, so that it meets every byte of a float.
- */
-static guint hash_constant(gconstpointer key) {
-    enum { SAMPLES = 4096 };
-    const Constant *constant = key;
-    size_t size = 0;
-    const uint8_t *bytes = g_bytes_get_data(constant->data, &size);
-    guint hash = constant->type->hash;
-    for (size_t i = 0; i < size; i += size / SAMPLES | 1)
-        hash = hash * 33 + bytes[i];
-    return hash;
-}
-
-static gboolean same_constant(gconstpointer first, gconstpointer second) {
-    const Constant *a = first;
-    const Constant *b = second;
-    return a->type == b->type && g_bytes_equal(a->data, b->data);
-}
-
-static uint32_t *number_constants(const DpModule *module) {
-    uint32_t *numbers = ids_unset(module->constants->len);
-    g_autoptr(GHashTable) seen = g_hash_table_new(hash_constant, same_constant);
-    for (uint32_t i = 0; i < module->constants->len; i++) {
-        const Constant *constant = module_constant(module, i);
-        const Constant *first = g_hash_table_lookup(seen, constant);
-        if (!first)
-            g_hash_table_add(seen, (gpointer)constant);
-        numbers[i] = first ? (uint32_t)(first - module_constant(module, 0)) : i;
-    }
-    return numbers;
-}
 
 /* Before planning, duplicates are sure to share a device only if an operand ties them to one, and
  * no pin names them. Merging any others could set two pins against each other. */
@@ -151,7 +119,7 @@ static NodeId merge(Rewriter *rewriter, NodeId id) {
 
 DpModule *module_merge_duplicates(const DpModule *module) {
     size_t slots = (size_t)2 << g_bit_storage(module->nodes->len);
-    g_autofree uint32_t *constants = number_constants(module);
+    g_autofree uint32_t *constants = constants_number(module->constants);
     g_autofree NodeId *values = ids_unset(module->nodes->len);
     g_autofree bool *loose = g_new0(bool, (size_t)module->nodes->len + 1);
     g_autofree NodeId *table = ids_unset(slots);
@@ -159,8 +127,15 @@ DpModule *module_merge_duplicates(const DpModule *module) {
                            slots - 1};
     if (!module->planned)
         find_loose(&numbering);
-    for (NodeId id = 0; id < module->nodes->len; id++)
+    bool has_duplicates = false;
+    for (NodeId id = 0; id < module->nodes->len; id++) {
+        const Node *node = module_node(module, id);
         values[id] = number_node(&numbering, id);
+        has_duplicates |= node->kind == NODE_CONSTANT ? constants[node->constant] != node->constant
+                                                      : values[id] != id && !is_free(node);
+    }
+    if (!has_duplicates)
+        return NULL;
 
     DpModule *merged = rewriter_run(&(Rewriter){.from = module, .data = values, .node = merge});
     for (NodeId id = 0; id < merged->nodes->len; id++) {

@@ -2,7 +2,6 @@
 
 #include "ir/formula/scalar.h"
 #include "ir/passes/analysis.h"
-#include "ir/passes/fold.h"
 #include "ir/passes/passes.h"
 #include "ir/text/spelling.h"
 #include "ir/types/operator_type.h"
@@ -149,11 +148,10 @@ static uint32_t fold(Editor *editor, const Node *node, const NodeId *operands, u
     uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(editor->folded, key->str)) - 1;
     if (number != NO_ID || type_element_count(node->type) == DP_UNKNOWN_SIZE)
         return number;
-    g_autoptr(GArray) results = fold_operator(module->store, editor->pool, node, tensors);
+    g_autoptr(GArray) results = folder_fold(editor->folder, node, tensors);
     if (!results)
         return NO_ID;
-    const Constant *result = &g_array_index(results, Constant, 0);
-    number = module_add_constant(module, result->type, g_bytes_ref(result->data));
+    number = constants_add(module->constants, constants_at(results, 0));
     g_hash_table_insert(editor->folded, g_strdup(key->str), GUINT_TO_POINTER(number + 1));
     return number;
 }
@@ -210,6 +208,7 @@ static NodeId restate_or_copy(Rewriter *rewriter, NodeId id) {
     NodeId restated = editor->refused ? NO_ID : editor->restate(editor, id);
     if (restated == NO_ID)
         return rewriter_copy(rewriter, id);
+    editor->changed = true;
     Node *node = module_node(rewriter->to, restated);
     if (!node->name)
         node->name = editor_old(editor, id)->name;
@@ -225,19 +224,22 @@ static bool applies_to(const Editor *editor, const DpModule *module) {
 
 DpModule *editor_run(Editor *editor, const DpModule *module) {
     if (!applies_to(editor, module))
-        return module_copy(module);
+        return NULL;
     g_autofree Usage *usage = editor->usage = g_new0(Usage, module->nodes->len);
     g_autofree uint32_t *constant_readers = editor->constant_readers =
         g_new0(uint32_t, (size_t)module->constants->len + 1);
     g_autoptr(GHashTable) types = editor->types = operator_type_cache_new();
     g_autoptr(GHashTable) folded = editor->folded =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    editor->pool = expr_pool_new();
+    g_auto(Folder) folder = folder_new(module->store);
+    editor->folder = &folder;
     editor->rewriter = (Rewriter){.from = module, .data = editor, .node = restate_or_copy};
     find_usage(editor);
     if (editor->survey)
         editor->survey(editor);
     g_autoptr(DpModule) draft = rewriter_run(&editor->rewriter);
-    expr_pool_free(editor->pool);
-    return editor->refused ? module_copy(module) : module_remove_dead_code(draft);
+    if (editor->refused || !editor->changed)
+        return NULL;
+    DpModule *pruned = module_remove_dead_code(draft);
+    return pruned ? pruned : g_steal_pointer(&draft);
 }

@@ -2,6 +2,7 @@
 #ifndef DP_IR_PASSES_EDITOR_H
 #define DP_IR_PASSES_EDITOR_H
 
+#include "ir/passes/folder.h"
 #include "ir/passes/rewriter.h"
 
 /* How an old node is used. A `let` is only another name for its origin. */
@@ -17,7 +18,7 @@ typedef struct Editor Editor;
 struct Editor {
     Rewriter rewriter;
     void *data;
-    bool (*applies)(const Node *node); /* a module without such a node is just copied */
+    bool (*applies)(const Node *node); /* a module without such a node is left as it is */
     void (*survey)(Editor *editor);    /* is called first, if set */
     /* Returns the new node that stands for `id`, or NO_ID to copy it. */
     NodeId (*restate)(Editor *editor, NodeId id);
@@ -25,13 +26,14 @@ struct Editor {
     Usage *usage;               /* by old node */
     uint32_t *constant_readers; /* by old constant */
     NodeId current;             /* the old node whose device, name and place new ones get */
-    ExprPool *pool;
+    Folder *folder;
     GHashTable *types;
     GHashTable *folded; /* a call on constants to 1 + the constant that it gave */
-    bool refused;       /* an operator did not accept its operands, so the pass is given up */
+    bool changed;
+    bool refused; /* an operator did not accept its operands, so the pass is given up */
 };
 
-/* Returns the new module, without what has lost its use. */
+/* Returns the new module, without what has lost its use, or NULL if nothing was restated. */
 DpModule *editor_run(Editor *editor, const DpModule *module);
 
 static inline const Node *editor_old(const Editor *editor, NodeId id) {
@@ -72,7 +74,7 @@ static inline Attribute list_attribute(const char *name, const int64_t *values, 
 
 /* These append a node and return it. Their operands are new nodes. */
 
-/* Calls an operator. One of constants is folded, so a weight is rearranged now. For an operator
+/* Calls an operator. One of constants is folded, so no run rearranges a weight. For an operator
  * that takes a tuple, the operands are the fields. */
 NodeId editor_call(Editor *editor, const Operator *op, const Attributes *attributes,
                    const NodeId *operands, uint32_t count);

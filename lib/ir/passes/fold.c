@@ -1,24 +1,13 @@
 /* Constant folding. A folded result is a constant on the device that would have computed it. It
- * enters the module only where something that does not fold reads it, so the steps on the way to a
- * weight are let go at once. */
-#include "ir/passes/fold.h"
-
-#include "ir/formula/evaluate.h"
+ * enters the module only where something that does not fold reads it. */
 #include "ir/origin.h"
 #include "ir/passes/analysis.h"
+#include "ir/passes/folder.h"
 #include "ir/passes/passes.h"
 #include "ir/passes/rewriter.h"
 
 /* Of the elements of all constants, for a weight that is used in many ways. */
 enum { MOST_GROWTH = 4 };
-
-static const Constant *constants_at(const GArray *constants, uint32_t index) {
-    return &g_array_index(constants, Constant, index);
-}
-
-static void constants_add(GArray *constants, const Type *type, GBytes *data) {
-    g_array_append_vals(constants, &(Constant){type, g_bytes_ref(data)}, 1);
-}
 
 static int64_t count_elements(const GArray *constants) {
     int64_t count = 0;
@@ -40,61 +29,6 @@ static int64_t result_elements(const Type *type) {
     return total;
 }
 
-/* The steps of the reductions of fixed length in the formula, so as not to start in vain. */
-static double least_work(const Formula *formula) {
-    double work = 0;
-    for (uint32_t i = 0; i < formula->stages->len; i++) {
-        const Stage *stage = formula_stage(formula, i);
-        const Expr *count = shape_count(formula->pool, stage->domain);
-        double steps = expr_is_constant(count) ? (double)expr_value(count) : 0;
-        for (const Expr *part = stage->body;
-             part && part->kind == EXPR_REDUCE && part->value != EXPR_BISECT &&
-             expr_is_constant(part->operands[1]);
-             part = part->operands[2])
-            steps *= (double)expr_value(part->operands[1]);
-        work += steps;
-    }
-    return work;
-}
-
-/* A view shares the memory of its base. The operands are the formula's first stages. */
-static GBytes *memory_of(const Evaluation *evaluation, const Stage *stage, const GArray *operands) {
-    stage = stage_holder(stage);
-    return stage->kind == STAGE_INPUT ? constants_at(operands, stage->number)->data
-                                      : evaluation_stage(evaluation, stage)->memory;
-}
-
-GArray *fold_operator(Store *store, ExprPool *pool, const Node *node, const GArray *operands) {
-    g_auto(Formula) formula;
-    formula_init(&formula, pool);
-    const Stage **inputs = ARENA_NEW(&formula.arena, const Stage *, operands->len);
-    for (uint32_t i = 0; i < operands->len; i++)
-        inputs[i] = constant_stage(&formula, constants_at(operands, i));
-    OperatorCall call = {.op = node->op,
-                         .attributes = node->attributes,
-                         .formula = &formula,
-                         .operands = inputs,
-                         .operand_count = (int)operands->len,
-                         .label = node->op->name};
-    uint64_t elements = (uint64_t)(count_elements(operands) + result_elements(node->type));
-    uint64_t limit = fold_work_limit(elements);
-    if (!operator_define(&call) || least_work(&formula) > (double)limit)
-        return NULL;
-    g_autoptr(Evaluation) evaluation = formula_evaluate(&formula, limit);
-    for (uint32_t i = 0; i < operands->len; i++)
-        mappings_evict(store->mappings, inputs[i]->data,
-                       g_bytes_get_size(constants_at(operands, i)->data));
-    if (evaluation_error(evaluation))
-        return NULL;
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&store->lock);
-    const Type *type = type_erase(store, node->type);
-    GArray *results = constants_new();
-    for (int i = 0; i < call.result_count; i++)
-        constants_add(results, call.returns_tuple ? type->parts[i] : type,
-                      memory_of(evaluation, call.results[i], operands));
-    return results;
-}
-
 /* What is known of an old node. */
 typedef struct {
     GArray *tensors;  /* its value, or the fields of that; NULL unless it is constant */
@@ -104,7 +38,7 @@ typedef struct {
 } Folded;
 
 typedef struct {
-    ExprPool *pool;
+    Folder *folder;
     Folded *nodes;
     const uint32_t *uses; /* by old constant */
     int64_t room;         /* for the elements of big results */
@@ -117,12 +51,10 @@ static bool gather(const Rewriter *rewriter, NodeId operand, GArray *tensors) {
     const GArray *known = folding->nodes[operand].tensors;
     if (node_is_pin(rewriter->from, node))
         return false;
-    if (node->kind == NODE_CONSTANT) {
-        const Constant *constant = module_constant(rewriter->from, node->constant);
-        constants_add(tensors, constant->type, constant->data);
-    }
+    if (node->kind == NODE_CONSTANT)
+        constants_add(tensors, module_constant(rewriter->from, node->constant));
     for (uint32_t i = 0; known && i < known->len; i++)
-        constants_add(tensors, constants_at(known, i)->type, constants_at(known, i)->data);
+        constants_add(tensors, constants_at(known, i));
     return known || node->kind == NODE_CONSTANT;
 }
 
@@ -164,7 +96,7 @@ static GArray *fold_if_worth_it(Rewriter *rewriter, NodeId id, const GArray *ope
         (is_big && (count > MIN(count_elements(operands), folding->room) ||
                     transposes_shared_matrix(rewriter, id))))
         return NULL;
-    GArray *results = fold_operator(rewriter->to->store, folding->pool, node, operands);
+    GArray *results = folder_fold(folding->folder, node, operands);
     folding->nodes[id].charged = results && is_big ? count : 0;
     folding->room -= folding->nodes[id].charged;
     return results;
@@ -180,20 +112,27 @@ static bool make_up(const GArray *tensors, const Type *type) {
 }
 
 /* A copy of a constant becomes a constant too, which is put on its device once, at load. */
+static bool node_moves(const DpModule *module, const Node *node) {
+    return node->kind == NODE_LET || node->kind == NODE_TUPLE || node->kind == NODE_FIELD ||
+           (node->kind == NODE_COPY && module->planned);
+}
+
+static bool node_computes(const Node *node) {
+    return node->kind == NODE_OPERATOR && !node_is_opaque(node);
+}
+
 static GArray *value_of(Rewriter *rewriter, NodeId id) {
     const Node *node = module_node(rewriter->from, id);
-    bool moves = node->kind == NODE_LET || node->kind == NODE_TUPLE || node->kind == NODE_FIELD ||
-                 (node->kind == NODE_COPY && rewriter->from->planned);
-    bool computes = node->kind == NODE_OPERATOR && !node_is_opaque(node);
-    g_autoptr(GArray) operands = moves || computes ? gather_operands(rewriter, id) : NULL;
+    bool moves = node_moves(rewriter->from, node);
+    g_autoptr(GArray) operands =
+        moves || node_computes(node) ? gather_operands(rewriter, id) : NULL;
     if (!operands)
         return NULL;
     if (!moves)
         return fold_if_worth_it(rewriter, id, operands);
     if (node->kind == NODE_FIELD) {
         GArray *field = constants_new();
-        const Constant *chosen = constants_at(operands, node->field);
-        constants_add(field, chosen->type, chosen->data);
+        constants_add(field, constants_at(operands, node->field));
         g_array_unref(operands);
         operands = field;
     }
@@ -202,10 +141,9 @@ static GArray *value_of(Rewriter *rewriter, NodeId id) {
 
 static NodeId add_constant(Rewriter *rewriter, NodeId id) {
     Folded *folded = &((Folding *)rewriter->data)->nodes[id];
-    const Constant *constant = constants_at(folded->tensors, 0);
     if (!folded->number)
         folded->number =
-            1 + module_add_constant(rewriter->to, constant->type, g_bytes_ref(constant->data));
+            1 + constants_add(rewriter->to->constants, constants_at(folded->tensors, 0));
     Node node = *module_node(rewriter->from, id);
     node.kind = NODE_CONSTANT;
     node.attributes = NULL;
@@ -245,7 +183,22 @@ static NodeId use_folded(Rewriter *rewriter, NodeId user G_GNUC_UNUSED,
                : rewriter_use(rewriter, operand);
 }
 
+/* Whether any node could fold, which the first to do so would on constants alone. */
+static bool has_work(const DpModule *module) {
+    for (NodeId id = 0; id < module->nodes->len; id++) {
+        const Node *node = module_node(module, id);
+        bool folds = node_moves(module, node) || node_computes(node);
+        for (uint32_t i = 0; folds && i < node->operand_count; i++)
+            folds = module_node(module, module_operand(module, id, i))->kind == NODE_CONSTANT;
+        if (folds)
+            return true;
+    }
+    return false;
+}
+
 DpModule *module_fold_constants(const DpModule *module) {
+    if (!has_work(module))
+        return NULL;
     g_autofree Folded *nodes = g_new0(Folded, (size_t)module->nodes->len + 1);
     for (uint32_t i = 0; i < module->operands->len; i++)
         nodes[ids_at(module->operands, i)].readers++;
@@ -255,12 +208,11 @@ DpModule *module_fold_constants(const DpModule *module) {
     for (NodeId id = 0; id < module->nodes->len; id++)
         if (module_node(module, id)->kind == NODE_CONSTANT)
             uses[module_node(module, id)->constant]++;
-    Folding folding = {expr_pool_new(), nodes, uses,
-                       MOST_GROWTH * count_elements(module->constants)};
+    g_auto(Folder) folder = folder_new(module->store);
+    Folding folding = {&folder, nodes, uses, MOST_GROWTH * count_elements(module->constants)};
     DpModule *folded = rewriter_run(
         &(Rewriter){.from = module, .data = &folding, .node = fold, .operand = use_folded});
     for (NodeId id = 0; id < module->nodes->len; id++)
         forget(&folding, id);
-    expr_pool_free(folding.pool);
     return folded;
 }

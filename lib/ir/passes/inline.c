@@ -125,7 +125,16 @@ static NodeId inline_call(Rewriter *rewriter, NodeId id) {
     return result;
 }
 
+static bool has_calls(const DpModule *module) {
+    for (NodeId id = 0; id < module->nodes->len; id++)
+        if (module_node(module, id)->kind == NODE_CALL)
+            return true;
+    return false;
+}
+
 DpModule *module_inline_calls(const DpModule *module) {
+    if (!has_calls(module))
+        return NULL;
     g_autofree Summary *summaries = g_new0(Summary, (size_t)module->functions->len + 1);
     g_autofree FunctionId *callees = ids_unset(module->nodes->len);
     Inliner inliner = {summaries, callees, 2 * (uint64_t)module->nodes->len + SPARE_GROWTH, 0};

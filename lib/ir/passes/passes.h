@@ -5,6 +5,13 @@
 
 #include "ir/module.h"
 
+/* Runs the standard pipeline on a planned module, without merge-products unless `merges_matmuls`.
+ * It reads only small constants, and leaves large folded ones deferred (constant.h). Only a debug
+ * build verifies what the passes make. */
+DpModule *module_optimize(const DpModule *planned, bool merges_matmuls, DpDiagnostics *diagnostics);
+
+/* The passes of that pipeline. Each may return NULL where it has nothing to do. */
+
 DpModule *module_inline_calls(const DpModule *module);
 DpModule *module_eliminate_copies(const DpModule *module);
 DpModule *module_fold_constants(const DpModule *module);
@@ -14,7 +21,7 @@ DpModule *module_merge_duplicates(const DpModule *module);
 DpModule *module_remove_dead_code(const DpModule *module);
 
 /* These three prepare the products and convolutions of a planned module whose weights are
- * constants, and copy any other module. They remove what they have made useless themselves. */
+ * constants, and leave any other module. They remove what they have made useless themselves. */
 DpModule *module_fold_scales(const DpModule *module);
 DpModule *module_choose_layouts(const DpModule *module);
 DpModule *module_merge_products(const DpModule *module);

@@ -1,16 +1,21 @@
 /* The pass manager. */
 #include "ir/build/builder.h"
+#include "ir/passes/folder.h"
 #include "ir/passes/passes.h"
 #include "ir/passes/verify.h"
 
 typedef DpModule *BuiltinPass(const DpModule *module);
 
-static const struct {
+typedef struct {
     const char *name;
     BuiltinPass *run;
-} BUILTIN[] = {
+} NamedPass;
+
+/* Merging comes before folding, so that nothing is folded twice, and again after it. */
+static const NamedPass STANDARD[] = {
     {"inline", module_inline_calls},
     {"eliminate-copies", module_eliminate_copies},
+    {"merge-duplicates", module_merge_duplicates},
     {"fold-constants", module_fold_constants},
     {"merge-duplicates", module_merge_duplicates},
     {"remove-dead-code", module_remove_dead_code},
@@ -18,6 +23,38 @@ static const struct {
     {"choose-layouts", module_choose_layouts},
     {"merge-products", module_merge_products},
 };
+
+#ifdef NDEBUG
+static const bool VERIFIES_BUILTIN_PASSES = false;
+#else
+static const bool VERIFIES_BUILTIN_PASSES = true;
+#endif
+
+static bool verify_after(const char *pass, const DpModule *module, DpDiagnostics *diagnostics) {
+    g_autofree char *stage = g_strdup_printf("the pass `%s`", pass);
+    return module_verify(module, stage, diagnostics);
+}
+
+DpModule *module_optimize(const DpModule *planned, bool merges_matmuls,
+                          DpDiagnostics *diagnostics) {
+    if (!mappings_check(planned->store->mappings, diagnostics))
+        return NULL;
+    g_autoptr(DpModule) latest = NULL;
+    for (const NamedPass *pass = STANDARD; pass < STANDARD + G_N_ELEMENTS(STANDARD); pass++) {
+        if (pass->run == module_merge_products && !merges_matmuls)
+            continue;
+        DpModule *next = pass->run(latest ? latest : planned);
+        if (!next)
+            continue;
+        dp_module_free(latest);
+        latest = next;
+        if (VERIFIES_BUILTIN_PASSES && !verify_after(pass->name, latest, diagnostics))
+            return NULL;
+    }
+    if (!mappings_check(planned->store->mappings, diagnostics))
+        return NULL;
+    return latest ? g_steal_pointer(&latest) : module_copy(planned);
+}
 
 /* At most one of the three functions is set. */
 typedef struct {
@@ -58,12 +95,12 @@ static void append(DpPipeline *pipeline, const char *name, Pass pass) {
 
 bool dp_pipeline_add_builtin(DpPipeline *pipeline, const char *name, DpDiagnostics *diagnostics) {
     Suggestion suggestion = suggestion_for(name ? name : "");
-    for (size_t i = 0; i < G_N_ELEMENTS(BUILTIN); i++) {
-        if (g_str_equal(suggestion.word, BUILTIN[i].name)) {
-            append(pipeline, name, (Pass){.builtin = BUILTIN[i].run});
+    for (size_t i = 0; i < G_N_ELEMENTS(STANDARD); i++) {
+        if (g_str_equal(suggestion.word, STANDARD[i].name)) {
+            append(pipeline, name, (Pass){.builtin = STANDARD[i].run});
             return true;
         }
-        suggestion_offer(&suggestion, BUILTIN[i].name);
+        suggestion_offer(&suggestion, STANDARD[i].name);
     }
     diagnostic_suggest(
         diagnostics_error(diagnostics, "unknown-name", "there is no pass `%s`", suggestion.word),
@@ -72,12 +109,8 @@ bool dp_pipeline_add_builtin(DpPipeline *pipeline, const char *name, DpDiagnosti
 }
 
 void dp_pipeline_add_standard(DpPipeline *pipeline) {
-    /* Merging comes before folding, so that nothing is folded twice, and again after it. */
-    static const char *const STANDARD[] = {"inline",         "eliminate-copies", "merge-duplicates",
-                                           "fold-constants", "merge-duplicates", "remove-dead-code",
-                                           "fold-scales",    "choose-layouts",   "merge-products"};
     for (size_t i = 0; i < G_N_ELEMENTS(STANDARD); i++)
-        dp_pipeline_add_builtin(pipeline, STANDARD[i], NULL);
+        dp_pipeline_add_builtin(pipeline, STANDARD[i].name, NULL);
 }
 
 void dp_pipeline_add_pass(DpPipeline *pipeline, const char *name, DpPass *pass, void *data) {
@@ -93,9 +126,32 @@ void dp_pipeline_set_observer(DpPipeline *pipeline, DpPassObserver *observer, vo
     pipeline->observer_data = data;
 }
 
+static bool has_deferred_constants(const DpModule *module) {
+    for (uint32_t i = 0; i < module->constants->len; i++)
+        if (module_constant(module, i)->recipe)
+            return true;
+    return false;
+}
+
+/* A caller's pipeline may read weights. So every constant has its bytes after each pass, and large
+ * duplicates are found by theirs. */
+static DpModule *apply_builtin(BuiltinPass *run, const DpModule *module,
+                               DpDiagnostics *diagnostics) {
+    g_autoptr(DpModule) shared = run == module_merge_duplicates ? module_copy(module) : NULL;
+    if (shared && !constants_compute(shared->constants, shared->store, diagnostics))
+        return NULL;
+    g_autoptr(DpModule) result = run(shared ? shared : module);
+    if (!result)
+        return module_copy(module);
+    return !has_deferred_constants(result) ||
+                   constants_compute(result->constants, result->store, diagnostics)
+               ? g_steal_pointer(&result)
+               : NULL;
+}
+
 static DpModule *apply(const Pass *pass, const DpModule *module, DpDiagnostics *diagnostics) {
     if (pass->builtin)
-        return pass->builtin(module);
+        return apply_builtin(pass->builtin, module, diagnostics);
     if (!pass->pass)
         return module_apply_rule(module, pass->rule, pass->data, diagnostics);
     DpModule *result = pass->pass(module, pass->data, diagnostics);
@@ -112,19 +168,18 @@ static DpModule *run_pass(const DpPipeline *pipeline, const Pass *pass, const Dp
     double microseconds = (double)(g_get_monotonic_time() - start);
     if (!mappings_check(module->store->mappings, diagnostics))
         return NULL;
-    g_autofree char *stage = g_strdup_printf("the pass `%s`", pass->name);
     if (!result) {
-        diagnostics_error(diagnostics, "pass-failed", "%s failed", stage);
+        diagnostics_error(diagnostics, "pass-failed", "the pass `%s` failed", pass->name);
         return NULL;
     }
     if (pipeline->observer)
         pipeline->observer(pass->name, result, microseconds, pipeline->observer_data);
     if (module->planned && !result->planned) {
         diagnostics_error(diagnostics, "invalid-placement",
-                          "after %s, the module is no longer planned", stage);
+                          "after the pass `%s`, the module is no longer planned", pass->name);
         return NULL;
     }
-    return module_verify(result, stage, diagnostics) ? g_steal_pointer(&result) : NULL;
+    return verify_after(pass->name, result, diagnostics) ? g_steal_pointer(&result) : NULL;
 }
 
 DpModule *dp_pipeline_run(const DpPipeline *pipeline, const DpModule *module,

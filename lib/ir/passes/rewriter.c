@@ -108,8 +108,7 @@ DpModule *rewriter_run(Rewriter *rewriter) {
     to->planned = from->planned;
     to->by_cost = from->by_cost;
     for (uint32_t i = 0; i < from->constants->len; i++)
-        module_add_constant(to, module_constant(from, i)->type,
-                            g_bytes_ref(module_constant(from, i)->data));
+        constants_add(to->constants, module_constant(from, i));
 
     rewriter->to = to;
     rewriter->block = NO_ID;

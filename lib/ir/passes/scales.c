@@ -52,11 +52,12 @@ static Chain *chain_new(const Editor *editor, NodeId start, int axis) {
     return chain;
 }
 
+/* NaN, which ends a chain, if the constant is not one that passes may read. */
 static double number_of(const Constant *constant, int64_t channel) {
     DpDType dtype = constant->type->dtype;
+    const void *elements = constant_small_data(constant);
     size_t position = type_element_count(constant->type) == 1 ? 0 : (size_t)channel;
-    return scalar_to_real(dtype,
-                          scalar_load(dtype, g_bytes_get_data(constant->data, NULL), position));
+    return elements ? scalar_to_real(dtype, scalar_load(dtype, elements, position)) : NAN;
 }
 
 /* What one operator does to one channel. */

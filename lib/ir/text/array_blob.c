@@ -60,8 +60,8 @@ const char *array_blob_decode(Store *store, const char *base64, Constant *consta
     memcpy(dims, raw + sizeof header, header.rank * sizeof(int64_t));
     if (!tensor_byte_count(dtype, header.rank, dims, &bytes) || bytes != size - start)
         return "its data does not fit its shape";
-    *constant = (Constant){type_static_tensor(store, dtype, header.rank, dims),
-                           g_bytes_new_from_bytes(blob, start, bytes)};
+    *constant = (Constant){.type = type_static_tensor(store, dtype, header.rank, dims),
+                           .data = g_bytes_new_from_bytes(blob, start, bytes)};
     return NULL;
 }
 

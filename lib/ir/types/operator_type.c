@@ -28,9 +28,9 @@ GHashTable *operator_type_cache_new(void) {
 const Type *constant_type(Store *store, const Constant *constant) {
     Type type = *constant->type;
     int64_t count = type_element_count(&type);
-    if (dtype_is_float(type.dtype) || count == 0 || count > MAX_KNOWN_ELEMENTS)
+    const void *data = constant_small_data(constant);
+    if (dtype_is_float(type.dtype) || count == 0 || count > MAX_KNOWN_ELEMENTS || !data)
         return constant->type;
-    const void *data = g_bytes_get_data(constant->data, NULL);
     const Expr *elements[MAX_KNOWN_ELEMENTS];
     for (int64_t i = 0; i < count; i++)
         elements[i] = expr_make(store->sizes, EXPR_CONSTANT, type.dtype,

@@ -3,7 +3,7 @@
  * once for all the calls that are alike. */
 #include "planner/module/fusion.h"
 
-#include "ir/passes/fold.h"
+#include "ir/passes/folder.h"
 #include "support/tuning.h"
 
 #include <math.h>

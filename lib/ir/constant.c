@@ -1,0 +1,153 @@
+#include "ir/constant.h"
+
+#include "support/ids.h"
+
+enum { SMALL_TENSOR = 256, SMALL_VECTOR = 1 << 16 };
+
+ConstantRecipe *recipe_new(const Operator *op, const Attributes *attributes,
+                           const GArray *operands) {
+    ConstantRecipe *recipe = g_new(ConstantRecipe, 1);
+    *recipe =
+        (ConstantRecipe){.op = op, .attributes = attributes, .operands = constants_copy(operands)};
+    g_atomic_ref_count_init(&recipe->references);
+    return recipe;
+}
+
+static void release(ConstantRecipe *recipe, ConstantRecipe **unused) {
+    if (recipe && g_atomic_ref_count_dec(&recipe->references)) {
+        recipe->next_unused = *unused;
+        *unused = recipe;
+    }
+}
+
+/* A chain of recipes may be as long as the program, so this keeps a list instead of recursing. */
+void recipe_unref(ConstantRecipe *recipe) {
+    ConstantRecipe *unused = NULL;
+    release(recipe, &unused);
+    while (unused) {
+        recipe = unused;
+        unused = recipe->next_unused;
+        for (uint32_t i = 0; i < recipe->operands->len; i++)
+            release(g_steal_pointer(&g_array_index(recipe->operands, Constant, i).recipe), &unused);
+        g_array_unref(recipe->operands);
+        g_free(recipe);
+    }
+}
+
+static void constant_clear(gpointer data) {
+    Constant *constant = data;
+    g_bytes_unref(constant->data);
+    recipe_unref(constant->recipe);
+}
+
+GArray *constants_new(void) {
+    GArray *constants = g_array_new(FALSE, FALSE, sizeof(Constant));
+    g_array_set_clear_func(constants, constant_clear);
+    return constants;
+}
+
+uint32_t constants_add(GArray *constants, const Constant *constant) {
+    if (constant->recipe)
+        g_atomic_ref_count_inc(&constant->recipe->references);
+    else
+        g_bytes_ref(constant->data);
+    return g_array_append_vals(constants, constant, 1)->len - 1;
+}
+
+GArray *constants_copy(const GArray *constants) {
+    GArray *copy = constants_new();
+    for (uint32_t i = 0; i < constants->len; i++)
+        constants_add(copy, constants_at(constants, i));
+    return copy;
+}
+
+bool tensor_is_small(size_t rank, const int64_t *dims) {
+    double count = 1;
+    double longest = 1;
+    for (size_t axis = 0; axis < rank; axis++) {
+        count *= (double)dims[axis];
+        longest = MAX(longest, (double)dims[axis]);
+    }
+    return count <= (count == longest ? SMALL_VECTOR : SMALL_TENSOR);
+}
+
+const void *constant_small_data(const Constant *constant) {
+    int64_t dims[DP_MAX_RANK];
+    for (uint32_t axis = 0; axis < constant->type->count; axis++)
+        dims[axis] = type_dim(constant->type, axis);
+    if (!constant->data || !tensor_is_small(constant->type->count, dims))
+        return NULL;
+    return g_bytes_get_size(constant->data) ? g_bytes_get_data(constant->data, NULL) : "";
+}
+
+const Stage *constant_stage_with(Formula *formula, const Type *type, const void *data) {
+    Stage input = {.kind = STAGE_INPUT,
+                   .shape = {.dtype = type->dtype, .rank = (int)type->count},
+                   .data = data};
+    for (uint32_t axis = 0; axis < type->count; axis++)
+        input.shape.dims[axis] = expr_size(formula->pool, type_dim(type, axis));
+    return formula_add(formula, input);
+}
+
+/* Long contents are sampled in a few runs, so that hashing a mapped weight touches few pages. */
+static guint hash_contents(gconstpointer key) {
+    enum { RUNS = 16, RUN_BYTES = 256 };
+    size_t size = 0;
+    const uint8_t *bytes = g_bytes_get_data((GBytes *)key, &size);
+    guint hash = (guint)size;
+    for (size_t start = 0; start < size; start += MAX(size / RUNS, RUN_BYTES))
+        for (size_t i = start; i < MIN(start + RUN_BYTES, size); i++)
+            hash = hash * 33 + bytes[i];
+    return hash;
+}
+
+static const void *identity_of(const Constant *constant) {
+    return constant->recipe ? (const void *)constant->recipe
+                            : g_bytes_get_data(constant->data, NULL);
+}
+
+guint constant_hash(gconstpointer key) {
+    const Constant *constant = key;
+    return constant->type->hash * 31 + constant->result +
+           (constant_small_data(constant) ? hash_contents(constant->data)
+                                          : g_direct_hash(identity_of(constant)));
+}
+
+gboolean constant_same(gconstpointer first, gconstpointer second) {
+    const Constant *a = first;
+    const Constant *b = second;
+    if (a->type != b->type || a->result != b->result)
+        return false;
+    return identity_of(a) == identity_of(b) ||
+           (constant_small_data(a) && constant_small_data(b) && g_bytes_equal(a->data, b->data));
+}
+
+uint32_t *constants_number(const GArray *constants) {
+    uint32_t *numbers = ids_unset(constants->len);
+    g_autoptr(GHashTable) seen = g_hash_table_new(constant_hash, constant_same);
+    for (uint32_t i = 0; i < constants->len; i++) {
+        const Constant *first = g_hash_table_lookup(seen, constants_at(constants, i));
+        if (!first)
+            g_hash_table_add(seen, (gpointer)constants_at(constants, i));
+        numbers[i] = first ? (uint32_t)(first - constants_at(constants, 0)) : i;
+    }
+    return numbers;
+}
+
+static gboolean same_contents(gconstpointer first, gconstpointer second) {
+    return first == second || g_bytes_equal(first, second);
+}
+
+GHashTable *constant_contents_new(void) {
+    return g_hash_table_new_full(hash_contents, same_contents, (GDestroyNotify)g_bytes_unref, NULL);
+}
+
+void constant_intern(GHashTable *contents, Constant *constant) {
+    GBytes *first = g_hash_table_lookup(contents, constant->data);
+    if (!first) {
+        g_hash_table_add(contents, g_bytes_ref(constant->data));
+    } else if (first != constant->data) {
+        g_bytes_unref(constant->data);
+        constant->data = g_bytes_ref(first);
+    }
+}

@@ -1,0 +1,73 @@
+/* Constant tensors.
+ *
+ * Folding a large operator computes nothing. It gives a deferred constant, which has a recipe in
+ * place of its bytes, so that passes and fusion can run without reading a weight. No module that
+ * the public API hands out has one. */
+#ifndef DP_IR_CONSTANT_H
+#define DP_IR_CONSTANT_H
+
+#include "ir/ops/operator.h"
+#include "ir/types/type.h"
+
+/* An operator call on constants. Constants share it, and it never changes. */
+typedef struct ConstantRecipe {
+    const Operator *op;
+    const Attributes *attributes;
+    GArray *operands; /* from constants_new() */
+    gatomicrefcount references;
+    struct ConstantRecipe *next_unused; /* while it is being freed */
+} ConstantRecipe;
+
+/* Either `data` or `recipe` is set. A reshape changes only the type. */
+typedef struct {
+    const Type *type;
+    GBytes *data;
+    ConstantRecipe *recipe;
+    uint32_t result; /* which of the operator's results it is */
+} Constant;
+
+/* Takes its own references to the operands. */
+ConstantRecipe *recipe_new(const Operator *op, const Attributes *attributes,
+                           const GArray *operands);
+void recipe_unref(ConstantRecipe *recipe);
+
+/* An array of Constant that holds a reference to each one's data or recipe. */
+GArray *constants_new(void);
+
+/* Takes its own reference, and returns the index. */
+uint32_t constants_add(GArray *constants, const Constant *constant);
+GArray *constants_copy(const GArray *constants);
+
+static inline const Constant *constants_at(const GArray *constants, uint32_t index) {
+    return &g_array_index(constants, Constant, index);
+}
+
+/* Whether a tensor is small enough for passes to read and compute: a few elements, such as a shape,
+ * or a vector, such as a scale for each channel. */
+bool tensor_is_small(size_t rank, const int64_t *dims);
+
+/* NULL if the constant is deferred, or is not small. */
+const void *constant_small_data(const Constant *constant);
+
+/* An input of `formula` with a constant's type. It borrows `data`, which may be NULL. */
+const Stage *constant_stage_with(Formula *formula, const Type *type, const void *data);
+
+static inline const Stage *constant_stage(Formula *formula, const Constant *constant) {
+    return constant_stage_with(formula, constant->type, constant_small_data(constant));
+}
+
+/* For hash tables of Constant. Small ones are compared by their elements, and others by where their
+ * bytes are or will come from. */
+guint constant_hash(gconstpointer constant);
+gboolean constant_same(gconstpointer first, gconstpointer second);
+
+/* By constant: the index of the first that is the same. For g_free(). */
+uint32_t *constants_number(const GArray *constants);
+
+/* A set of bytes, for g_hash_table_unref(), that constant_intern() fills. */
+GHashTable *constant_contents_new(void);
+
+/* Makes a constant that has its data share that of an equal one in the set, or else adds it. */
+void constant_intern(GHashTable *contents, Constant *constant);
+
+#endif

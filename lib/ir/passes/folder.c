@@ -1,0 +1,275 @@
+#include "ir/passes/folder.h"
+
+#include "ir/formula/evaluate.h"
+#include "ir/formula/forecast.h"
+#include "support/diagnostics.h"
+
+/* Appends the operator's stages to a formula that has its operands, and nothing else. */
+static OperatorCall define(Formula *formula, const Operator *op, const Attributes *attributes) {
+    uint32_t count = formula->stages->len;
+    OperatorCall call = {
+        .op = op,
+        .attributes = attributes,
+        .formula = formula,
+        .operands = arena_copy(&formula->arena, formula->stages->pdata, count * sizeof(Stage *)),
+        .operand_count = (int)count,
+        .label = op->name};
+    operator_define(&call);
+    return call;
+}
+
+/* Folding. */
+
+static guint hash_recipe(gconstpointer key) {
+    const ConstantRecipe *recipe = key;
+    guint hash = g_direct_hash(recipe->op) * 31 + g_direct_hash(recipe->attributes);
+    for (uint32_t i = 0; i < recipe->operands->len; i++)
+        hash = hash * 31 + constant_hash(constants_at(recipe->operands, i));
+    return hash;
+}
+
+static gboolean same_recipe(gconstpointer first, gconstpointer second) {
+    const ConstantRecipe *a = first;
+    const ConstantRecipe *b = second;
+    bool same =
+        a->op == b->op && a->attributes == b->attributes && a->operands->len == b->operands->len;
+    for (uint32_t i = 0; same && i < a->operands->len; i++)
+        same = constant_same(constants_at(a->operands, i), constants_at(b->operands, i));
+    return same;
+}
+
+Folder folder_new(Store *store) {
+    return (Folder){
+        store, expr_pool_new(),
+        g_hash_table_new_full(hash_recipe, same_recipe, (GDestroyNotify)recipe_unref, NULL)};
+}
+
+void folder_clear(Folder *folder) {
+    g_hash_table_unref(folder->recipes);
+    expr_pool_free(folder->pool);
+}
+
+/* The folder keeps the reference. */
+static ConstantRecipe *intern_recipe(Folder *folder, const Node *node, const GArray *operands) {
+    ConstantRecipe key = {
+        .op = node->op, .attributes = node->attributes, .operands = (GArray *)operands};
+    ConstantRecipe *recipe = g_hash_table_lookup(folder->recipes, &key);
+    if (!recipe) {
+        recipe = recipe_new(node->op, node->attributes, operands);
+        g_hash_table_add(folder->recipes, recipe);
+    }
+    return recipe;
+}
+
+/* A size that depends on data gets the benefit of the doubt: the limit on work bounds it. */
+static bool computes_only_small_tensors(const Formula *formula) {
+    for (uint32_t i = 0; i < formula->stages->len; i++) {
+        const Stage *stage = formula_stage(formula, i);
+        int64_t dims[DP_MAX_RANK];
+        for (int axis = 0; axis < stage->shape.rank; axis++)
+            dims[axis] =
+                expr_is_constant(stage->shape.dims[axis]) ? expr_value(stage->shape.dims[axis]) : 1;
+        if (stage->body && !tensor_is_small((size_t)stage->shape.rank, dims))
+            return false;
+    }
+    return true;
+}
+
+static bool has_all_elements(const GArray *operands) {
+    for (uint32_t i = 0; i < operands->len; i++)
+        if (!constant_small_data(constants_at(operands, i)))
+            return false;
+    return true;
+}
+
+static uint64_t work_limit(const OperatorCall *call) {
+    uint64_t elements = 0;
+    for (int i = 0; i < call->operand_count + call->result_count; i++) {
+        const Stage *stage =
+            i < call->operand_count ? call->operands[i] : call->results[i - call->operand_count];
+        const Expr *count = shape_count(call->pool, &stage->shape);
+        elements += expr_is_constant(count) ? (uint64_t)expr_value(count) : 0;
+    }
+    return fold_work_limit(elements);
+}
+
+/* Inference may have built on the elements that a type holds, so lowering must see them too. */
+static bool can_defer(const OperatorCall *call, const Node *node) {
+    return !node->type->has_symbol &&
+           formula_forecast_work(call->formula) <= (double)work_limit(call) &&
+           !formula_may_fail(call->formula, fold_work_limit(FEW_FOLDED_ELEMENTS));
+}
+
+GArray *folder_fold(Folder *folder, const Node *node, const GArray *operands) {
+    g_auto(Formula) formula;
+    formula_init(&formula, folder->pool);
+    for (uint32_t i = 0; i < operands->len; i++)
+        constant_stage(&formula, constants_at(operands, i));
+    OperatorCall call = define(&formula, node->op, node->attributes);
+    if (call.error)
+        return NULL;
+
+    /* This is tried with large operands too, since a reshape or shape_of reads no element. */
+    bool is_small = computes_only_small_tensors(&formula);
+    g_autoptr(Evaluation) evaluation =
+        is_small ? formula_evaluate(&formula, work_limit(&call)) : NULL;
+    ConstantRecipe *recipe = NULL;
+    if (!evaluation || evaluation_error(evaluation)) {
+        if ((is_small && has_all_elements(operands)) || !can_defer(&call, node))
+            return NULL;
+        recipe = intern_recipe(folder, node, operands);
+    }
+
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&folder->store->lock);
+    const Type *type = type_erase(folder->store, node->type);
+    GArray *results = constants_new();
+    for (int i = 0; i < call.result_count; i++) {
+        const Stage *holder = stage_holder(call.results[i]);
+        Constant result = {.recipe = recipe, .result = recipe ? (uint32_t)i : 0};
+        if (holder->kind == STAGE_INPUT)
+            result = *constants_at(operands, holder->number);
+        else if (!recipe)
+            result.data = evaluation_stage(evaluation, holder)->memory;
+        result.type = call.returns_tuple ? type->parts[i] : type;
+        constants_add(results, &result);
+    }
+    return results;
+}
+
+/* Computing. Recipes form a graph, which is walked depth first from each constant in turn. The
+ * results of a recipe are let go as soon as its last reader has had them. */
+
+typedef struct {
+    uint32_t readers;      /* that have not had their turn */
+    uint32_t next_operand; /* to visit */
+    GPtrArray *results;    /* of GBytes, once it has run */
+} RecipeState;
+
+typedef struct {
+    const Store *store;
+    DpDiagnostics *diagnostics;
+    ExprPool *pool;
+    GHashTable *states; /* by recipe */
+    GPtrArray *pending; /* a stack of recipes */
+    GHashTable *contents;
+} Computation;
+
+static void state_free(gpointer data) {
+    RecipeState *state = data;
+    g_clear_pointer(&state->results, g_ptr_array_unref);
+    g_free(state);
+}
+
+static RecipeState *state_of(const Computation *computation, const ConstantRecipe *recipe) {
+    return g_hash_table_lookup(computation->states, recipe);
+}
+
+static void note_readers(Computation *computation, const GArray *constants) {
+    for (uint32_t i = 0; i < constants->len; i++) {
+        ConstantRecipe *recipe = constants_at(constants, i)->recipe;
+        if (!recipe)
+            continue;
+        if (!state_of(computation, recipe)) {
+            g_hash_table_insert(computation->states, recipe, g_new0(RecipeState, 1));
+            g_ptr_array_add(computation->pending, recipe);
+        }
+        state_of(computation, recipe)->readers++;
+    }
+}
+
+static ConstantRecipe *pop(Computation *computation) {
+    return g_ptr_array_steal_index(computation->pending, computation->pending->len - 1);
+}
+
+/* A reference to the bytes of a constant whose recipe, if it has one, has run. */
+static GBytes *take_bytes(Computation *computation, const Constant *constant) {
+    if (!constant->recipe)
+        return g_bytes_ref(constant->data);
+    RecipeState *state = state_of(computation, constant->recipe);
+    GBytes *bytes = g_bytes_ref(state->results->pdata[constant->result]);
+    if (--state->readers == 0)
+        g_hash_table_remove(computation->states, constant->recipe);
+    return bytes;
+}
+
+static GPtrArray *bytes_array_new(void) {
+    return g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+}
+
+static bool run_recipe(Computation *computation, const ConstantRecipe *recipe) {
+    g_autoptr(GPtrArray) operands = bytes_array_new();
+    g_auto(Formula) formula;
+    formula_init(&formula, computation->pool);
+    for (uint32_t i = 0; i < recipe->operands->len; i++) {
+        const Constant *operand = constants_at(recipe->operands, i);
+        g_ptr_array_add(operands, take_bytes(computation, operand));
+        constant_stage_with(&formula, operand->type, g_bytes_get_data(operands->pdata[i], NULL));
+    }
+    OperatorCall call = define(&formula, recipe->op, recipe->attributes);
+    g_autoptr(Evaluation) evaluation = formula_evaluate(&formula, UINT64_MAX);
+    for (uint32_t i = 0; i < operands->len; i++)
+        mappings_evict(computation->store->mappings, formula_stage(&formula, i)->data,
+                       g_bytes_get_size(operands->pdata[i]));
+
+    /* The folder has ruled out every failure but a lack of memory. */
+    const char *error = call.error ? call.error : evaluation_error(evaluation);
+    if (error) {
+        diagnostics_error(computation->diagnostics, "out-of-memory",
+                          "cannot compute %s of constants: %s", recipe->op->name, error);
+        return false;
+    }
+    GPtrArray *results = state_of(computation, recipe)->results = bytes_array_new();
+    for (int i = 0; i < call.result_count; i++) {
+        const Stage *holder = stage_holder(call.results[i]);
+        g_ptr_array_add(results, g_bytes_ref(holder->kind == STAGE_INPUT
+                                                 ? operands->pdata[holder->number]
+                                                 : evaluation_stage(evaluation, holder)->memory));
+    }
+    return true;
+}
+
+static void visit(Computation *computation, const Constant *constant) {
+    if (constant->recipe && !state_of(computation, constant->recipe)->results)
+        g_ptr_array_add(computation->pending, constant->recipe);
+}
+
+static bool compute(Computation *computation, Constant *constant) {
+    visit(computation, constant);
+    while (computation->pending->len) {
+        const ConstantRecipe *recipe = computation->pending->pdata[computation->pending->len - 1];
+        RecipeState *state = state_of(computation, recipe);
+        if (state->next_operand < recipe->operands->len)
+            visit(computation, constants_at(recipe->operands, state->next_operand++));
+        else if (!run_recipe(computation, pop(computation)))
+            return false;
+    }
+    GBytes *data = take_bytes(computation, constant);
+    recipe_unref(constant->recipe);
+    *constant = (Constant){.type = constant->type, .data = data};
+    return true;
+}
+
+static bool settle(Computation *computation, Constant *constant) {
+    if (constant->recipe && !compute(computation, constant))
+        return false;
+    g_autoptr(GBytes) own = g_bytes_ref(constant->data);
+    constant_intern(computation->contents, constant);
+    mappings_evict(computation->store->mappings, g_bytes_get_data(own, NULL),
+                   g_bytes_get_size(own));
+    return true;
+}
+
+bool constants_compute(GArray *constants, const Store *store, DpDiagnostics *diagnostics) {
+    g_autoptr(GHashTable) states = g_hash_table_new_full(NULL, NULL, NULL, state_free);
+    g_autoptr(GPtrArray) pending = g_ptr_array_new();
+    g_autoptr(GHashTable) contents = constant_contents_new();
+    Computation computation = {store, diagnostics, expr_pool_new(), states, pending, contents};
+    note_readers(&computation, constants);
+    while (pending->len)
+        note_readers(&computation, pop(&computation)->operands);
+    bool done = mappings_check(store->mappings, diagnostics);
+    for (uint32_t i = 0; done && i < constants->len; i++)
+        done = settle(&computation, &g_array_index(constants, Constant, i));
+    expr_pool_free(computation.pool);
+    return done && mappings_check(store->mappings, diagnostics);
+}
