@@ -61,8 +61,8 @@ DP_API DpDType dp_node_dtype(const DpModule *module, DpNode node);
 DP_API size_t dp_node_rank(const DpModule *module, DpNode node);
 DP_API int64_t dp_node_dim(const DpModule *module, DpNode node, size_t axis);
 
-/* A constant's elements in row-major order, or NULL if it has none or is no constant.
- * Thread-safe. */
+/* A constant's elements in row-major order, or NULL if it has none or is no constant. A weight that
+ * lies in a model's file is read into memory, and is NULL if the file has changed. Thread-safe. */
 DP_API const void *dp_node_data(const DpModule *module, DpNode node);
 
 /* Which field of its operand it takes, or DP_NONE if it takes none. Thread-safe. */

@@ -11,15 +11,19 @@ DP_API bool dp_onnx_is_model(const char *path);
 /* Imports a model as @main, whose parameters are the graph's inputs that have no initializer. A
  * node that devplan cannot run becomes an opaque one, which plans, and which dp_compile() refuses.
  *
- * Large files are mapped, and keep the weights while the module or anything made from it lives.
- * Replace them by renaming. Once one is written to, calls that need it fail, and one that is
- * importing, planning, transforming or compiling at that moment may get SIGBUS. Thread-safe. */
+ * Large files stay open, and keep the weights while the module or anything made from it lives.
+ * Replace them by renaming. Once one is written to, calls that need it fail with `file-changed`,
+ * even if they have begun. Thread-safe. */
 DP_API DpModule *dp_onnx_load(const char *path, DpDiagnostics *diagnostics);
 
 /* The same from a copy of `data`. Diagnostics call it `name`. External data is refused.
  * Thread-safe. */
 DP_API DpModule *dp_onnx_parse(const char *name, const void *data, size_t size,
                                DpDiagnostics *diagnostics);
+
+/* The paths of the files of external data that a module was imported with, and NULL past the end.
+ * Thread-safe. */
+DP_API const char *dp_onnx_data_file(const DpModule *module, size_t index);
 
 /* A TensorProto file, as test data sets hold. Its members are what dp_tensor_new() takes. */
 typedef struct DpOnnxTensor DpOnnxTensor;

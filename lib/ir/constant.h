@@ -8,6 +8,7 @@
 
 #include "ir/ops/operator.h"
 #include "ir/types/type.h"
+#include "support/mappings.h"
 
 /* An operator call on constants. Constants share it, and it never changes. */
 typedef struct ConstantRecipe {
@@ -43,7 +44,8 @@ static inline const Constant *constants_at(const GArray *constants, uint32_t ind
 }
 
 /* Whether a tensor is small enough for passes to read and compute: a few elements, such as a shape,
- * or a vector, such as a scale for each channel. */
+ * or a vector, such as a scale for each channel. Only the others may lie in a file, where they
+ * cannot be read directly (support/mappings.h). */
 bool tensor_is_small(size_t rank, const int64_t *dims);
 
 /* NULL if the constant is deferred, or is not small. */
@@ -68,6 +70,6 @@ uint32_t *constants_number(const GArray *constants);
 GHashTable *constant_contents_new(void);
 
 /* Makes a constant that has its data share that of an equal one in the set, or else adds it. */
-void constant_intern(GHashTable *contents, Constant *constant);
+void constant_intern(GHashTable *contents, const Mappings *mappings, Constant *constant);
 
 #endif

@@ -91,9 +91,12 @@ int64_t dp_node_dim(const DpModule *module, DpNode node, size_t axis) {
 
 const void *dp_node_data(const DpModule *module, DpNode node) {
     const Node *found = node_or_none(module, node);
-    return found->kind == NODE_CONSTANT && type_element_count(found->type)
-               ? g_bytes_get_data(module_constant(module, found->constant)->data, NULL)
-               : NULL;
+    if (found->kind != NODE_CONSTANT || !type_element_count(found->type))
+        return NULL;
+    size_t size = 0;
+    const void *stored = g_bytes_get_data(module_constant(module, found->constant)->data, &size);
+    const void *elements = mappings_snapshot(module->store->mappings, stored, size);
+    return elements != stored && !mappings_check(module->store->mappings, NULL) ? NULL : elements;
 }
 
 uint32_t dp_node_field(const DpModule *module, DpNode node) {

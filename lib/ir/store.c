@@ -40,6 +40,7 @@ static void store_clear(gpointer data) {
     g_mutex_clear(&store->lock);
     source_free(store->source);
     g_ptr_array_unref(store->mappings);
+    g_clear_pointer(&store->data_files, g_ptr_array_unref);
     g_hash_table_unref(store->dimension_names);
     g_ptr_array_unref(store->data_types);
     g_hash_table_unref(store->attributes);

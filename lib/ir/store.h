@@ -20,6 +20,7 @@ typedef struct {
     GPtrArray *data_types;       /* in order of definition */
     GHashTable *dimension_names; /* symbol to name; complete before the store is shared */
     Mappings *mappings;          /* the files that constants may lie in; complete then too */
+    GPtrArray *data_files;       /* the paths of a model's external data, or NULL */
     Source *source;
     GMutex lock;
 } Store;

@@ -69,23 +69,30 @@ const Value *import_tensor(Import *import, Bytes message, bool sparse, const cha
     return emit_constant(import, type, g_steal_pointer(&tensor.data));
 }
 
+/* NULL unless they are known. Those of a large constant are fetched from its file. */
+static const void *elements_of(const Import *import, const Value *value) {
+    return value->data ? mappings_snapshot(import->files->mappings, value->data,
+                                           (size_t)value->count * dp_dtype_size(value->dtype))
+                       : NULL;
+}
+
 static int known_count(Import *import, const Value *value, const char *what) {
     if (!value->data)
         unsupported(import, "%s is not a constant", what);
-    else if (value->count > MAX_LISTED_ELEMENTS)
+    else if (value->count > MAX_LISTED_ELEMENTS || !elements_of(import, value))
         unsupported(import, "%s has %" PRId64 " elements", what, value->count);
     return import_failed(import) ? 0 : (int)value->count;
 }
 
-static uint64_t known_element(const Value *value, int index, DpDType dtype) {
-    uint64_t bits = scalar_load(value->dtype, value->data, (size_t)index);
+static uint64_t known_element(const Import *import, const Value *value, int index, DpDType dtype) {
+    uint64_t bits = scalar_load(value->dtype, elements_of(import, value), (size_t)index);
     return scalar_apply(EXPR_CAST, value->dtype, dtype, &bits);
 }
 
 IntegerList known_integers(Import *import, const Value *value, const char *what) {
     IntegerList list = new_integers(import, known_count(import, value, what), 0);
     for (int i = 0; i < list.count; i++)
-        list.at[i] = (int64_t)known_element(value, i, DP_INT64);
+        list.at[i] = (int64_t)known_element(import, value, i, DP_INT64);
     return list;
 }
 
@@ -93,22 +100,27 @@ RealList known_reals(Import *import, const Value *value, const char *what) {
     RealList list = {.count = known_count(import, value, what)};
     list.at = ARENA_NEW(&import->arena, double, MAX(list.count, 1));
     for (int i = 0; i < list.count; i++)
-        list.at[i] = scalar_to_real(DP_FLOAT64, known_element(value, i, DP_FLOAT64));
+        list.at[i] = scalar_to_real(DP_FLOAT64, known_element(import, value, i, DP_FLOAT64));
     return list;
 }
 
-static bool is_foldable(const Node *node, Values operands, const Type *type) {
+/* A weight is not fetched from its file for the sake of a few elements. */
+static bool is_at_hand(const Import *import, const Value *value) {
+    return value->data && (value->count <= FOLDING_WORK ||
+                           !mappings_contain(import->files->mappings, value->data));
+}
+
+static bool is_foldable(const Import *import, const Node *node, Values operands, const Type *type) {
     int64_t count = type_element_count(type);
     bool foldable = count != DP_UNKNOWN_SIZE && count <= MAX_FOLDED_ELEMENTS;
     for (int i = 0; foldable && i < operands.count; i++)
-        foldable = operands.at[i]->data ||
-                   (node_gives_shape(node) && operands.at[i]->count != DP_UNKNOWN_SIZE);
+        foldable = node_gives_shape(node) ? operands.at[i]->count != DP_UNKNOWN_SIZE
+                                          : is_at_hand(import, operands.at[i]);
     return foldable;
 }
 
-static const Stage *input_stage(Formula *formula, const Value *value) {
-    Stage input = {
-        .kind = STAGE_INPUT, .shape = {value->dtype, value->rank, {0}}, .data = value->data};
+static const Stage *input_stage(Formula *formula, const Value *value, const void *data) {
+    Stage input = {.kind = STAGE_INPUT, .shape = {value->dtype, value->rank, {0}}, .data = data};
     for (int axis = 0; axis < value->rank; axis++)
         input.shape.dims[axis] = expr_size(formula->pool, value->dims[axis]);
     return formula_add(formula, input);
@@ -129,13 +141,15 @@ static const Value *constant_from_type(Import *import, const Type *type) {
 }
 
 const Value *try_folding(Import *import, const Node *node, Values operands, const Type *type) {
-    if (!is_foldable(node, operands, type))
+    if (!is_foldable(import, node, operands, type))
         return constant_from_type(import, type);
     g_auto(Formula) formula;
     formula_init(&formula, import->folding_pool);
     const Stage **inputs = ARENA_NEW(&formula.arena, const Stage *, operands.count);
     for (int i = 0; i < operands.count; i++)
-        inputs[i] = input_stage(&formula, operands.at[i]);
+        inputs[i] =
+            input_stage(&formula, operands.at[i],
+                        node_gives_shape(node) ? NULL : elements_of(import, operands.at[i]));
     OperatorCall call = {.op = node->op,
                          .attributes = node->attributes,
                          .formula = &formula,

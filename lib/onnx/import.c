@@ -41,6 +41,9 @@ DpDiagnostic *import_refuse(Import *import, const char *code, const char *format
     if (import->refused)
         return NULL;
     import->refused = true;
+    /* What seems wrong with a file that has changed is not the reason. */
+    if (!mappings_check(import->files->mappings, import->diagnostics))
+        return NULL;
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *message = g_strdup_vprintf(format, arguments);
@@ -117,7 +120,7 @@ static DpModule *import_files(const char *name, ModelFiles *files, DpDiagnostics
     g_autoptr(GHashTable) functions = g_hash_table_new(g_str_hash, g_str_equal);
     DpBuilder *builder = dp_builder_new(name, NULL);
     Bytes contents = model_files_contents(files);
-    Import import = {.wire = {.arena = &import.arena},
+    Import import = {.wire = model_files_wire(files, &import.arena),
                      .files = files,
                      .diagnostics = diagnostics,
                      .builder = builder,
@@ -139,9 +142,11 @@ static DpModule *import_files(const char *name, ModelFiles *files, DpDiagnostics
         import_main(&import);
     }
     mappings_add_all(import.module->store->mappings, files->mappings);
+    import.module->store->data_files = g_steal_pointer(&files->paths);
     expr_pool_free(import.folding_pool);
     arena_clear(&import.arena);
-    DpModule *module = import.refused ? NULL : finish(&import);
+    DpModule *module =
+        import.refused || !mappings_check(files->mappings, diagnostics) ? NULL : finish(&import);
     dp_builder_free(builder);
     return module;
 }

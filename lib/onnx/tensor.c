@@ -1,5 +1,6 @@
 #include "onnx/tensor.h"
 
+#include "ir/constant.h"
 #include "support/text.h"
 
 #include <inttypes.h>
@@ -118,6 +119,15 @@ static void read_entry(Wire *wire, Bytes message, void *item) {
     *(Entry *)item = (Entry){wire_string(wire, message, 1), wire_string(wire, message, 2)};
 }
 
+static void bring_into_memory(const ModelFiles *files, OnnxTensor *tensor) {
+    if (tensor->error || !tensor->data)
+        return;
+    g_autoptr(GBytes) stored = tensor->data;
+    tensor->data = mappings_detach(files->mappings, stored, NULL);
+    if (!tensor->data)
+        reject(tensor, "its data cannot be read");
+}
+
 static void read_external(Wire *wire, ModelFiles *files, OnnxTensor *tensor, Bytes message,
                           size_t bytes) {
     int count = 0;
@@ -166,16 +176,21 @@ static void read_typed(Wire *wire, const ModelFiles *files, OnnxTensor *tensor, 
 }
 
 /* Any nonzero byte is true. As 1, it also compares and prints as true does. */
-static void normalize_bools(OnnxTensor *tensor) {
+static void normalize_bools(const ModelFiles *files, OnnxTensor *tensor) {
     g_autoptr(GBytes) stored = g_bytes_ref(tensor->data);
-    size_t count = 0;
-    const uint8_t *bools = g_bytes_get_data(stored, &count);
+    g_auto(Pieces) pieces = pieces_of(files->mappings, stored);
     uint8_t bits = 0;
-    for (size_t i = 0; i < count; i++)
-        bits |= bools[i];
+    while (pieces_next(&pieces, NULL))
+        for (size_t i = 0; i < pieces.size; i++)
+            bits |= (uint8_t)pieces.data[i];
+    if (pieces.failed)
+        reject(tensor, "its data cannot be read");
+    size_t count = g_bytes_get_size(stored);
     uint8_t *copy = bits > 1 ? allocate(tensor, count) : NULL;
+    if (copy)
+        mappings_copy(files->mappings, copy, g_bytes_get_data(stored, NULL), count);
     for (size_t i = 0; copy && i < count; i++)
-        copy[i] = bools[i] != 0;
+        copy[i] = copy[i] != 0;
 }
 
 OnnxTensor onnx_tensor_read(Wire *wire, ModelFiles *files, Bytes message) {
@@ -198,8 +213,10 @@ OnnxTensor onnx_tensor_read(Wire *wire, ModelFiles *files, Bytes message) {
         g_free(tensor.error);
         tensor.error = g_strdup(wire->broken);
     }
+    if (tensor_is_small(tensor.rank, tensor.dims))
+        bring_into_memory(files, &tensor);
     if (!tensor.error && tensor.dtype == DP_BOOL)
-        normalize_bools(&tensor);
+        normalize_bools(files, &tensor);
     return tensor;
 }
 
@@ -227,6 +244,8 @@ OnnxTensor onnx_sparse_tensor_read(Wire *wire, ModelFiles *files, Bytes message)
         onnx_tensor_read(wire, files, wire_bytes(wire, message, SPARSE_VALUES));
     g_auto(OnnxTensor) indices =
         onnx_tensor_read(wire, files, wire_bytes(wire, message, SPARSE_INDICES));
+    bring_into_memory(files, &values);
+    bring_into_memory(files, &indices);
     OnnxTensor dense = {.name = values.name, .foreign = values.foreign, .dtype = values.dtype};
     size_t bytes = read_shape(wire, &dense, message, SPARSE_DIMS);
     if (values.error || indices.error)

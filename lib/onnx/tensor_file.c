@@ -15,6 +15,16 @@ static bool detach(OnnxTensor *tensor, const ModelFiles *files, DpDiagnostics *d
     return tensor->data;
 }
 
+static bool check_tensor(const OnnxTensor *tensor, const char *path, DpDiagnostics *diagnostics) {
+    if (tensor->error)
+        diagnostics_error(diagnostics, "bad-tensor", "%s is not a valid TensorProto: %s", path,
+                          tensor->error);
+    else if (tensor->foreign)
+        diagnostics_error(diagnostics, "unsupported", "%s is %s, which is not supported", path,
+                          tensor->foreign);
+    return !tensor->error && !tensor->foreign;
+}
+
 DpOnnxTensor *dp_onnx_tensor_load(const char *path, DpDiagnostics *diagnostics) {
     g_auto(ModelFiles) files;
     if (!model_files_open(&files, path, diagnostics))
@@ -22,16 +32,12 @@ DpOnnxTensor *dp_onnx_tensor_load(const char *path, DpDiagnostics *diagnostics) 
     Arena arena = {0};
     DpOnnxTensor *loaded = g_new(DpOnnxTensor, 1);
     OnnxTensor *tensor = &loaded->tensor;
-    *tensor = onnx_tensor_read(&(Wire){.arena = &arena}, &files, model_files_contents(&files));
+    Wire wire = model_files_wire(&files, &arena);
+    *tensor = onnx_tensor_read(&wire, &files, model_files_contents(&files));
     tensor->name = NULL;
     arena_clear(&arena);
-    if (tensor->error)
-        diagnostics_error(diagnostics, "bad-tensor", "%s is not a valid TensorProto: %s", path,
-                          tensor->error);
-    else if (tensor->foreign)
-        diagnostics_error(diagnostics, "unsupported", "%s is %s, which is not supported", path,
-                          tensor->foreign);
-    else if (detach(tensor, &files, diagnostics))
+    if (mappings_check(files.mappings, diagnostics) && check_tensor(tensor, path, diagnostics) &&
+        detach(tensor, &files, diagnostics))
         return loaded;
     dp_onnx_tensor_free(loaded);
     return NULL;

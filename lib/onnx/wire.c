@@ -7,6 +7,9 @@
 /* A subgraph is three messages deeper than its graph. */
 enum { MAX_MESSAGE_DEPTH = 100 };
 
+/* A tag, and then a number or a length. */
+enum { MAX_FIELD_HEAD = 20 };
+
 /* Steps through the fields of a message that have one tag. */
 typedef struct {
     Wire *wire;
@@ -50,6 +53,8 @@ static bool read_payload(Cursor *cursor) {
 
 static bool cursor_next(Cursor *cursor) {
     while (!cursor->wire->broken && cursor->stream.bytes_left) {
+        size_t left = cursor->stream.bytes_left;
+        replica_fill(cursor->wire->replica, cursor->end - left, MIN(left, MAX_FIELD_HEAD));
         uint32_t tag = 0;
         bool ended = false;
         if (!pb_decode_tag(&cursor->stream, &cursor->type, &tag, &ended) || !tag ||
@@ -83,6 +88,7 @@ int64_t wire_integer(Wire *wire, Bytes message, uint32_t tag, int64_t fallback) 
 const char *wire_text(Wire *wire, Bytes text) {
     if (!text.size)
         return "";
+    replica_fill(wire->replica, text.data, text.size);
     char *copy = memcpy(arena_allocate(wire->arena, text.size + 1), text.data, text.size);
     if (g_utf8_validate_len(copy, text.size, NULL))
         return copy;
@@ -135,7 +141,9 @@ size_t wire_numbers(Wire *wire, Bytes message, uint32_t tag, WireNumber encoding
         if (!packed && cursor_holds(&cursor, type) && items)
             memcpy((char *)items + count * item_size, &cursor.number, item_size);
         count += !packed;
-        Cursor run = cursor_on(wire, packed ? cursor.bytes : (Bytes){0}, tag);
+        Bytes numbers = packed ? cursor.bytes : (Bytes){0};
+        replica_fill(wire->replica, numbers.data, numbers.size);
+        Cursor run = cursor_on(wire, numbers, tag);
         for (run.type = type; run.stream.bytes_left; count++) {
             if (!read_payload(&run))
                 return give_up(wire, "a list of numbers is cut short");

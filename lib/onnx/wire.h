@@ -3,6 +3,7 @@
 #define DP_ONNX_WIRE_H
 
 #include "support/arena.h"
+#include "support/replica.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -16,6 +17,7 @@ typedef struct {
 /* Once it is broken, every field is absent. */
 typedef struct {
     Arena *arena;
+    Replica *replica;   /* what the messages lie in, or NULL if they are all in memory */
     const char *broken; /* why, or NULL */
     int depth;
 } Wire;

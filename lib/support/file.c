@@ -44,6 +44,27 @@ static char *read_to_end(int file, size_t expected, size_t most, size_t *length)
     return NULL;
 }
 
+/* Not by the time of the last change of status, which renaming and deleting move too. */
+bool file_was_written(const struct stat *then, const struct stat *now) {
+    return S_ISREG(then->st_mode) && now->st_dev == then->st_dev && now->st_ino == then->st_ino &&
+           (now->st_size != then->st_size || now->st_mtim.tv_sec != then->st_mtim.tv_sec ||
+            now->st_mtim.tv_nsec != then->st_mtim.tv_nsec);
+}
+
+bool file_refuse_changed(const char *path, const char *when, DpDiagnostics *diagnostics) {
+    diagnostic_set_help(
+        diagnostics_error(diagnostics, "file-changed", "%s was written to %s", path, when),
+        "load it again; to replace a file that is in use, rename the new one over it");
+    return false;
+}
+
+bool file_check_unwritten(int file, const struct stat *then, const char *path,
+                          DpDiagnostics *diagnostics) {
+    struct stat now;
+    return fstat(file, &now) != 0 || !file_was_written(then, &now) ||
+           file_refuse_changed(path, "while it was being read", diagnostics);
+}
+
 bool file_check_length(const char *name, size_t length, size_t most, DpDiagnostics *diagnostics) {
     if (length > most)
         diagnostics_error(diagnostics, "too-large", "%s is longer than the limit of %s", name,
@@ -61,6 +82,8 @@ char *file_read_at_most(const char *path, size_t most, size_t *length, DpDiagnos
     char *data = file < 0 || expected > most ? NULL : read_to_end(file, expected, most, length);
     if (!data && file_check_length(path, MAX(expected, *length), most, diagnostics))
         diagnostics_error(diagnostics, "file-error", "cannot read %s: %s", path, g_strerror(errno));
+    if (data && is_regular && !file_check_unwritten(file, &status, path, diagnostics))
+        g_clear_pointer(&data, g_free);
     if (file >= 0)
         close(file);
     return data;

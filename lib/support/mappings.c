@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,11 +17,16 @@ typedef struct MappedFile {
     char *path;
     int descriptor;     /* or -1 */
     struct stat status; /* when it was mapped */
+    atomic_int cause;   /* the errno of a read that failed, or 0 */
+    GMutex lock;
+    GHashTable *snapshots; /* the address of a part to the copies of it, in a GSList of GBytes */
 } MappedFile;
 
 static void file_clear(gpointer data) {
     MappedFile *file = data;
     g_clear_pointer(&file->contents, g_bytes_unref);
+    g_hash_table_unref(file->snapshots);
+    g_mutex_clear(&file->lock);
     g_free(file->path);
     if (file->descriptor >= 0)
         close(file->descriptor);
@@ -34,19 +40,26 @@ Mappings *mappings_new(void) {
     return g_ptr_array_new_with_free_func(file_release);
 }
 
+static void free_snapshots(gpointer copies) {
+    g_slist_free_full(copies, (GDestroyNotify)g_bytes_unref);
+}
+
 static MappedFile *file_map(const char *path) {
     /* A FIFO that is opened and closed again loses its writer, so the look comes first. */
     struct stat status;
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size < LEAST_MAPPED_BYTES)
         return NULL;
     MappedFile *file = g_atomic_rc_box_new0(MappedFile);
+    g_mutex_init(&file->lock);
+    file->snapshots = g_hash_table_new_full(NULL, NULL, NULL, free_snapshots);
     file->path = g_canonicalize_filename(path, NULL);
     file->descriptor = open(path, O_RDONLY | O_CLOEXEC);
     g_autoptr(GMappedFile) mapped =
         file->descriptor >= 0 && fstat(file->descriptor, &file->status) == 0
             ? g_mapped_file_new_from_fd(file->descriptor, FALSE, NULL)
             : NULL;
-    if (mapped)
+    /* It may have been truncated since the first look. */
+    if (mapped && g_mapped_file_get_length(mapped) >= LEAST_MAPPED_BYTES)
         file->contents = g_mapped_file_get_bytes(mapped);
     else
         g_clear_pointer(&file, file_release);
@@ -64,6 +77,12 @@ GBytes *mappings_add(Mappings *mappings, const char *path, DpDiagnostics *diagno
         close(file->descriptor);
         file->descriptor = -1;
     }
+#if 1 // TEMP
+    /* A debug build finds any code that reads through the mapping. */
+    if (file->descriptor >= 0)
+        mprotect((void *)g_bytes_get_data(file->contents, NULL), g_bytes_get_size(file->contents),
+                 PROT_NONE);
+#endif
     g_ptr_array_add(mappings, file);
     return g_bytes_ref(file->contents);
 }
@@ -77,9 +96,9 @@ static size_t offset_in(const MappedFile *file, const void *data) {
     return (uintptr_t)data - (uintptr_t)g_bytes_get_data(file->contents, NULL);
 }
 
-static const MappedFile *file_holding(const Mappings *mappings, const void *data) {
-    for (guint i = 0; i < mappings->len; i++) {
-        const MappedFile *file = mappings->pdata[i];
+static MappedFile *file_holding(const Mappings *mappings, const void *data) {
+    for (guint i = 0; mappings && i < mappings->len; i++) {
+        MappedFile *file = mappings->pdata[i];
         if (offset_in(file, data) < g_bytes_get_size(file->contents))
             return file;
     }
@@ -90,36 +109,16 @@ bool mappings_contain(const Mappings *mappings, const void *data) {
     return file_holding(mappings, data);
 }
 
-static void evict(const void *data, size_t size) {
-    size_t lead = (uintptr_t)data % (uintptr_t)sysconf(_SC_PAGESIZE);
-    madvise((char *)data - lead, lead + size, MADV_DONTNEED);
-}
-
-void mappings_evict(const Mappings *mappings, const void *data, size_t size) {
-    /* On any other memory this advice would erase the contents. */
-    if (mappings_contain(mappings, data))
-        evict(data, size);
-}
-
-/* Not by the time of the last change of status, which renaming and deleting move too. */
-static bool was_written(const MappedFile *file) {
-    const struct stat *then = &file->status;
-    struct stat now;
-    if ((file->descriptor >= 0 ? fstat(file->descriptor, &now) : stat(file->path, &now)) != 0)
-        return false;
-    return now.st_dev == then->st_dev && now.st_ino == then->st_ino &&
-           (now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
-            now.st_mtim.tv_nsec != then->st_mtim.tv_nsec);
-}
-
 static bool check_file(const MappedFile *file, DpDiagnostics *diagnostics) {
-    if (!was_written(file))
-        return true;
-    diagnostic_set_help(diagnostics_error(diagnostics, "file-changed",
-                                          "%s was written to after it was loaded", file->path),
-                        "load it again; to replace a file that is in use, rename the new one over "
-                        "it");
-    return false;
+    struct stat now;
+    if ((file->descriptor >= 0 ? fstat(file->descriptor, &now) : stat(file->path, &now)) == 0 &&
+        file_was_written(&file->status, &now))
+        return file_refuse_changed(file->path, "after it was loaded", diagnostics);
+    int cause = file->cause;
+    if (cause)
+        diagnostics_error(diagnostics, "file-error", "cannot read %s: %s", file->path,
+                          g_strerror(cause));
+    return !cause;
 }
 
 bool mappings_check(const Mappings *mappings, DpDiagnostics *diagnostics) {
@@ -143,28 +142,60 @@ static int read_at(int descriptor, char *to, size_t size, size_t offset) {
     return 0;
 }
 
-static bool copy_from(const MappedFile *file, char *to, const char *from, size_t size,
-                      DpDiagnostics *diagnostics) {
+/* The same for a file that is no longer open. The kernel reads the mapping to fill a pipe, and
+ * gives EFAULT where this process would get SIGBUS. */
+static int read_through_pipe(char *to, const char *from, size_t size) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
+        return errno;
     int cause = 0;
-    if (!to)
-        cause = ENOMEM;
-    else if (file->descriptor >= 0)
-        cause = read_at(file->descriptor, to, size, offset_in(file, from));
-    else if (!was_written(file))
+    for (size_t done = 0; done < size && !cause;) {
+        ssize_t sent = write(ends[1], from + done, size - done);
+        if (sent < 0 || file_read_up_to(ends[0], to + done, (size_t)sent) < 0)
+            cause = errno;
+        else
+            done += (size_t)sent;
+    }
+    close(ends[0]);
+    close(ends[1]);
+    size_t lead = (uintptr_t)from % (uintptr_t)sysconf(_SC_PAGESIZE);
+    madvise((char *)from - lead, lead + size, MADV_DONTNEED);
+    return cause;
+}
+
+static void read_part(MappedFile *file, char *to, const char *from, size_t size) {
+    int cause = file->descriptor >= 0 ? read_at(file->descriptor, to, size, offset_in(file, from))
+                                      : read_through_pipe(to, from, size);
+    if (cause) {
+        file->cause = cause;
+        memset(to, 0, size);
+    }
+}
+
+void mappings_copy(const Mappings *mappings, void *to, const void *from, size_t size) {
+    MappedFile *file = file_holding(mappings, from);
+    if (file)
+        read_part(file, to, from, size);
+    else if (size)
         memcpy(to, from, size);
-    evict(from, size); /* a pass that looked at one element may have brought in megabytes */
-    if (!check_file(file, diagnostics))
-        return false;
-    if (cause)
+}
+
+/* `to` is NULL if it could not be allocated. */
+static bool copy_from(MappedFile *file, char *to, const char *from, size_t size,
+                      DpDiagnostics *diagnostics) {
+    if (!to) {
         diagnostics_error(diagnostics, "file-error", "cannot read %s: %s", file->path,
-                          g_strerror(cause));
-    return !cause;
+                          g_strerror(ENOMEM));
+        return false;
+    }
+    read_part(file, to, from, size);
+    return check_file(file, diagnostics);
 }
 
 GBytes *mappings_detach(const Mappings *mappings, GBytes *bytes, DpDiagnostics *diagnostics) {
     size_t size = 0;
     const char *data = g_bytes_get_data(bytes, &size);
-    const MappedFile *file = file_holding(mappings, data);
+    MappedFile *file = file_holding(mappings, data);
     if (!file || !size)
         return g_bytes_ref(bytes);
     g_autofree char *copy = g_try_malloc(size);
@@ -173,9 +204,40 @@ GBytes *mappings_detach(const Mappings *mappings, GBytes *bytes, DpDiagnostics *
                : NULL;
 }
 
+const void *mappings_snapshot(const Mappings *mappings, const void *data, size_t size) {
+    MappedFile *file = size ? file_holding(mappings, data) : NULL;
+    if (!file)
+        return data;
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&file->lock);
+    GSList *copies = g_hash_table_lookup(file->snapshots, data); /* the longest first */
+    if (copies && g_bytes_get_size(copies->data) >= size)
+        return g_bytes_get_data(copies->data, NULL);
+    char *copy = g_try_malloc(size);
+    if (!copy)
+        return NULL;
+    read_part(file, copy, data, size);
+    g_hash_table_steal(file->snapshots, data);
+    g_hash_table_insert(file->snapshots, (gpointer)data,
+                        g_slist_prepend(copies, g_bytes_new_take(copy, size)));
+    return copy;
+}
+
+bool mappings_equal(const Mappings *mappings, GBytes *a, GBytes *b) {
+    if (g_bytes_get_size(a) != g_bytes_get_size(b))
+        return false;
+    if (g_bytes_get_data(a, NULL) == g_bytes_get_data(b, NULL))
+        return true;
+    g_auto(Pieces) left = pieces_of(mappings, a);
+    g_auto(Pieces) right = pieces_of(mappings, b);
+    while (pieces_next(&left, NULL) && pieces_next(&right, NULL))
+        if (memcmp(left.data, right.data, left.size) != 0)
+            return false;
+    return !left.failed && !right.failed;
+}
+
 Pieces pieces_of(const Mappings *mappings, GBytes *whole) {
     size_t size = 0;
-    const MappedFile *file = file_holding(mappings, g_bytes_get_data(whole, &size));
+    MappedFile *file = file_holding(mappings, g_bytes_get_data(whole, &size));
     return (Pieces){
         .whole = whole, .file = file, .buffer = file ? g_try_malloc(MIN(size, PIECE_BYTES)) : NULL};
 }

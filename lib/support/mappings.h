@@ -1,8 +1,10 @@
-/* Files of weights that are mapped, so that they take memory only while they are being read.
+/* Files of weights, which stay on disk until they are needed. Each is mapped, so that its parts
+ * have addresses and pass for any other GBytes.
  *
- * Another process may write to such a file. Touching the mapping then finds other bytes, or raises
- * SIGBUS past the file's new end. So code that can goes through Pieces, which asks the kernel for
- * the bytes and never touches the mapping. Other code calls mappings_check() before and after. */
+ * Nothing may read through those addresses. Another process can truncate the file, and a read would
+ * then raise SIGBUS, which a library cannot handle without taking the signal from its host. These
+ * functions ask the kernel for copies instead. Where one of them cannot fail, it gives zeros, and
+ * the mappings_check() with which each call of the API ends reports that. */
 #ifndef DP_SUPPORT_MAPPINGS_H
 #define DP_SUPPORT_MAPPINGS_H
 
@@ -15,8 +17,7 @@ typedef GPtrArray Mappings;
 /* A smaller file is read instead, after which nothing that happens to it matters. */
 enum { LEAST_MAPPED_BYTES = 1 << 20 };
 
-/* A model may have a file for each tensor, and must not use up the process's descriptors. Pieces
- * of any further file do come from its mapping. */
+/* A model may have a file for each tensor, and must not use up the process's descriptors. */
 enum { MOST_OPEN_FILES = 32 };
 
 /* For g_ptr_array_unref(). */
@@ -29,10 +30,18 @@ void mappings_add_all(Mappings *mappings, const Mappings *others);
 
 bool mappings_contain(const Mappings *mappings, const void *data);
 
-/* If `data` is a part of one of the files, gives its pages back. Reading it again still works. */
-void mappings_evict(const Mappings *mappings, const void *data, size_t size);
+/* As memcpy(), from bytes that may lie in one of the files. `mappings` may be NULL. */
+void mappings_copy(const Mappings *mappings, void *to, const void *from, size_t size);
 
-/* Fails if one of the files was written to since it was mapped. Renaming or deleting is no harm. */
+/* The same bytes where they can be read for as long as the files are held. A part of a file is
+ * copied when it is first asked for. NULL if there is no memory for that. */
+const void *mappings_snapshot(const Mappings *mappings, const void *data, size_t size);
+
+/* As g_bytes_equal(). */
+bool mappings_equal(const Mappings *mappings, GBytes *a, GBytes *b);
+
+/* Fails if one of the files was written to since it was mapped, or could not be read. Renaming or
+ * deleting is no harm. */
 bool mappings_check(const Mappings *mappings, DpDiagnostics *diagnostics);
 
 /* The same bytes in memory that no file is behind. Fails if their file was written to. */
@@ -45,7 +54,7 @@ typedef struct {
     size_t offset;
     bool failed;
     GBytes *whole;
-    const struct MappedFile *file;
+    struct MappedFile *file;
     char *buffer;
 } Pieces;
 

@@ -22,8 +22,8 @@ static char *only_kind(const char *path) {
     if (!model_files_open(&files, path, NULL))
         return NULL;
     Arena arena = {0};
-    const OnnxGraph *graph =
-        onnx_model_read(&(Wire){.arena = &arena}, model_files_contents(&files)).graph;
+    Wire wire = model_files_wire(&files, &arena);
+    const OnnxGraph *graph = onnx_model_read(&wire, model_files_contents(&files)).graph;
     int last = graph ? graph->node_count - 1 : -1;
     bool alone = last >= 0;
     for (int i = 0; i < last; i++)

@@ -198,18 +198,28 @@ static size_t mapped_bytes(void) {
     return g_ascii_strtoull(numbers[2], NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
 }
 
-Test(files, pages_that_were_touched_are_given_back_with_their_piece) {
-    enum { SIZE = 16 << 20, STEP = 4096 };
+Test(files, pieces_leave_no_pages_in_memory) {
+    enum { SIZE = 16 << 20 };
     g_autoptr(GPtrArray) mappings = mappings_new();
-    GBytes *contents = map_zeros(mappings, "file", SIZE);
-    const volatile char *data = g_bytes_get_data(contents, NULL);
-    for (size_t i = 0; i < SIZE; i += STEP)
-        (void)data[i];
+    for (int i = 0; i < MOST_OPEN_FILES; i++)
+        map_zeros(mappings, "other", LEAST_MAPPED_BYTES);
+    g_auto(Pieces) pieces = pieces_of(mappings, map_zeros(mappings, "file", SIZE));
     size_t before = mapped_bytes();
-    g_auto(Pieces) pieces = pieces_of(mappings, contents);
     while (pieces_next(&pieces, NULL))
         cr_assert_eq(pieces.data[0], 0);
-    cr_expect_lt(mapped_bytes() + SIZE / 2, before);
+    cr_expect_lt(mapped_bytes(), before + SIZE / 2);
+}
+
+Test(files, a_truncated_file_raises_no_signal_even_if_it_is_closed_and_moved) {
+    g_autoptr(GPtrArray) mappings = mappings_new();
+    GBytes *last = NULL;
+    for (int i = 0; i <= MOST_OPEN_FILES; i++)
+        last = map_zeros(mappings, "file", LEAST_MAPPED_BYTES);
+    cr_assert_eq(g_rename("file", "moved"), 0);
+    cr_assert_eq(truncate("moved", 0), 0);
+    char byte = 1;
+    mappings_copy(mappings, &byte, g_bytes_get_data(last, NULL), 1);
+    cr_expect(byte == 0 && !mappings_check(mappings, NULL));
 }
 
 Test(files, many_files_are_watched_with_few_descriptors) {

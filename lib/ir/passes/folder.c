@@ -100,6 +100,18 @@ static bool can_defer(const OperatorCall *call, const Node *node) {
            !formula_may_fail(call->formula, fold_work_limit(FEW_FOLDED_ELEMENTS));
 }
 
+/* A reshape may make a weight small, and then it has to leave its file. */
+static bool add_result(const Folder *folder, GArray *results, Constant result) {
+    g_autoptr(GBytes) in_memory = NULL;
+    if (constant_small_data(&result)) {
+        result.data = in_memory = mappings_detach(folder->store->mappings, result.data, NULL);
+        if (!in_memory)
+            return false;
+    }
+    constants_add(results, &result);
+    return true;
+}
+
 GArray *folder_fold(Folder *folder, const Node *node, const GArray *operands) {
     g_auto(Formula) formula;
     formula_init(&formula, folder->pool);
@@ -122,7 +134,7 @@ GArray *folder_fold(Folder *folder, const Node *node, const GArray *operands) {
 
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&folder->store->lock);
     const Type *type = type_erase(folder->store, node->type);
-    GArray *results = constants_new();
+    g_autoptr(GArray) results = constants_new();
     for (int i = 0; i < call.result_count; i++) {
         const Stage *holder = stage_holder(call.results[i]);
         Constant result = {.recipe = recipe, .result = recipe ? (uint32_t)i : 0};
@@ -131,9 +143,10 @@ GArray *folder_fold(Folder *folder, const Node *node, const GArray *operands) {
         else if (!recipe)
             result.data = evaluation_stage(evaluation, holder)->memory;
         result.type = call.returns_tuple ? type->parts[i] : type;
-        constants_add(results, &result);
+        if (!add_result(folder, results, result))
+            return NULL;
     }
-    return results;
+    return g_steal_pointer(&results);
 }
 
 /* Computing. Recipes form a graph, which is walked depth first from each constant in turn. The
@@ -145,6 +158,12 @@ typedef struct {
     GPtrArray *results;    /* of GBytes, once it has run */
 } RecipeState;
 
+/* A weight in a file is read once, however many recipes take a part of it. */
+typedef struct {
+    uint32_t readers;
+    GBytes *copy; /* once the first has had its turn */
+} WeightState;
+
 typedef struct {
     const Store *store;
     DpDiagnostics *diagnostics;
@@ -152,12 +171,18 @@ typedef struct {
     GHashTable *states; /* by recipe */
     GPtrArray *pending; /* a stack of recipes */
     GHashTable *contents;
+    GHashTable *weights; /* WeightState, by the bytes in the file */
 } Computation;
 
 static void state_free(gpointer data) {
     RecipeState *state = data;
     g_clear_pointer(&state->results, g_ptr_array_unref);
     g_free(state);
+}
+
+static void weight_free(gpointer weight) {
+    g_bytes_unref(((WeightState *)weight)->copy);
+    g_free(weight);
 }
 
 static RecipeState *state_of(const Computation *computation, const ConstantRecipe *recipe) {
@@ -177,6 +202,17 @@ static void note_readers(Computation *computation, const GArray *constants) {
     }
 }
 
+static void note_weights(Computation *computation, const GArray *operands) {
+    for (uint32_t i = 0; i < operands->len; i++) {
+        GBytes *data = constants_at(operands, i)->data;
+        if (!data || !mappings_contain(computation->store->mappings, g_bytes_get_data(data, NULL)))
+            continue;
+        if (!g_hash_table_contains(computation->weights, data))
+            g_hash_table_insert(computation->weights, data, g_new0(WeightState, 1));
+        ((WeightState *)g_hash_table_lookup(computation->weights, data))->readers++;
+    }
+}
+
 static ConstantRecipe *pop(Computation *computation) {
     return g_ptr_array_steal_index(computation->pending, computation->pending->len - 1);
 }
@@ -192,6 +228,20 @@ static GBytes *take_bytes(Computation *computation, const Constant *constant) {
     return bytes;
 }
 
+/* The same in memory. NULL if they cannot be read from their file. */
+static GBytes *take_operand(Computation *computation, const Constant *operand) {
+    WeightState *weight = g_hash_table_lookup(computation->weights, operand->data);
+    if (!weight)
+        return take_bytes(computation, operand);
+    if (!weight->copy)
+        weight->copy =
+            mappings_detach(computation->store->mappings, operand->data, computation->diagnostics);
+    GBytes *bytes = weight->copy ? g_bytes_ref(weight->copy) : NULL;
+    if (--weight->readers == 0)
+        g_hash_table_remove(computation->weights, operand->data);
+    return bytes;
+}
+
 static GPtrArray *bytes_array_new(void) {
     return g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
 }
@@ -202,14 +252,14 @@ static bool run_recipe(Computation *computation, const ConstantRecipe *recipe) {
     formula_init(&formula, computation->pool);
     for (uint32_t i = 0; i < recipe->operands->len; i++) {
         const Constant *operand = constants_at(recipe->operands, i);
-        g_ptr_array_add(operands, take_bytes(computation, operand));
+        GBytes *bytes = take_operand(computation, operand);
+        if (!bytes)
+            return false;
+        g_ptr_array_add(operands, bytes);
         constant_stage_with(&formula, operand->type, g_bytes_get_data(operands->pdata[i], NULL));
     }
     OperatorCall call = define(&formula, recipe->op, recipe->attributes);
     g_autoptr(Evaluation) evaluation = formula_evaluate(&formula, UINT64_MAX);
-    for (uint32_t i = 0; i < operands->len; i++)
-        mappings_evict(computation->store->mappings, formula_stage(&formula, i)->data,
-                       g_bytes_get_size(operands->pdata[i]));
 
     /* The folder has ruled out every failure but a lack of memory. */
     const char *error = call.error ? call.error : evaluation_error(evaluation);
@@ -252,10 +302,7 @@ static bool compute(Computation *computation, Constant *constant) {
 static bool settle(Computation *computation, Constant *constant) {
     if (constant->recipe && !compute(computation, constant))
         return false;
-    g_autoptr(GBytes) own = g_bytes_ref(constant->data);
-    constant_intern(computation->contents, constant);
-    mappings_evict(computation->store->mappings, g_bytes_get_data(own, NULL),
-                   g_bytes_get_size(own));
+    constant_intern(computation->contents, computation->store->mappings, constant);
     return true;
 }
 
@@ -263,10 +310,15 @@ bool constants_compute(GArray *constants, const Store *store, DpDiagnostics *dia
     g_autoptr(GHashTable) states = g_hash_table_new_full(NULL, NULL, NULL, state_free);
     g_autoptr(GPtrArray) pending = g_ptr_array_new();
     g_autoptr(GHashTable) contents = constant_contents_new();
-    Computation computation = {store, diagnostics, expr_pool_new(), states, pending, contents};
+    g_autoptr(GHashTable) weights = g_hash_table_new_full(NULL, NULL, NULL, weight_free);
+    Computation computation = {store,   diagnostics, expr_pool_new(), states,
+                               pending, contents,    weights};
     note_readers(&computation, constants);
-    while (pending->len)
-        note_readers(&computation, pop(&computation)->operands);
+    while (pending->len) {
+        const GArray *operands = pop(&computation)->operands;
+        note_readers(&computation, operands);
+        note_weights(&computation, operands);
+    }
     bool done = mappings_check(store->mappings, diagnostics);
     for (uint32_t i = 0; done && i < constants->len; i++)
         done = settle(&computation, &g_array_index(constants, Constant, i));

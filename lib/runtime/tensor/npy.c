@@ -109,6 +109,7 @@ typedef struct {
     size_t left; /* at most: only a regular file's length is known */
     int cause;   /* the errno of a failure to read it, or 0 */
     DpDiagnostics *diagnostics;
+    struct stat status; /* when it was opened */
 } NpyFile;
 
 /* Returns how many of the bytes there were. */
@@ -122,8 +123,14 @@ static size_t take(NpyFile *file, void *to, size_t size) {
     return (size_t)got;
 }
 
-/* What seems wrong with a file that could not be read is not the reason. */
+static bool is_unwritten(const NpyFile *file) {
+    return file_check_unwritten(file->descriptor, &file->status, file->path, file->diagnostics);
+}
+
+/* What seems wrong with a file that changed, or could not be read, is not the reason. */
 G_GNUC_PRINTF(2, 3) static DpDiagnostic *refuse(const NpyFile *file, const char *format, ...) {
+    if (!is_unwritten(file))
+        return NULL;
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *flaw = g_strdup_vprintf(format, arguments);
@@ -259,9 +266,10 @@ static Tensor *read_tensor(NpyFile *file) {
     if (!stored)
         return NULL;
     size_t found = take(file, tensor_data(stored), stored->size);
-    if (found == stored->size)
+    if (found < stored->size)
+        refuse_truncated(file, found, stored->size);
+    else if (is_unwritten(file))
         return put_in_order(stored, &header, file->diagnostics);
-    refuse_truncated(file, found, stored->size);
     tensor_release(stored);
     return NULL;
 }
@@ -273,9 +281,8 @@ DpTensor *dp_tensor_load_npy(const char *path, DpDiagnostics *diagnostics) {
         refuse(&file, "it cannot be opened");
         return NULL;
     }
-    struct stat status;
-    if (fstat(file.descriptor, &status) == 0 && S_ISREG(status.st_mode))
-        file.left = (size_t)status.st_size;
+    if (fstat(file.descriptor, &file.status) == 0 && S_ISREG(file.status.st_mode))
+        file.left = (size_t)file.status.st_size;
     Tensor *tensor = read_tensor(&file);
     close(file.descriptor);
     return tensor_handle(tensor, processor_name(NULL));
