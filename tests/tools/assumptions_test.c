@@ -68,3 +68,25 @@ Test(assumptions, only_a_loop_that_cannot_be_counted_is_named) {
     plan(&shell, LOOP("10"), "--policy cost");
     cr_assert_null(strstr(shell.out, "assumed"), "%s", shell.out);
 }
+
+Test(assumptions, staying_on_the_host_for_want_of_an_accelerator_is_a_warning) {
+    static const char *const IDLE[] = {"run $T/a.relay --emulate", "run $T/a.dpx --emulate",
+                                       "plan $T/a.relay --policy cost",
+                                       "run $T/a.relay --emulate --policy cost"};
+    static const char *const FINE[] = {"run $T/a.relay",
+                                       "run $T/a.relay --emulate --devices cuda:0",
+                                       "plan $T/a.relay --policy cost --devices cpu",
+                                       "run $T/a.relay --emulate --policy cost --devices cuda:0"};
+    g_auto(Shell) shell = shell_new(ON_CPU);
+    shell_write(&shell, "a.relay", "def @main() { abs(1) }");
+    shell_run(&shell, 0, "devplan compile $T/a.relay -o $T/a.dpx");
+    for (size_t i = 0; i < G_N_ELEMENTS(IDLE); i++) {
+        shell_run(&shell, 0, "devplan %s", IDLE[i]);
+        cr_assert_eq(count_of(shell.err, "warning[no-accelerator]"), 1, "%s", IDLE[i]);
+        ASSERT_CONTAINS(shell.err, "--devices cpu,cuda:0");
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(FINE); i++) {
+        shell_run(&shell, 0, "devplan %s", FINE[i]);
+        cr_assert_str_empty(shell.err, "%s", FINE[i]);
+    }
+}

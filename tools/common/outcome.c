@@ -11,7 +11,10 @@ Outcome outcome_start(void) {
     /* A closed pipe or a limit on file size is then a failed write like any other. */
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
-    return (Outcome){.diagnostics = dp_diagnostics_new(), .least_shown = DP_SEVERITY_WARNING};
+    return (Outcome){.diagnostics = dp_diagnostics_new(),
+                     .least_shown = DP_SEVERITY_WARNING,
+                     .claims = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+                     .warnings = g_string_new(NULL)};
 }
 
 bool wants_colour(int file) {
@@ -24,6 +27,8 @@ static void show(const Outcome *outcome) {
     g_autoptr(DpText) text =
         dp_diagnostics_to_text(outcome->diagnostics, outcome->least_shown, colour);
     (void)fputs(text, stderr);
+    if (!outcome->unheard)
+        (void)fputs(outcome->warnings->str, stderr);
     if (outcome->code)
         (void)fprintf(stderr,
                       colour ? "\033[1;31merror[%s]\033[0m\033[1m: %s\033[0m\n" : "error[%s]: %s\n",
@@ -38,6 +43,8 @@ int outcome_finish(Outcome *outcome, bool succeeded) {
         outcome->least_shown = DP_SEVERITY_ERROR;
     show(outcome);
     dp_diagnostics_free(outcome->diagnostics);
+    g_hash_table_unref(outcome->claims);
+    g_string_free(outcome->warnings, TRUE);
     g_free(outcome->message);
     if (outcome->unheard)
         return STATUS_UNHEARD;
@@ -55,6 +62,18 @@ bool outcome_fail(Outcome *outcome, const char *code, const char *format, ...) {
     outcome->message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     return false;
+}
+
+void outcome_warn(Outcome *outcome, const char *code, const char *help, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_string_append_printf(outcome->warnings,
+                           wants_colour(STDERR_FILENO)
+                               ? "\033[1;33mwarning[%s]\033[0m\033[1m: %s\033[0m\n   = help: %s\n"
+                               : "warning[%s]: %s\n   = help: %s\n",
+                           code, message, help);
 }
 
 bool outcome_blame_usage(Outcome *outcome, bool accepted) {

@@ -10,9 +10,11 @@ typedef struct {
     DpSeverity least_shown;
     const char *code; /* the tool's own error, or NULL */
     char *message;
-    bool misused;  /* the command line is at fault */
-    bool answered; /* --help or --version stopped the command, which is no failure */
-    bool unheard;  /* standard output is a pipe that nobody reads any more */
+    GHashTable *claims; /* claims.h */
+    GString *warnings;  /* the tool's own, as they are shown */
+    bool misused;       /* the command line is at fault */
+    bool answered;      /* --help or --version stopped the command, which is no failure */
+    bool unheard;       /* standard output is a pipe that nobody reads any more */
 } Outcome;
 
 /* Whether the descriptor is a terminal whose user has not refused colour. */
@@ -28,6 +30,9 @@ int outcome_finish(Outcome *outcome, bool succeeded);
 G_GNUC_PRINTF(3, 4) bool outcome_fail(Outcome *outcome, const char *code, const char *format, ...);
 #define outcome_misuse(outcome, ...)                                                               \
     outcome_blame_usage(outcome, outcome_fail(outcome, "usage", __VA_ARGS__))
+
+G_GNUC_PRINTF(4, 5)
+void outcome_warn(Outcome *outcome, const char *code, const char *help, const char *format, ...);
 
 /* Returns `accepted`. If that is false, the failure just recorded counts as wrong usage. */
 bool outcome_blame_usage(Outcome *outcome, bool accepted);

@@ -1,5 +1,6 @@
 #include "common/planning.h"
 
+#include "common/claims.h"
 #include "common/input.h"
 
 #include <devplan/onnx.h>
@@ -156,7 +157,8 @@ static bool bind_weights(DpModule *module, const char *folder, Outcome *outcome)
         g_autofree char *name = g_strdup(dp_module_parameter_name(module, i));
         g_autofree char *path = g_strdup_printf("%s/%s.npy", folder, name);
         bool present = g_file_test(path, G_FILE_TEST_EXISTS | G_FILE_TEST_IS_SYMLINK);
-        if (present && !bind_weight(module, name, path, outcome->diagnostics))
+        if (present &&
+            !(claim_input(path, outcome) && bind_weight(module, name, path, outcome->diagnostics)))
             return false;
     }
     return dp_module_parameter_count(module) < count ||
@@ -164,8 +166,16 @@ static bool bind_weights(DpModule *module, const char *folder, Outcome *outcome)
                         folder);
 }
 
+static bool claim_external_data(const DpModule *module, Outcome *outcome) {
+    for (size_t i = 0; dp_onnx_data_file(module, i); i++)
+        if (!claim_input(dp_onnx_data_file(module, i), outcome))
+            return false;
+    return true;
+}
+
 bool planning_run(Planning *planning, const char *path, Outcome *outcome) {
-    if (!outcome_blame_usage(outcome, read_flags(planning, outcome)))
+    if (!outcome_blame_usage(outcome, read_flags(planning, outcome)) ||
+        !claim_input(path, outcome) || !claim_input(planning->flags.costs, outcome))
         return false;
     if (input_is_executable(path))
         return outcome_fail(outcome, "not-source",
@@ -175,7 +185,8 @@ bool planning_run(Planning *planning, const char *path, Outcome *outcome) {
                            ? dp_onnx_load(path, outcome->diagnostics)
                            : dp_module_load(path, planning->parse_options, outcome->diagnostics);
     const char *weights = planning->flags.params;
-    if (!planning->module || (weights && !bind_weights(planning->module, weights, outcome)))
+    if (!planning->module || !claim_external_data(planning->module, outcome) ||
+        (weights && !bind_weights(planning->module, weights, outcome)))
         return false;
     if (planning->flags.costs && !load_costs(planning, outcome->diagnostics))
         return false;

@@ -1,5 +1,7 @@
 #include "common/solving.h"
 
+#include "common/claims.h"
+
 /* With no problem, only checks them. */
 static bool set_budgets(DpProblem *problem, char **budgets, Outcome *outcome) {
     for (char **budget = budgets; budget && *budget; budget++) {
@@ -17,7 +19,7 @@ bool solving_run(Solving *solving, const char *path, const char *policy, char **
                  Outcome *outcome) {
     solving->policy = DP_POLICY_COST;
     if (!flag_read_policy(policy, &solving->policy, outcome) ||
-        !set_budgets(NULL, budgets, outcome))
+        !set_budgets(NULL, budgets, outcome) || !claim_input(path, outcome))
         return false;
     solving->problem = dp_problem_load(path, outcome->diagnostics);
     if (solving->problem && set_budgets(solving->problem, budgets, outcome))

@@ -5,6 +5,7 @@
 #include "commands.h"
 #include "probe.h"
 
+#include "common/claims.h"
 #include "common/flags.h"
 #include "common/output.h"
 
@@ -211,6 +212,8 @@ bool command_calibrate(char **arguments, Outcome *outcome) {
         return false;
     if (!output)
         return outcome_misuse(outcome, "say where to save the profile, with -o PROFILE.json");
+    if (!claim_output(output, outcome))
+        return false;
 
     g_autoptr(DpRuntimeOptions) options = dp_runtime_options_new();
     dp_runtime_options_set_threads(options, threads);

@@ -2,6 +2,8 @@
 #include "commands.h"
 #include "compiling.h"
 
+#include "common/claims.h"
+
 bool command_compile(char **arguments, Outcome *outcome) {
     g_auto(Compiling) compiling = {0};
     g_autofree char *output = NULL;
@@ -21,6 +23,8 @@ bool command_compile(char **arguments, Outcome *outcome) {
         return false;
     if (!output)
         return outcome_misuse(outcome, "say where to save the executable, with -o X.dpx");
+    if (!claim_output(output, outcome))
+        return false;
 
     g_autoptr(DpExecutable) executable =
         compiling_run(&compiling, path, !without_emulation, outcome);

@@ -1,6 +1,7 @@
 /* devplan inspect */
 #include "commands.h"
 
+#include "common/claims.h"
 #include "common/flags.h"
 #include "common/output.h"
 
@@ -15,7 +16,7 @@ bool command_inspect(char **arguments, Outcome *outcome) {
     g_option_context_add_main_entries(flags, entries, NULL);
     g_autofree char *path = flags_parse(flags, arguments, outcome);
     g_autoptr(DpExecutable) executable =
-        path ? dp_executable_load(path, outcome->diagnostics) : NULL;
+        path && claim_input(path, outcome) ? dp_executable_load(path, outcome->diagnostics) : NULL;
     if (!executable)
         return false;
 

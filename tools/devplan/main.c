@@ -1,6 +1,7 @@
 /* devplan: picks the command. docs/tools.md is the manual. */
 #include "commands.h"
 
+#include "common/claims.h"
 #include "common/flags.h"
 #include "common/output.h"
 
@@ -41,7 +42,7 @@ static bool dispatch(char **arguments, Outcome *outcome) {
         if (g_str_equal(name, COMMANDS[i].name)) {
             g_autofree char *full_name = g_strconcat("devplan ", name, NULL);
             g_set_prgname(full_name); /* for the command's --help */
-            return COMMANDS[i].run(arguments, outcome);
+            return claim_output("/dev/stdout", outcome) && COMMANDS[i].run(arguments, outcome);
         }
     }
     return outcome_misuse(outcome, "`%s` is not a command", name);

@@ -2,8 +2,11 @@
 #include "commands.h"
 #include "report.h"
 
+#include "common/claims.h"
 #include "common/output.h"
 #include "common/planning.h"
+
+#include <devplan/onnx.h>
 
 static bool print_json(const Planning *planning, Outcome *outcome) {
     g_autoptr(DpText) report =
@@ -43,7 +46,10 @@ bool command_plan(char **arguments, Outcome *outcome) {
     if (!path || !flag_read_format(format, &json, outcome))
         return false;
 
-    bool done = planning_run(&planning, path, outcome) &&
+    /* Planned text is the same program, so it may replace the text that it came from. */
+    bool in_place = output && !dp_onnx_is_model(path) && is_same_file(path, output);
+    bool done = (in_place || claim_output(output, outcome)) &&
+                planning_run(&planning, path, outcome) &&
                 (!output || save_program(planning.plan, output, outcome));
     if (json && !outcome->misused)
         return print_json(&planning, outcome) && done;

@@ -1,12 +1,13 @@
 /* devplan run */
 #include "commands.h"
 #include "compiling.h"
+#include "results.h"
 #include "stopwatch.h"
 
+#include "common/claims.h"
 #include "common/input.h"
 #include "common/output.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
 enum { MOST_REPEATS = 10000000 };
@@ -115,6 +116,31 @@ static bool read_flags(Run *run, const char *path, Outcome *outcome) {
            check_inputs(run->flags.inputs, outcome) && make_runtime(run, outcome);
 }
 
+static bool is_on_host(const DpTensorSpec *spec) {
+    return g_str_has_prefix(dp_tensor_spec_device(spec), "cpu");
+}
+
+static bool stays_on_host(const DpExecutable *executable) {
+    bool stays = !dp_executable_ptx(executable);
+    for (size_t i = 0; i < dp_executable_parameter_count(executable); i++)
+        stays &= is_on_host(dp_executable_parameter(executable, i));
+    for (size_t i = 0; i < dp_executable_result_count(executable); i++)
+        stays &= is_on_host(dp_executable_result(executable, i));
+    return stays;
+}
+
+/* The cost policy has its own warning if it had no choice, and otherwise it chose the host. */
+static void warn_of_idle_emulation(const Run *run, Outcome *outcome) {
+    const Planning *planning = &run->compiling.planning;
+    if (!run->flags.emulate || !stays_on_host(run->executable) ||
+        (planning->plan && planning->policy == DP_POLICY_COST))
+        return;
+    outcome_warn(outcome, "no-accelerator",
+                 planning->plan ? "to use one, give --devices cpu,cuda:0, or --pin something there"
+                                : "to use one, compile it with --devices cpu,cuda:0",
+                 "--emulate has no accelerator to emulate: the whole program is on cpu");
+}
+
 static bool make_call(Run *run, const char *path, Outcome *outcome) {
     run->executable = input_is_executable(path)
                           ? dp_executable_load(path, outcome->diagnostics)
@@ -122,6 +148,8 @@ static bool make_call(Run *run, const char *path, Outcome *outcome) {
     g_autoptr(DpProgram) program =
         run->executable ? dp_program_new(run->runtime, run->executable, outcome->diagnostics)
                         : NULL;
+    if (program)
+        warn_of_idle_emulation(run, outcome);
     run->call = program ? dp_call_new(program) : NULL;
     return run->call != NULL;
 }
@@ -166,7 +194,8 @@ static bool give_inputs(Run *run, Outcome *outcome) {
         g_ptr_array_add(paths, (char *)path);
     }
     for (guint i = 0; i < names->len; i++)
-        if (!give_input(run, names->pdata[i], paths->pdata[i], outcome->diagnostics))
+        if (!claim_input(paths->pdata[i], outcome) ||
+            !give_input(run, names->pdata[i], paths->pdata[i], outcome->diagnostics))
             return false;
     return true;
 }
@@ -183,19 +212,16 @@ static bool profile_call(Run *run, Outcome *outcome) {
     return output_save(run->flags.trace, trace, strlen(trace), outcome);
 }
 
-static bool save_results(const Run *run, const char *folder, Outcome *outcome) {
-    if (g_mkdir_with_parents(folder, 0777) != 0)
-        return outcome_fail(outcome, "file-error", "cannot make the folder %s: %s", folder,
-                            g_strerror(errno));
-    for (size_t i = 0; i < dp_executable_result_count(run->executable); i++) {
-        g_autofree char *path = g_strdup_printf("%s/%zu.npy", folder, i);
-        g_autoptr(DpTensor) result = dp_call_result(run->call, i);
-        g_autoptr(DpTensor) on_host =
-            dp_tensor_to(result, run->runtime, "cpu", outcome->diagnostics);
-        if (!on_host || !dp_tensor_save_npy(on_host, path, outcome->diagnostics))
-            return false;
-    }
-    return true;
+static bool claim_results(const Run *run, Outcome *outcome) {
+    return !run->flags.output_dir ||
+           results_claim(run->flags.output_dir, dp_executable_result_count(run->executable),
+                         outcome);
+}
+
+static bool save_results(const Run *run, Outcome *outcome) {
+    return !run->flags.output_dir ||
+           results_save(run->flags.output_dir, dp_executable_result_count(run->executable),
+                        run->call, run->runtime, outcome);
 }
 
 static bool save_stats(const Run *run, const char *path, Outcome *outcome) {
@@ -231,11 +257,13 @@ bool command_run(char **arguments, Outcome *outcome) {
     g_auto(Run) run = {0};
     g_autofree char *path = parse_flags(&run, arguments, outcome);
     return path && outcome_blame_usage(outcome, read_flags(&run, path, outcome)) &&
-           make_call(&run, path, outcome) && give_inputs(&run, outcome) &&
+           claim_input(path, outcome) && claim_output(run.flags.stats, outcome) &&
+           claim_output(run.flags.trace, outcome) && make_call(&run, path, outcome) &&
+           claim_results(&run, outcome) && give_inputs(&run, outcome) &&
            dp_call_run(run.call, outcome->diagnostics) &&
            (!run.repeats ||
             time_calls(run.call, run.repeats, &run.median_us, outcome->diagnostics)) &&
-           (!run.flags.output_dir || save_results(&run, run.flags.output_dir, outcome)) &&
+           save_results(&run, outcome) &&
            (!run.flags.stats || save_stats(&run, run.flags.stats, outcome)) &&
            (!(run.flags.profile || run.flags.trace) || profile_call(&run, outcome)) &&
            print_summary(&run, outcome);

@@ -1,4 +1,5 @@
 /* devplan-dot: draws a plan with Graphviz. docs/tools.md is the manual. */
+#include "common/claims.h"
 #include "common/output.h"
 #include "common/planning.h"
 #include "common/solving.h"
@@ -98,7 +99,7 @@ static bool draw_program(Planning *planning, const char *path, const Request *re
                          Outcome *outcome) {
     if (planning_run(planning, path, outcome))
         return save(dp_picture_of_plan(planning->plan), request, outcome);
-    if (planning->module)
+    if (planning->module && !outcome->code)
         save(dp_picture_of_module_conflicts(planning->module, outcome->diagnostics), request,
              outcome);
     return false;
@@ -139,7 +140,7 @@ static bool draw(char **arguments, Outcome *outcome) {
     g_option_context_add_main_entries(flags, entries, NULL);
     planning_add_flags(&planning, flags);
     g_autofree char *path = flags_parse(flags, arguments, outcome);
-    if (!path || !read_request(&request, outcome))
+    if (!path || !read_request(&request, outcome) || !claim_output(request.output, outcome))
         return false;
     return g_str_has_suffix(path, ".json") ? draw_problem(&planning, path, &request, outcome)
                                            : draw_program(&planning, path, &request, outcome);

@@ -3,11 +3,23 @@
 #include "ir/origin.h"
 #include "ir/passes/verify.h"
 #include "planner/module/prepare.h"
+#include "support/diagnostics.h"
 
 /* Only the cost policy gives a bound, so under the others the same problem is solved by it too. */
 static double find_lower_bound(Problem *problem) {
     g_autoptr(Placement) cheapest = dp_problem_solve(problem, DP_POLICY_COST, NULL);
     return cheapest ? dp_placement_lower_bound(cheapest) : 0;
+}
+
+/* A list of devices that has only the host was asked for. */
+static void warn_of_no_choice(const Problem *problem, const DpPlanOptions *options,
+                              DpDiagnostics *diagnostics) {
+    if (options->policy != DP_POLICY_COST || options->devices || problem->available->len > 1)
+        return;
+    diagnostic_set_help(diagnostics_add(diagnostics, DP_SEVERITY_WARNING, "no-accelerator",
+                                        "the cost policy has nothing to choose from: no "
+                                        "accelerator is named, so everything is on cpu"),
+                        "name one, as with --devices cpu,cuda:0");
 }
 
 static bool make_plan(DpPlan *plan, const DpModule *module, const DpPlanOptions *options,
@@ -19,6 +31,7 @@ static bool make_plan(DpPlan *plan, const DpModule *module, const DpPlanOptions 
     plan->placement = dp_problem_solve(plan->walk.problem, options->policy, diagnostics);
     if (!plan->placement)
         return false;
+    warn_of_no_choice(plan->walk.problem, options, diagnostics);
     plan->has_estimates = options_want_estimates(options);
     assumptions_keep(&plan->walk.assumptions, plan->has_estimates,
                      dp_placement_copy_count(plan->placement) > 0);
