@@ -24,8 +24,9 @@ foreach(suite support unify ir planner onnx lower runtime faults tools findings)
   set_tests_properties(${suite} PROPERTIES ENVIRONMENT "${test_environment}"
     FAIL_REGULAR_EXPRESSION "ERROR: [A-Za-z]+Sanitizer")
 endforeach()
-# The CUDA driver is mocked at link time, which takes static libraries.
-target_link_options(test-faults PRIVATE LINKER:--wrap=driver_start)
+# The CUDA driver and the loader are mocked at link time, which takes static libraries.
+target_link_options(test-faults PRIVATE
+  LINKER:--wrap=driver_start,--wrap=dlopen,--wrap=dlsym,--wrap=dlinfo)
 target_compile_definitions(test-faults PRIVATE CAN_MOCK_DRIVER=$<NOT:$<BOOL:${DEVPLAN_BUNDLE}>>)
 add_dependencies(test-tools devplan-tool devplan-dot examples)
 target_sources(test-tools PRIVATE onnx/models.c)

@@ -5,8 +5,7 @@
 #include "runtime/cuda/streams.h"
 #include "runtime/emulated/emulated.h"
 #include "support/diagnostics.h"
-
-#include <pthread.h>
+#include "support/fork.h"
 
 /* Where a virtual device runs. */
 typedef struct {
@@ -232,18 +231,18 @@ static Processor *find_or_open(DpRuntime *runtime, const Device *device,
 
 Processor *runtime_processor(DpRuntime *runtime, const Device *device, DpDiagnostics *diagnostics) {
     Device key = processor_device(device);
-    pthread_mutex_lock(&runtime->lock);
+    mutex_lock(&runtime->lock);
     Processor *processor = find_or_open(runtime, &key, diagnostics);
-    pthread_mutex_unlock(&runtime->lock);
+    mutex_unlock(&runtime->lock);
     return processor && processor_is_ready(processor, diagnostics) ? processor : NULL;
 }
 
 bool runtime_reaches(DpRuntime *runtime, const Processor *processor) {
     if (processor_is_host(processor))
         return true;
-    pthread_mutex_lock(&runtime->lock);
+    mutex_lock(&runtime->lock);
     bool found = g_ptr_array_find(runtime->processors, processor, NULL);
-    pthread_mutex_unlock(&runtime->lock);
+    mutex_unlock(&runtime->lock);
     return found;
 }
 

@@ -1,6 +1,7 @@
 #include "support/parallel.h"
 
-#include <pthread.h>
+#include "support/fork.h"
+
 #include <sched.h>
 #include <stdatomic.h>
 
@@ -21,8 +22,11 @@ unsigned processor_count(void) {
 
 static void *work_through(void *data) {
     Batch *batch = data;
-    for (unsigned i; (i = atomic_fetch_add(&batch->next, 1)) < batch->count;)
+    for (unsigned i; (i = atomic_fetch_add(&batch->next, 1)) < batch->count;) {
+        fork_block();
         batch->task(batch->items[i], batch->data);
+        fork_unblock();
+    }
     return NULL;
 }
 

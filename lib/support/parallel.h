@@ -8,7 +8,8 @@
 unsigned processor_count(void);
 
 /* Calls task(item, data) for each of `items`, starting them in order, and returns when all are
- * done. The caller takes part, so this works even if no thread can be started. */
+ * done. The caller takes part, so this works even if no thread can be started. A fork() waits for
+ * the tasks that have begun, since LLVM has locks of its own. */
 void parallel_for_each(void *const *items, unsigned count, GFunc task, void *data);
 
 #endif

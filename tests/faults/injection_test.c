@@ -2,6 +2,7 @@
  * then the second, and so on. A step that fails must say why and then work when it is tried again.
  */
 #include "common/programs.h"
+#include "faults/mock_driver.h"
 #include "faults/saboteur.h"
 
 #include <inttypes.h>
@@ -265,7 +266,7 @@ Test(injection, each_call_to_the_driver_may_fail) {
                  "event_create", "out of memory", "pinned_allocate", "module_load",
                  "module_function", "copy", "launch", "instance_launch", "event_record",
                  "event_wait", "event_elapsed", "stream_wait");
-    EXPECT_AMONG(sweep.absorbed, "capture_begin", "capture_state", "capture_end", "instance_create",
+    EXPECT_AMONG(sweep.absorbed, "graph_create", "graph_add_kernel", "instance_create",
                  "instance_set_kernel");
 }
 

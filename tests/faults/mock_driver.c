@@ -1,11 +1,16 @@
 /* A CUDA driver whose card is the host, and whose streams do their work at once. The linker sends
- * the runtime's calls of driver_start() here. Calls that only give something back never fail. */
+ * the runtime's calls of driver_start() here. Calls that only give something back never fail.
+ *
+ * It takes it that other threads wait for the primary context and capture graphs of their own at
+ * all times, so it refuses whatever would be wrong beside them. */
+#include "faults/mock_driver.h"
+
 #include "faults/saboteur.h"
 #include "runtime/cpu/host_code.h"
 #include "runtime/cpu/memory.h"
-#include "runtime/cuda/driver.h"
 
 #include <criterion/criterion.h>
+#include <unistd.h>
 
 enum { SABOTAGED = 1000 /* plus the number of the victim */ };
 
@@ -32,28 +37,47 @@ static CudaResult latest_failure(void) {
     REQUIRE(mock.depth > 0);                                                                       \
     MAY_FAIL()
 
-/* The arguments follow the count of items. */
+/* Starts one that CUDA counts as unsafe during another thread's capture. */
+#define REQUIRE_RELAXED() REQUIRE(mock.capture_mode == DRIVER_CAPTURE_RELAXED)
+
+/* A library's has no kernel. The arguments follow the count of items. */
 typedef struct {
     const ExecutableKernel *kernel;
     uint64_t parameters[1 + MAX_KERNEL_ARGUMENTS];
 } Node;
 
 struct CUstream_st {
+    CudaContext context;
     CudaGraph capture;
 };
 struct CUgraph_st {
+    CudaContext context; /* of its nodes */
     GArray *nodes;
     CudaNode latest; /* 1 + its index */
 };
 struct CUgraphExec_st {
+    CudaContext context;
     GArray *nodes;
 };
 
 static struct {
     HostCode *code;
-    int depth;           /* of the stack of contexts */
+    pid_t process;
+    CudaContext contexts[2]; /* a stack */
+    int depth;
+    unsigned capture_mode;
+    float milliseconds;  /* that the latest graph took */
     GHashTable *handles; /* all that is alive, to its size */
 } mock;
+
+MockCard mock_card;
+
+#define PRIMARY_CONTEXT ((CudaContext) & mock)
+
+static CudaContext current_context(void) {
+    REQUIRE(mock.depth > 0);
+    return mock.contexts[mock.depth - 1];
+}
 
 static void *create(size_t size) {
     void *handle = host_memory_allocate(size, "cpu", NULL);
@@ -63,6 +87,7 @@ static void *create(size_t size) {
 }
 
 static CudaResult destroy(void *handle) {
+    REQUIRE(getpid() == mock.process);
     size_t size = GPOINTER_TO_SIZE(g_hash_table_lookup(mock.handles, handle));
     REQUIRE(g_hash_table_remove(mock.handles, handle));
     host_memory_free(handle, size);
@@ -111,36 +136,77 @@ static CudaResult driver_version(int *version) {
 
 static CudaResult context_retain(CudaContext *context, G_GNUC_UNUSED int card) {
     MAY_FAIL();
-    *context = (CudaContext)&mock;
+    *context = PRIMARY_CONTEXT;
     saboteur.held++;
     return DRIVER_SUCCESS;
 }
 
 static CudaResult context_release(G_GNUC_UNUSED int card) {
-    REQUIRE(mock.depth == 0);
+    REQUIRE(mock.depth == 0 && getpid() == mock.process);
     saboteur.held--;
     return DRIVER_SUCCESS;
 }
 
 static CudaResult context_push(CudaContext context) {
-    REQUIRE(context == (CudaContext)&mock);
+    REQUIRE(getpid() == mock.process && mock.depth < (int)G_N_ELEMENTS(mock.contexts));
+    if (context != PRIMARY_CONTEXT)
+        use(context);
     if (saboteur_strikes(__func__)) {
         saboteur.lost_context = true;
         return latest_failure();
     }
-    mock.depth++;
+    mock.contexts[mock.depth++] = context;
     return DRIVER_SUCCESS;
 }
 
 static CudaResult context_pop(G_GNUC_UNUSED CudaContext *context) {
     REQUIRE(mock.depth-- > 0);
+    REQUIRE(mock.depth > 0 || mock.capture_mode == 0);
     return DRIVER_SUCCESS;
+}
+
+static CudaResult swap_capture_mode(unsigned *mode) {
+    unsigned before = mock.capture_mode;
+    mock.capture_mode = *mode;
+    *mode = before;
+    return DRIVER_SUCCESS;
+}
+
+static CudaResult card_resource(G_GNUC_UNUSED int card, G_GNUC_UNUSED CudaResourcePointer resource,
+                                G_GNUC_UNUSED unsigned kind) {
+    MAY_FAIL();
+    return DRIVER_SUCCESS;
+}
+
+static CudaResult resource_set_create(G_GNUC_UNUSED CudaResourceSet *set,
+                                      G_GNUC_UNUSED CudaResourcePointer resources,
+                                      G_GNUC_UNUSED unsigned count) {
+    MAY_FAIL();
+    return DRIVER_SUCCESS;
+}
+
+static CudaResult green_create(CudaGreenContext *green, G_GNUC_UNUSED CudaResourceSet set,
+                               G_GNUC_UNUSED int card, G_GNUC_UNUSED unsigned flags) {
+    REQUIRE(!mock_card.lacks_green_contexts);
+    MAY_FAIL();
+    *green = create(1);
+    return DRIVER_SUCCESS;
+}
+
+static CudaResult green_destroy(CudaGreenContext green) {
+    return destroy(green);
+}
+
+static CudaResult green_as_context(CudaContext *context, CudaGreenContext green) {
+    MAY_FAIL();
+    *context = (CudaContext)green;
+    return use(green);
 }
 
 static CudaResult stream_create(CudaStream *stream, G_GNUC_UNUSED unsigned flags) {
     MAY_FAIL_IN_CONTEXT();
     *stream = create(sizeof **stream);
-    (*stream)->capture = NULL;
+    **stream = (struct CUstream_st){current_context(), NULL};
     return DRIVER_SUCCESS;
 }
 
@@ -150,6 +216,7 @@ static CudaResult stream_destroy(CudaStream stream) {
 }
 
 static CudaResult stream_wait(CudaStream stream) {
+    REQUIRE_RELAXED();
     MAY_FAIL();
     return use(stream);
 }
@@ -161,7 +228,7 @@ static CudaResult stream_follow(CudaStream stream, CudaEvent event, G_GNUC_UNUSE
 
 static CudaResult stream_context(CudaStream stream, CudaContext *context) {
     MAY_FAIL_IN_CONTEXT();
-    *context = (CudaContext)&mock;
+    *context = stream->context;
     return use(stream);
 }
 
@@ -187,18 +254,19 @@ static CudaResult event_record(CudaEvent event, CudaStream stream) {
 }
 
 static CudaResult event_wait(CudaEvent event) {
+    REQUIRE_RELAXED();
     MAY_FAIL_IN_CONTEXT();
     return use(event);
 }
 
 static CudaResult event_elapsed(float *milliseconds, CudaEvent from, CudaEvent to) {
     MAY_FAIL_IN_CONTEXT();
-    *milliseconds = 1;
+    *milliseconds = mock.milliseconds;
     return use(from) | use(to);
 }
 
 static CudaResult memory_allocate(CudaAddress *address, size_t size) {
-    REQUIRE(mock.depth > 0);
+    REQUIRE_RELAXED();
     if (saboteur_strikes("out of memory"))
         return DRIVER_OUT_OF_MEMORY;
     *address = address_of(create(size));
@@ -206,16 +274,19 @@ static CudaResult memory_allocate(CudaAddress *address, size_t size) {
 }
 
 static CudaResult memory_free(CudaAddress address) {
+    REQUIRE(mock.capture_mode == DRIVER_CAPTURE_RELAXED || saboteur.lost_context);
     return destroy(address_pointer(address));
 }
 
 static CudaResult pinned_allocate(void **memory, size_t size, G_GNUC_UNUSED unsigned flags) {
+    REQUIRE_RELAXED();
     MAY_FAIL_IN_CONTEXT();
     *memory = create(size);
     return DRIVER_SUCCESS;
 }
 
 static CudaResult pinned_free(void *memory) {
+    REQUIRE_RELAXED();
     return destroy(memory);
 }
 
@@ -234,6 +305,7 @@ static CudaResult module_load(CudaModule *module, G_GNUC_UNUSED const void *ptx,
 }
 
 static CudaResult module_unload(CudaModule module) {
+    REQUIRE(mock.capture_mode == DRIVER_CAPTURE_RELAXED || saboteur.lost_context);
     return destroy(module);
 }
 
@@ -247,6 +319,7 @@ static CudaResult module_function(CudaFunction *function, CudaModule module, con
 }
 
 static Node node_of(CudaFunction function, void **parameters) {
+    REQUIRE(function);
     Node node = {(const ExecutableKernel *)function, {0}};
     for (uint32_t i = 0; i <= kernel_argument_count(node.kernel); i++)
         node.parameters[i] = *(const uint64_t *)parameters[i];
@@ -254,8 +327,29 @@ static Node node_of(CudaFunction function, void **parameters) {
 }
 
 static void run(const Node *node) {
+    mock.milliseconds += node->kernel ? 1 : mock_card.library_milliseconds;
+    mock_card.library_calls += !node->kernel;
+    if (!node->kernel)
+        return;
     HostKernel *entry = (HostKernel *)(mock.code->pages + node->kernel->host_offset);
     entry(node->parameters + 1, 0, (int64_t)node->parameters[0]);
+}
+
+static CudaNode add_node(CudaGraph graph, Node node) {
+    graph->latest = GUINT_TO_POINTER(g_array_append_val(graph->nodes, node)->len);
+    return graph->latest;
+}
+
+static CudaResult queue(CudaStream stream, Node node) {
+    if (stream->capture)
+        add_node(stream->capture, node);
+    else
+        run(&node);
+    return use(stream);
+}
+
+void mock_driver_queue_library_call(CudaStream stream) {
+    queue(stream, (Node){0});
 }
 
 static CudaResult launch(CudaFunction function, unsigned blocks, unsigned grid_y, unsigned grid_z,
@@ -265,20 +359,37 @@ static CudaResult launch(CudaFunction function, unsigned blocks, unsigned grid_y
     REQUIRE(blocks > 0 && blocks <= INT32_MAX && grid_y == 1 && grid_z == 1);
     REQUIRE(threads == CUDA_BLOCK_THREADS && block_y == 1 && block_z == 1);
     MAY_FAIL_IN_CONTEXT();
-    Node node = node_of(function, parameters);
-    if (stream->capture)
-        stream->capture->latest =
-            GUINT_TO_POINTER(g_array_append_val(stream->capture->nodes, node)->len);
-    else
-        run(&node);
+    return queue(stream, node_of(function, parameters));
+}
+
+static CudaGraph graph_in(CudaContext context) {
+    CudaGraph graph = create(sizeof *graph);
+    *graph = (struct CUgraph_st){context, g_array_new(FALSE, FALSE, sizeof(Node)), NULL};
+    return graph;
+}
+
+static CudaResult graph_create(CudaGraph *graph, G_GNUC_UNUSED unsigned flags) {
+    MAY_FAIL_IN_CONTEXT();
+    *graph = graph_in(current_context());
     return DRIVER_SUCCESS;
 }
 
-static CudaResult capture_begin(CudaStream stream, G_GNUC_UNUSED unsigned mode) {
+/* The nodes run in the order of their making, so each must follow the one before. */
+static CudaResult graph_add_kernel(CudaNode *node, CudaGraph graph, const CudaNode *earlier,
+                                   size_t count, CudaKernelNodePointer given) {
+    REQUIRE(graph->latest ? count == 1 && *earlier == graph->latest : count == 0);
+    MAY_FAIL_IN_CONTEXT();
+    const CudaKernelNode *kernel = (const CudaKernelNode *)given;
+    *node = add_node(graph, node_of(kernel->function, kernel->parameters));
+    return DRIVER_SUCCESS;
+}
+
+static CudaResult capture_begin(CudaStream stream, unsigned mode) {
+    REQUIRE(mock_card.is_callers_turn ||
+            (stream->context != PRIMARY_CONTEXT && mode == DRIVER_CAPTURE_RELAXED));
     REQUIRE(!stream->capture);
     MAY_FAIL_IN_CONTEXT();
-    stream->capture = create(sizeof *stream->capture);
-    *stream->capture = (struct CUgraph_st){g_array_new(FALSE, FALSE, sizeof(Node)), NULL};
+    stream->capture = graph_in(stream->context);
     return DRIVER_SUCCESS;
 }
 
@@ -310,7 +421,7 @@ static CudaResult instance_create(CudaInstance *instance, CudaGraph graph,
                                   G_GNUC_UNUSED unsigned long long flags) {
     MAY_FAIL_IN_CONTEXT();
     *instance = create(sizeof **instance);
-    (*instance)->nodes = g_array_copy(graph->nodes);
+    **instance = (struct CUgraphExec_st){graph->context, g_array_copy(graph->nodes)};
     return DRIVER_SUCCESS;
 }
 
@@ -321,6 +432,7 @@ static CudaResult instance_destroy(CudaInstance instance) {
 
 static CudaResult instance_set_kernel(CudaInstance instance, CudaNode node,
                                       CudaKernelNodePointer given) {
+    REQUIRE(instance->context == current_context());
     MAY_FAIL_IN_CONTEXT();
     const CudaKernelNode *kernel = (const CudaKernelNode *)given;
     g_array_index(instance->nodes, Node, GPOINTER_TO_UINT(node) - 1) =
@@ -338,6 +450,7 @@ static CudaResult instance_update(CudaInstance instance, CudaGraph graph,
 
 static CudaResult instance_launch(CudaInstance instance, CudaStream stream) {
     MAY_FAIL_IN_CONTEXT();
+    mock.milliseconds = 0;
     for (guint i = 0; i < instance->nodes->len; i++)
         run(&g_array_index(instance->nodes, Node, i));
     return use(stream);
@@ -354,6 +467,7 @@ static const CudaDriver MOCK_DRIVER = {
     .context_release = context_release,
     .context_push = context_push,
     .context_pop = context_pop,
+    .swap_capture_mode = swap_capture_mode,
     .stream_create = stream_create,
     .stream_destroy = stream_destroy,
     .stream_wait = stream_wait,
@@ -374,6 +488,13 @@ static const CudaDriver MOCK_DRIVER = {
     .module_unload = module_unload,
     .module_function = module_function,
     .launch = launch,
+    .card_resource = card_resource,
+    .resource_set_create = resource_set_create,
+    .green_create = green_create,
+    .green_destroy = green_destroy,
+    .green_as_context = green_as_context,
+    .graph_create = graph_create,
+    .graph_add_kernel = graph_add_kernel,
     .capture_begin = capture_begin,
     .capture_state = capture_state,
     .graph_destroy = graph_destroy,
@@ -393,6 +514,7 @@ void mock_driver_require(void) {
 
 void mock_driver_install(const DpExecutable *executable) {
     g_clear_pointer(&mock.code, host_code_free);
+    mock.process = getpid();
     if (executable)
         mock.code = host_code_load(executable, NULL);
     if (!mock.handles)
@@ -406,6 +528,7 @@ char *__wrap_driver_start(CudaDriver *driver, const char *library) {
     if (!mock.code)
         return __real_driver_start(driver, library);
     *driver = MOCK_DRIVER;
+    driver->has_capture = !mock_card.lacks_green_contexts;
     return NULL;
 }
 /* NOLINTEND(bugprone-reserved-identifier) */

@@ -25,11 +25,4 @@ bool saboteur_strikes(const char *name);
 /* Opens `device` and puts the saboteur in front of its back end. */
 void sabotage_backend(DpRuntime *runtime, const char *device);
 
-/* Skips the test if this build cannot mock the driver. Call it before allocating anything. */
-void mock_driver_require(void);
-
-/* From now on CUDA devices are opened on a mock of the driver, which asks the saboteur, fails the
- * test if it is misused, and runs the host code of `executable` for its kernels. NULL ends that. */
-void mock_driver_install(const DpExecutable *executable);
-
 #endif

@@ -1,5 +1,6 @@
 /* The caller's streams, on the mock of the driver. runtime/stream_test.c needs a real one. */
 #include "common/programs.h"
+#include "faults/mock_driver.h"
 #include "faults/saboteur.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/dlpack/types.h"
@@ -21,7 +22,9 @@ static Caller caller;
 #define AS_CALLER(call)                                                                            \
     do {                                                                                           \
         caller.driver.context_push(caller.context);                                                \
+        mock_card.is_callers_turn = true;                                                          \
         cr_assert_eq(caller.driver.call, DRIVER_SUCCESS);                                          \
+        mock_card.is_callers_turn = false;                                                         \
         caller.driver.context_pop(&caller.context);                                                \
     } while (0)
 

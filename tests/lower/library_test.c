@@ -1,28 +1,13 @@
 /* Each program runs with the libraries and without them, and must give the same answer. */
 #include "common/counts.h"
 #include "common/held_device.h"
-#include "common/programs.h"
-#include "ir/formula/scalar.h"
+#include "lower/library_pair.h"
 #include "runtime/format/executable.h"
-#include "runtime/library/symbols.h"
 
 #include <glib/gstdio.h>
 #include <math.h>
-#include <stdatomic.h>
-
-/* The unknown dimension of each program. At the large size no generated kernel competes. */
-enum { SMALL = 3, MEDIUM = 40, LARGE = 520 };
-
-typedef struct {
-    const char *parameters; /* as in "x ?,3,4; w 4,4". Those that begin with w or b are constants */
-    const char *body;
-    unsigned launches;
-    unsigned gpu_launches; /* where that differs */
-    bool gpu_may_refuse;
-} Case;
 
 #define GELU(x) "multiply(multiply(" x ", add(erf(divide(" x ", 1.4142135f)), 1f)), 0.5f)"
-#define NHWC "data_layout=\"NHWC\", kernel_layout=\"OHWI\""
 
 static const Case PRODUCTS[] = {
     {"x ?,24,64; w 48,64", "nn.dense(%x, %w)", .launches = 1},
@@ -93,161 +78,6 @@ static const Case CONVOLUTIONS[] = {
      .launches = 2},
 };
 
-static void require_library(Hardware hardware, const char *file) {
-    if (hardware == ON_GPU)
-        test_require_gpu();
-    if (!library_open(hardware == ON_GPU ? (const char *[]){file, NULL}
-                                         : (const char *[]){"libdnnl.so.3", "libdnnl.so.2", NULL}))
-        cr_skip_test("%s was not found", hardware == ON_GPU ? file : "oneDNN");
-}
-
-/* Each is another, and yet a test meets the same ones every time. */
-static DpTensor *random_tensor(DpDType dtype, const char *shape, int64_t unknown) {
-    static atomic_uint seed;
-    g_auto(GStrv) sizes = g_strsplit(shape, ",", -1);
-    g_autoptr(GRand) random = g_rand_new_with_seed(seed++);
-    int64_t dims[DP_MAX_RANK];
-    size_t rank = 0;
-    size_t count = 1;
-    for (; sizes[rank]; rank++) {
-        dims[rank] = *sizes[rank] == '?' ? unknown : g_ascii_strtoll(sizes[rank], NULL, 10);
-        count *= (size_t)dims[rank];
-    }
-    g_autofree void *data = g_malloc_n(count, dp_dtype_size(dtype));
-    for (size_t i = 0; i < count; i++)
-        scalar_store_real(dtype, data, i, g_rand_double_range(random, -1, 1));
-    return dp_tensor_new(dtype, rank, dims, data, NULL);
-}
-
-static bool is_constant(const char *parameter) {
-    return *parameter == 'w' || *parameter == 'b';
-}
-
-static DpModule *module_of(const Case *test, DpDType dtype) {
-    g_auto(GStrv) parameters = g_strsplit(test->parameters, "; ", -1);
-    g_autoptr(GString) text = g_string_new("def @main(");
-    for (char **each = parameters; *each; each++)
-        g_string_append_printf(text, "%s%%%c: Tensor[(%s), %s]", each == parameters ? "" : ", ",
-                               **each, *each + 2, dp_dtype_name(dtype));
-    g_string_append_printf(text, ") { %s }", test->body);
-    DpModule *module = test_parse(text->str);
-    for (char **each = parameters; *each; each++) {
-        if (!is_constant(*each))
-            continue;
-        DpTensor *value = random_tensor(dtype, *each + 2, 0);
-        cr_assert(dp_module_bind_parameter(module, (char[]){**each, '\0'}, dtype,
-                                           dp_tensor_rank(value), dp_tensor_dims(value),
-                                           dp_tensor_data(value), NULL));
-        dp_tensor_free(value);
-    }
-    return module;
-}
-
-/* A fixture, and the same executable on a runtime that has no libraries. */
-typedef struct {
-    const Case *test;
-    DpDType dtype;
-    Fixture with;
-    Fixture without;
-} Pair;
-
-static void load(Fixture *fixture, const DpExecutable *executable, bool libraries) {
-    DpRuntimeOptions *options = dp_runtime_options_new();
-    dp_runtime_options_set_libraries(options, libraries);
-    dp_runtime_options_set_threads(options, 2);
-    *fixture = (Fixture){.diagnostics = dp_diagnostics_new(), .runtime = dp_runtime_new(options)};
-    dp_runtime_options_free(options);
-    fixture->program = dp_program_new(fixture->runtime, executable, fixture->diagnostics);
-    ASSERT_OK(fixture->program, fixture->diagnostics);
-    fixture->call = dp_call_new(fixture->program);
-}
-
-static DpExecutable *compile(DpModule *module, const char *device, bool tf32, uint64_t budget) {
-    g_autoptr(DpDiagnostics) diagnostics = dp_diagnostics_new();
-    g_autoptr(DpPlanOptions) planning = dp_plan_options_new();
-    dp_plan_options_set_default_device(planning, device, NULL);
-    if (budget) {
-        dp_plan_options_set_policy(planning, DP_POLICY_COST);
-        dp_plan_options_set_budget(planning, device, budget, NULL);
-    }
-    DpPlan *plan = dp_plan_module(module, planning, diagnostics);
-    ASSERT_OK(plan, diagnostics);
-    DpCompileOptions *options = dp_compile_options_new();
-    dp_compile_options_set_emulation(options, false);
-    dp_compile_options_set_tf32(options, tf32);
-    /* The standard passes would lay the convolutions out anew. */
-    DpPipeline *pipeline = dp_pipeline_new();
-    dp_compile_options_set_pipeline(options, pipeline);
-    DpExecutable *executable = dp_compile(plan, options, diagnostics);
-    ASSERT_OK(executable, diagnostics);
-    dp_pipeline_free(pipeline);
-    dp_compile_options_free(options);
-    dp_plan_free(plan);
-    dp_module_free(module);
-    return executable;
-}
-
-static Pair pair_new(const Case *test, DpDType dtype, Hardware hardware, bool tf32) {
-    Pair pair = {.test = test, .dtype = dtype};
-    DpExecutable *executable =
-        compile(module_of(test, dtype), hardware == ON_GPU ? "cuda:0" : "cpu", tf32, 0);
-    load(&pair.with, executable, true);
-    load(&pair.without, executable, false);
-    pair.with.executable = executable;
-    return pair;
-}
-
-static void pair_clear(Pair *pair) {
-    fixture_clear(&pair->with);
-    fixture_clear(&pair->without);
-}
-
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Pair, pair_clear)
-
-static double element(const DpTensor *tensor, size_t position) {
-    DpDType dtype = dp_tensor_dtype(tensor);
-    return scalar_to_real(dtype, scalar_load(dtype, dp_tensor_data(tensor), position));
-}
-
-/* The largest difference between the results, over their largest element. */
-static double difference(Pair *pair) {
-    DpTensor *got = fixture_result(&pair->with, 0);
-    DpTensor *expected = fixture_result(&pair->without, 0);
-    double worst = 0;
-    double largest = 0;
-    for (size_t i = 0; i < dp_tensor_bytes(got) / dp_dtype_size(pair->dtype); i++) {
-        double error = fabs(element(got, i) - element(expected, i));
-        worst = isnan(error) ? INFINITY : MAX(worst, error);
-        largest = MAX(largest, fabs(element(expected, i)));
-    }
-    dp_tensor_free(got);
-    dp_tensor_free(expected);
-    return worst / largest;
-}
-
-/* Runs both on new arguments, and returns how far apart they are. */
-static double pair_run(Pair *pair, int64_t size) {
-    g_auto(GStrv) parameters = g_strsplit(pair->test->parameters, "; ", -1);
-    for (char **each = parameters; *each; each++) {
-        if (is_constant(*each))
-            continue;
-        DpTensor *value = random_tensor(pair->dtype, *each + 2, size);
-        dp_call_set_argument(pair->with.call, (char[]){**each, '\0'}, value);
-        dp_call_set_argument(pair->without.call, (char[]){**each, '\0'}, value);
-        dp_tensor_free(value);
-    }
-    dp_call_set_move_arguments(pair->with.call, true);
-    dp_call_set_move_arguments(pair->without.call, true);
-    ASSERT_OK(dp_call_run(pair->with.call, pair->with.diagnostics), pair->with.diagnostics);
-    ASSERT_OK(dp_call_run(pair->without.call, pair->without.diagnostics),
-              pair->without.diagnostics);
-    return difference(pair);
-}
-
-static unsigned library_count(const Pair *pair) {
-    return (unsigned)test_count(pair->with.call, "libraries", NULL);
-}
-
 static unsigned launches_on_gpu(const Case *test, bool tf32) {
     bool relu_apart =
         !tf32 && g_str_has_prefix(test->body, "nn.relu") && strstr(test->body, "nn.conv");
@@ -277,7 +107,7 @@ static void check_cases(const Case *cases, size_t count, DpDType dtype, Hardware
         }
         cr_expect_eq(test_count(pair.without.call, "libraries", NULL), 0);
         if (on_gpu ? !test->gpu_may_refuse : dtype == DP_FLOAT32)
-            cr_expect_eq(library_count(&pair), 1, "no library ran %s", test->body);
+            cr_expect_eq(pair_library_count(&pair), 1, "no library ran %s", test->body);
         if (dtype == DP_FLOAT32)
             cr_expect_eq(dp_call_launch_count(pair.with.call, NULL),
                          on_gpu ? launches_on_gpu(test, tf32) : test->launches, "%s", test->body);
@@ -287,11 +117,11 @@ static void check_cases(const Case *cases, size_t count, DpDType dtype, Hardware
 
 #define TEST_CASES(name, dtype, hardware, tf32)                                                    \
     Test(library, products_##name) {                                                               \
-        require_library(hardware, "libcublasLt.so.13");                                            \
+        pair_require_library(hardware, "libcublasLt.so.13");                                       \
         check_cases(PRODUCTS, G_N_ELEMENTS(PRODUCTS), dtype, hardware, tf32);                      \
     }                                                                                              \
     Test(library, convolutions_##name) {                                                           \
-        require_library(hardware, "libcudnn.so.9");                                                \
+        pair_require_library(hardware, "libcudnn.so.9");                                           \
         check_cases(CONVOLUTIONS, G_N_ELEMENTS(CONVOLUTIONS), dtype, hardware, tf32);              \
     }
 
@@ -303,34 +133,34 @@ TEST_CASES(in_float16_on_gpu, DP_FLOAT16, ON_GPU, false)
 TEST_CASES(in_bfloat16_on_gpu, DP_BFLOAT16, ON_GPU, false)
 
 Test(library, small_work_stays_in_the_generated_kernel) {
-    require_library(ON_CPU, NULL);
+    pair_require_library(ON_CPU, NULL);
     const Case test = {"x ?,16; w 16,16", .body = "nn.dense(%x, %w)"};
     g_auto(Pair) pair = pair_new(&test, DP_FLOAT32, ON_CPU, false);
     cr_expect_eq(pair_run(&pair, 2), 0);
-    cr_expect_eq(library_count(&pair), 0);
+    cr_expect_eq(pair_library_count(&pair), 0);
     cr_expect_lt(pair_run(&pair, 1000), 1e-5);
     cr_expect_eq(test_count(pair.with.call, "libraries", "oneDNN"), 1);
     cr_expect_eq(test_count(pair.with.call, "libraries", "cuDNN"), 0);
 }
 
 Test(library, one_row_stays_in_the_generated_kernel) {
-    require_library(ON_CPU, NULL);
+    pair_require_library(ON_CPU, NULL);
     const Case test = {"x ?,512; w 256,512", .body = "nn.dense(%x, %w)"};
     g_auto(Pair) pair = pair_new(&test, DP_FLOAT32, ON_CPU, false);
     for (int64_t rows = 1; rows <= 2; rows++) {
         cr_expect_lt(pair_run(&pair, rows), 1e-5);
-        cr_expect_eq(library_count(&pair), rows > 1);
+        cr_expect_eq(pair_library_count(&pair), rows > 1);
     }
 }
 
 Test(library, a_residual_that_turns_out_to_broadcast_is_left_to_the_kernel) {
-    require_library(ON_CPU, NULL);
+    pair_require_library(ON_CPU, NULL);
     const Case test = {"x 64,64; w 64,64; r ?,64", .body = "add(nn.dense(%x, %w), %r)"};
     g_auto(Pair) pair = pair_new(&test, DP_FLOAT32, ON_CPU, false);
     cr_expect_lt(pair_run(&pair, 64), 1e-5);
-    cr_expect_eq(library_count(&pair), 1);
+    cr_expect_eq(pair_library_count(&pair), 1);
     cr_expect_eq(pair_run(&pair, 1), 0);
-    cr_expect_eq(library_count(&pair), 0);
+    cr_expect_eq(pair_library_count(&pair), 0);
 }
 
 Test(library, a_residual_is_overwritten_only_if_nothing_else_needs_it) {
@@ -344,13 +174,13 @@ Test(library, a_residual_is_overwritten_only_if_nothing_else_needs_it) {
                  {"(" SUM("%x", "%r") ", %r)", false},
                  {"multiply(" SUM("%x", "%r") ", %r)", false}};
 #undef SUM
-    require_library(ON_CPU, NULL);
+    pair_require_library(ON_CPU, NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(CASES); i++) {
         g_autofree char *body = g_strconcat("%r = nn.softmax(%x); ", CASES[i].body, NULL);
         const Case test = {"x ?,45,45; w 45,45", .body = body};
         g_auto(Pair) pair = pair_new(&test, DP_FLOAT32, ON_CPU, false);
         cr_expect_lt(pair_run(&pair, SMALL), 1e-5, "%s", body);
-        cr_expect_eq(library_count(&pair), 1, "%s", body);
+        cr_expect_eq(pair_library_count(&pair), 1, "%s", body);
         char *text = dp_executable_to_text(pair.with.executable);
         cr_expect_eq(strstr(text, "reshape") != NULL, CASES[i].overwrites, "%s", text);
         g_free(text);
@@ -358,17 +188,17 @@ Test(library, a_residual_is_overwritten_only_if_nothing_else_needs_it) {
 }
 
 Test(library, each_constant_is_packed_for_itself) {
-    require_library(ON_CPU, NULL);
+    pair_require_library(ON_CPU, NULL);
     const Case test = {"x ?,24,64; w 64,64; b 64,64",
                        .body = "nn.dense(nn.dense(nn.dense(nn.dense(%x, %w), %b), %w), %b)"};
     g_auto(Pair) pair = pair_new(&test, DP_FLOAT32, ON_CPU, false);
     for (int64_t size = 1; size < 9; size++)
         cr_expect_lt(pair_run(&pair, size), 1e-5);
-    cr_expect_eq(library_count(&pair), 4);
+    cr_expect_eq(pair_library_count(&pair), 4);
 }
 
 Test(library, reports_name_the_library_of_a_saved_executable) {
-    require_library(ON_CPU, NULL);
+    pair_require_library(ON_CPU, NULL);
     g_auto(Pair) pair = pair_new(PRODUCTS, DP_FLOAT32, ON_CPU, false);
     g_autofree char *path = NULL;
     g_close(g_file_open_tmp("XXXXXX.dpx", &path, NULL), NULL);
@@ -376,7 +206,7 @@ Test(library, reports_name_the_library_of_a_saved_executable) {
     DpExecutable *loaded = dp_executable_load(path, NULL);
     g_unlink(path);
     fixture_clear(&pair.with);
-    load(&pair.with, loaded, true);
+    pair_load(&pair.with, loaded, true);
     pair.with.executable = loaded;
     dp_call_set_profiling(pair.with.call, true);
     cr_expect_lt(pair_run(&pair, SMALL), 1e-5);
@@ -387,7 +217,7 @@ Test(library, reports_name_the_library_of_a_saved_executable) {
 }
 
 Test(library, a_routine_cannot_name_an_argument_that_its_kernel_lacks) {
-    DpExecutable *executable = compile(module_of(PRODUCTS, DP_FLOAT32), "cpu", false, 0);
+    DpExecutable *executable = pair_compile(pair_module(PRODUCTS, DP_FLOAT32), "cpu", false, 0);
     g_autoptr(DpDiagnostics) diagnostics = dp_diagnostics_new();
     g_array_index(executable->routines, ExecutableRoutine, 0).routine.tensors[ROLE_BIAS].argument =
         4;
@@ -400,7 +230,8 @@ Test(library, a_routine_cannot_name_an_argument_that_its_kernel_lacks) {
 Test(library, a_plan_with_a_budget_has_no_routines) {
     const Case test = {"x 64,64; w 64,64", .body = "nn.dense(%x, %w)"};
     for (uint64_t budget = 0; budget <= 1 << 20; budget += 1 << 20) {
-        DpExecutable *executable = compile(module_of(&test, DP_FLOAT32), "cpu", false, budget);
+        DpExecutable *executable =
+            pair_compile(pair_module(&test, DP_FLOAT32), "cpu", false, budget);
         cr_expect_eq(executable->routines->len, !budget);
         dp_executable_free(executable);
     }
@@ -408,12 +239,12 @@ Test(library, a_plan_with_a_budget_has_no_routines) {
 
 static void check_nan(Hardware hardware, const Case *test, const char *shape) {
     g_auto(Pair) pair = pair_new(test, DP_FLOAT32, hardware, false);
-    DpTensor *input = random_tensor(DP_FLOAT32, shape, LARGE);
+    DpTensor *input = pair_random_tensor(DP_FLOAT32, shape, LARGE);
     *(float *)dp_tensor_data(input) = NAN;
     FIXTURE_RUN(&pair.with, input);
     DpTensor *result = fixture_result(&pair.with, 0);
-    cr_expect_eq(library_count(&pair), 1);
-    cr_expect(isnan(element(result, 0)), "%s gives %g", test->body, element(result, 0));
+    cr_expect_eq(pair_library_count(&pair), 1);
+    cr_expect(isnan(pair_element(result, 0)), "%s gives %g", test->body, pair_element(result, 0));
     dp_tensor_free(result);
 }
 
@@ -423,47 +254,28 @@ static const Case RECTIFIED[] = {
      .body = "nn.relu(add(nn.conv2d(%x, %w, padding=[1, 1], " NHWC "), %b))"}};
 
 Test(library, a_fused_relu_keeps_nan_on_the_host) {
-    require_library(ON_CPU, NULL);
+    pair_require_library(ON_CPU, NULL);
     check_nan(ON_CPU, &RECTIFIED[0], "?,24,64");
     check_nan(ON_CPU, &RECTIFIED[1], "?,7,7,16");
 }
 
 Test(library, a_fused_relu_keeps_nan_on_gpu) {
-    require_library(ON_GPU, "libcudnn.so.9");
+    pair_require_library(ON_GPU, "libcudnn.so.9");
     check_nan(ON_GPU, &RECTIFIED[0], "?,24,64");
     check_nan(ON_GPU, &RECTIFIED[1], "?,7,7,16");
 }
 
 Test(library, a_convolution_by_winograd_keeps_an_infinity) {
-    require_library(ON_CPU, NULL);
+    pair_require_library(ON_CPU, NULL);
     const Case test = {"x ?,8,8,32; w 32,3,3,32", .body = "nn.conv2d(%x, %w, " NHWC ")"};
     g_auto(Pair) pair = pair_new(&test, DP_FLOAT32, ON_CPU, false);
-    DpTensor *input = random_tensor(DP_FLOAT32, "?,8,8,32", SMALL);
+    DpTensor *input = pair_random_tensor(DP_FLOAT32, "?,8,8,32", SMALL);
     ((float *)dp_tensor_data(input))[(size_t)(8 + 1) * 32] = INFINITY;
     FIXTURE_RUN(&pair.with, input);
     DpTensor *result = fixture_result(&pair.with, 0);
     for (size_t channel = 0; channel < 32; channel++)
-        cr_expect(isinf(element(result, channel)));
+        cr_expect(isinf(pair_element(result, channel)));
     dp_tensor_free(result);
-}
-
-static int thread_count(void) {
-    g_autoptr(GDir) tasks = g_dir_open("/proc/self/task", 0, NULL);
-    int count = 0;
-    while (g_dir_read_name(tasks))
-        count++;
-    return count;
-}
-
-Test(library, onednn_and_the_kernels_share_the_threads_that_were_asked_for) {
-    g_setenv("OMP_NUM_THREADS", "7", TRUE);
-    require_library(ON_CPU, NULL);
-    const Case test = {"x ?,256; w 256,256", .body = "tanh(nn.dense(%x, %w))"};
-    g_auto(Pair) pair = pair_new(&test, DP_FLOAT32, ON_CPU, false);
-    int before = thread_count();
-    FIXTURE_RUN(&pair.with, random_tensor(DP_FLOAT32, "?,256", 2048));
-    cr_expect_eq(library_count(&pair), 1);
-    cr_expect_leq(thread_count(), before + 1);
 }
 
 static gpointer run_often(gpointer data) {
@@ -491,11 +303,11 @@ static void check_threads(Hardware hardware) {
 }
 
 Test(library, a_program_serves_several_threads_on_the_host) {
-    require_library(ON_CPU, NULL);
+    pair_require_library(ON_CPU, NULL);
     check_threads(ON_CPU);
 }
 
 Test(library, a_program_serves_several_threads_on_gpu) {
-    require_library(ON_GPU, "libcudnn.so.9");
+    pair_require_library(ON_GPU, "libcudnn.so.9");
     check_threads(ON_GPU);
 }

@@ -58,7 +58,8 @@ Test(units, a_product_is_loaded_only_when_it_is_needed) {
     CudaCode *code = NULL;
     cr_assert_eq(modules_load(&driver, fixture.executable, &code, NULL), DRIVER_SUCCESS);
     cr_assert(code->functions[0] && !code->functions[1] && code->functions[2]);
-    cr_assert_eq(modules_require(&driver, code, 1), DRIVER_SUCCESS);
+    CudaFunction function = NULL;
+    cr_assert_eq(modules_function(&driver, code, 1, &function), DRIVER_SUCCESS);
     cr_assert_not_null(code->functions[1]);
     modules_unload(&driver, code);
 }

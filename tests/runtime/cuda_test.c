@@ -41,6 +41,11 @@ Test(cuda, declarations_match_the_toolkit) {
     CHECK_MEMBER(parameters, kernelParams);
     cr_expect_eq(sizeof(CudaKernelNode), sizeof(CUDA_KERNEL_NODE_PARAMS));
     cr_expect_eq(sizeof(CudaUpdateResult), sizeof(CUgraphExecUpdateResultInfo));
+#if CUDA_VERSION >= 12040
+    DRIVER_CAPTURE_FUNCTIONS(CHECK_FUNCTION)
+    DRIVER_CAPTURE_CONSTANTS(EXPECT_CONSTANT)
+    cr_expect_geq(sizeof(CudaResource), sizeof(CUdevResource));
+#endif
 }
 #else
 Test(cuda, declarations_match_the_toolkit) {

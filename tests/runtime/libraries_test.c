@@ -24,6 +24,7 @@ typedef void DnnlProduct;
 Test(libraries, declarations_match_onednn) {
     ONEDNN_CONSTANTS(EXPECT_CONSTANT)
     ONEDNN_FUNCTIONS(EXPECT_FUNCTION)
+    ONEDNN_OPTIONAL_FUNCTIONS(EXPECT_FUNCTION)
     cr_expect_eq(ONEDNN_MOST_RANK, DNNL_MAX_NDIMS);
     cr_expect_eq(sizeof(DnnlArgument), 16);
     cr_expect_eq(offsetof(DnnlArgument, memory), 8);

@@ -3,18 +3,38 @@
 #include <glib.h>
 
 #define SYMBOL_ROW(name, official, ...) {#official, offsetof(Dnnl, name)},
-static const Symbol SYMBOLS[] = {ONEDNN_FUNCTIONS(SYMBOL_ROW) OPENMP_FUNCTIONS(SYMBOL_ROW){0}};
+static const Symbol SYMBOLS[] = {ONEDNN_FUNCTIONS(SYMBOL_ROW){0}};
 static const Symbol SYMBOLS_OF_2[] = {ONEDNN_2_FUNCTIONS(SYMBOL_ROW){0}};
 static const Symbol SYMBOLS_OF_3[] = {ONEDNN_3_FUNCTIONS(SYMBOL_ROW){0}};
+static const Symbol OPTIONAL_SYMBOLS[] = {ONEDNN_OPTIONAL_FUNCTIONS(SYMBOL_ROW){0}};
 
-bool dnnl_open(Dnnl *dnnl) {
-    void *library = library_open((const char *[]){"libdnnl.so.3", "libdnnl.so.2", NULL});
-    if (!library || library_find(library, SYMBOLS, dnnl) ||
-        dnnl->version()->cpu_runtime != ONEDNN_OPENMP)
+enum { LAST_MINOR_VERSION = 40 };
+
+static bool start(void *library, void *data) {
+    Dnnl *dnnl = data;
+    *dnnl = (Dnnl){0};
+    if (library_find(library, SYMBOLS, dnnl) || dnnl->version()->cpu_runtime != ONEDNN_OPENMP ||
+        !openmp_find(&dnnl->openmp, library))
         return false;
+    library_find(library, OPTIONAL_SYMBOLS, dnnl);
     dnnl->is_version_2 = dnnl->version()->major == 2;
     return !library_find(library, dnnl->is_version_2 ? SYMBOLS_OF_2 : SYMBOLS_OF_3, dnnl) &&
            dnnl->engine_create(&dnnl->engine, ONEDNN_CPU, 0) == ONEDNN_SUCCESS;
+}
+
+/* Debian's file has the minor version in its name, and the loader cannot list what it has. */
+static bool start_any_minor_version(Dnnl *dnnl) {
+    for (int minor = LAST_MINOR_VERSION; minor >= 0; minor--) {
+        g_autofree char *file = g_strdup_printf("libdnnl.so.3.%d", minor);
+        if (library_start((const char *[]){file, NULL}, start, dnnl))
+            return true;
+    }
+    return false;
+}
+
+bool dnnl_open(Dnnl *dnnl) {
+    return library_start((const char *[]){"libdnnl.so.3", "libdnnl.so.2", NULL}, start, dnnl) ||
+           start_any_minor_version(dnnl);
 }
 
 void dnnl_close(Dnnl *dnnl) {
@@ -58,6 +78,9 @@ static bool set_attributes(const Dnnl *dnnl, const Routine *routine, DnnlAttribu
     /* The library's ReLU turns NaN into 0. Its ELU does not, and with this factor is the same. */
     float alpha = is_relu ? -0.0F : 0;
     DnnlStatus status = dnnl->set_scratch_mode(attributes, ONEDNN_OWN_SCRATCH);
+    /* The default comes from the environment, and may round float32 factors to 16 bits. */
+    if (dnnl->set_math_mode)
+        status |= dnnl->set_math_mode(attributes, ONEDNN_STRICT_MATH);
     if (routine_has(routine, ROLE_RESIDUAL))
         status |= dnnl->is_version_2 ? dnnl->append_sum_2(epilogue, 1)
                                      : dnnl->append_sum_3(epilogue, 1, 0, 0);

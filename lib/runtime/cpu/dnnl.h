@@ -1,11 +1,11 @@
-/* The part of oneDNN's C API that devplan uses, and of the OpenMP runtime that it brings. It is
- * declared here so that neither building nor starting needs it, and a test compares it with dnnl.h.
- * The functions below hide how versions 2 and 3 differ. */
+/* The part of oneDNN's C API that devplan uses. It is declared here so that neither building nor
+ * starting needs it, and a test compares it with dnnl.h. The functions below hide how versions 2
+ * and 3 differ. */
 #ifndef DP_RUNTIME_CPU_DNNL_H
 #define DP_RUNTIME_CPU_DNNL_H
 
+#include "runtime/cpu/openmp.h"
 #include "runtime/format/routine.h"
-#include "runtime/library/symbols.h"
 
 typedef unsigned DnnlStatus;
 typedef struct dnnl_engine *DnnlEngine;
@@ -50,6 +50,7 @@ enum { ONEDNN_LAYOUT_BYTES = 1024, ONEDNN_OPERATION_BYTES = 8192, ONEDNN_MOST_RA
     X(ONEDNN_INFERENCE, dnnl_forward_inference, 96)                                                \
     X(ONEDNN_DIRECT, dnnl_convolution_direct, 1)                                                   \
     X(ONEDNN_OWN_SCRATCH, dnnl_scratchpad_mode_user, 1)                                            \
+    X(ONEDNN_STRICT_MATH, dnnl_fpmath_mode_strict, 0)                                              \
     X(ONEDNN_QUERY_NAME, dnnl_query_impl_info_str, 8)                                              \
     X(ONEDNN_QUERY_WEIGHTS, dnnl_query_weights_md, 131)                                            \
     X(ONEDNN_QUERY_SCRATCH, dnnl_query_scratchpad_md, 136)                                         \
@@ -133,12 +134,9 @@ enum { ONEDNN_LAYOUT_BYTES = 1024, ONEDNN_OPERATION_BYTES = 8192, ONEDNN_MOST_RA
     X(append_activation_3, dnnl_post_ops_append_eltwise, DnnlStatus, DnnlEpilogue, unsigned,       \
       float, float)
 
-/* LLVM's and Intel's runtimes have GCC's entry point too. */
-#define OPENMP_FUNCTIONS(X)                                                                        \
-    X(thread_limit, omp_get_max_threads, int, void)                                                \
-    X(set_thread_limit, omp_set_num_threads, void, int)                                            \
-    X(thread_number, omp_get_thread_num, int, void)                                                \
-    X(parallel, GOMP_parallel, void, void (*)(void *), void *, unsigned, unsigned)
+/* A version without it always computes strictly. */
+#define ONEDNN_OPTIONAL_FUNCTIONS(X)                                                               \
+    X(set_math_mode, dnnl_primitive_attr_set_fpmath_mode, DnnlStatus, DnnlAttributes, unsigned)
 
 enum {
     ONEDNN_CONSTANTS(DECLARE_CONSTANT) ONEDNN_2_CONSTANTS(DECLARE_CONSTANT)
@@ -149,12 +147,13 @@ typedef struct {
     ONEDNN_FUNCTIONS(DECLARE_FUNCTION)
     ONEDNN_2_FUNCTIONS(DECLARE_FUNCTION)
     ONEDNN_3_FUNCTIONS(DECLARE_FUNCTION)
-    OPENMP_FUNCTIONS(DECLARE_FUNCTION)
+    ONEDNN_OPTIONAL_FUNCTIONS(DECLARE_FUNCTION)
+    OpenMp openmp;
     bool is_version_2;
     DnnlEngine engine;
 } Dnnl;
 
-/* Fails if there is no oneDNN, or it runs on other threads than OpenMP's. */
+/* Fails if there is no oneDNN that starts, and runs on OpenMP's threads. */
 bool dnnl_open(Dnnl *dnnl);
 void dnnl_close(Dnnl *dnnl);
 

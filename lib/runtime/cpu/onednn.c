@@ -3,8 +3,8 @@
 #include "runtime/cpu/winograd.h"
 #include "runtime/device/pool.h"
 #include "runtime/library/plans.h"
+#include "support/fork.h"
 
-#include <pthread.h>
 #include <string.h>
 
 /* Other sizes may want other layouts, or other parts, of one constant. Past this many, it is packed
@@ -26,7 +26,8 @@ struct Onednn {
     bool was_sought;
     bool is_open;
     Dnnl dnnl;
-    Plans *primitives;
+    unsigned team_size;   /* that OpenMP gives; 0 until it is known */
+    Plans *primitives[2]; /* for one thread, and for a team */
     GHashTable *packings; /* by a constant's address, an array of them */
 };
 
@@ -35,7 +36,8 @@ Onednn *onednn_new(Backend *backend, Workers *workers) {
     onednn->workers = workers;
     onednn->pool = pool_new(backend, MEMORY_DEVICE);
     pthread_mutex_init(&onednn->lock, NULL);
-    onednn->primitives = plans_new(primitive_release);
+    for (size_t i = 0; i < G_N_ELEMENTS(onednn->primitives); i++)
+        onednn->primitives[i] = plans_new(primitive_release);
     onednn->packings = g_hash_table_new(NULL, NULL);
     return onednn;
 }
@@ -51,7 +53,8 @@ static void free_packings(G_GNUC_UNUSED gpointer constant, gpointer list, gpoint
 void onednn_free(Onednn *onednn) {
     g_hash_table_foreach(onednn->packings, free_packings, onednn->pool);
     g_hash_table_unref(onednn->packings);
-    plans_free(onednn->primitives);
+    for (size_t i = 0; i < G_N_ELEMENTS(onednn->primitives); i++)
+        plans_free(onednn->primitives[i]);
     if (onednn->is_open)
         dnnl_close(&onednn->dnnl);
     pthread_mutex_destroy(&onednn->lock);
@@ -59,11 +62,44 @@ void onednn_free(Onednn *onednn) {
     g_free(onednn);
 }
 
-/* OpenMP's limit belongs to the calling thread, whose own this returns, to be put back. */
-static int limit_threads(const Onednn *onednn) {
-    int before = onednn->dnnl.thread_limit();
-    onednn->dnnl.set_thread_limit((int)workers_thread_count(onednn->workers));
-    return before;
+/* One routine, on its way through the library. */
+typedef struct Request {
+    Onednn *onednn;
+    Routine routine;
+    const uint64_t *arguments;
+    unsigned threads;
+    Primitive *primitive; /* made for so many */
+    bool is_done;
+    void (*step)(struct Request *request);
+} Request;
+
+static void take_step(void *data) {
+    Request *request = data;
+    const OpenMp *openmp = &request->onednn->dnnl.openmp;
+    OpenMpSettings settings = openmp_ask_for(openmp, request->threads);
+    request->step(request);
+    openmp_restore(openmp, settings);
+}
+
+/* Takes a step with OpenMP set to the request's threads, or none if it cannot have a thread. */
+static void with_threads(Request *request, void (*step)(Request *request)) {
+    request->step = step;
+    workers_lead_team(request->onednn->workers, take_step, request);
+}
+
+static void count_team(Request *request) {
+    request->onednn->team_size = openmp_count_team(&request->onednn->dnnl.openmp);
+}
+
+/* The threads that the caller is sure to get. */
+static unsigned find_threads(Onednn *onednn) {
+    const OpenMp *openmp = &onednn->dnnl.openmp;
+    if (!openmp_allows(openmp, onednn->team_size))
+        return 1;
+    if (!onednn->team_size)
+        with_threads(&(Request){onednn, .threads = workers_thread_count(onednn->workers)},
+                     count_team);
+    return MAX(onednn->team_size, 1);
 }
 
 /* On many threads the library takes twice as long as the generated kernel over one row, as long as
@@ -76,47 +112,53 @@ static bool is_one_short_row(const Routine *routine) {
            matrices.extents[AXIS_ROW] * matrices.extents[AXIS_INNER] == 1;
 }
 
-static Primitive *make_primitive(Onednn *onednn, const Routine *routine) {
-    if (is_one_short_row(routine))
-        return NULL;
+static void make_primitive(Request *request) {
+    Onednn *onednn = request->onednn;
+    const Dnnl *dnnl = &onednn->dnnl;
+    request->primitive =
+        winograd_new(dnnl, &request->routine, workers_thread_count(onednn->workers));
+    if (!request->primitive)
+        request->primitive = primitive_new(dnnl, &request->routine);
+    if (request->primitive)
+        workers_join_team(onednn->workers,
+                          (Team){dnnl->openmp.parallel, dnnl->openmp.thread_number});
+}
+
+static void find_or_make(Request *request) {
+    request->threads = find_threads(request->onednn);
+    Plans *primitives = request->onednn->primitives[request->threads > 1];
+    void *found = NULL;
+    if (plans_find(primitives, &request->routine, &found)) {
+        request->primitive = found;
+        return;
+    }
+    if (routine_is_plain(&request->routine))
+        with_threads(request, make_primitive);
+    plans_add(primitives, &request->routine, request->primitive);
+}
+
+/* Gives the request its threads and its primitive, which is for primitive_release(). */
+static bool find_primitive(Request *request) {
+    Onednn *onednn = request->onednn;
+    mutex_lock(&onednn->lock);
     if (!onednn->was_sought)
         onednn->is_open = dnnl_open(&onednn->dnnl);
     onednn->was_sought = true;
-    if (!onednn->is_open || !routine_is_plain(routine))
-        return NULL;
-    int limit = limit_threads(onednn);
-    Primitive *primitive =
-        winograd_new(&onednn->dnnl, routine, workers_thread_count(onednn->workers));
-    if (!primitive)
-        primitive = primitive_new(&onednn->dnnl, routine);
-    onednn->dnnl.set_thread_limit(limit);
-    if (primitive)
-        workers_join_team(onednn->workers,
-                          (Team){onednn->dnnl.parallel, onednn->dnnl.thread_number});
-    return primitive;
-}
-
-/* For primitive_release(), or NULL. */
-static Primitive *find_primitive(Onednn *onednn, const Routine *routine) {
-    void *primitive = NULL;
-    pthread_mutex_lock(&onednn->lock);
-    if (!plans_find(onednn->primitives, routine, &primitive)) {
-        primitive = make_primitive(onednn, routine);
-        plans_add(onednn->primitives, routine, primitive);
-    }
-    if (primitive)
-        primitive_retain(primitive);
-    pthread_mutex_unlock(&onednn->lock);
-    return primitive;
+    if (onednn->is_open)
+        find_or_make(request);
+    if (request->primitive)
+        primitive_retain(request->primitive);
+    mutex_unlock(&onednn->lock);
+    return request->primitive;
 }
 
 bool onednn_takes(Onednn *onednn, const ExecutableRoutine *routine, const uint64_t *arguments) {
-    Routine filled = routine_fill(routine, arguments);
-    Primitive *primitive =
-        routine_work(&filled) < LEAST_HOST_WORK ? NULL : find_primitive(onednn, &filled);
-    if (primitive)
-        primitive_release(primitive);
-    return primitive;
+    Request request = {onednn, .routine = routine_fill(routine, arguments)};
+    if (routine_work(&request.routine) < LEAST_HOST_WORK || is_one_short_row(&request.routine) ||
+        !find_primitive(&request))
+        return false;
+    primitive_release(request.primitive);
+    return true;
 }
 
 /* One launch. */
@@ -168,14 +210,14 @@ static const Block *find_or_pack(const Task *task, GArray *packings) {
 /* The weights lie in `constant`. The block lasts as long as the program. */
 static const Block *pack_once(const Task *task, Address constant) {
     Onednn *onednn = task->onednn;
-    pthread_mutex_lock(&onednn->lock);
+    mutex_lock(&onednn->lock);
     GArray *packings = g_hash_table_lookup(onednn->packings, address_pointer(constant));
     if (!packings) {
         packings = g_array_new(FALSE, FALSE, sizeof(Packing));
         g_hash_table_insert(onednn->packings, address_pointer(constant), packings);
     }
     const Block *block = find_or_pack(task, packings);
-    pthread_mutex_unlock(&onednn->lock);
+    mutex_unlock(&onednn->lock);
     return block;
 }
 
@@ -223,14 +265,16 @@ static bool run_primitive(Onednn *onednn, Primitive *primitive, const Routine *r
     return done;
 }
 
+static void run_request(Request *request) {
+    request->is_done =
+        run_primitive(request->onednn, request->primitive, &request->routine, request->arguments);
+}
+
 bool onednn_run(Onednn *onednn, const ExecutableRoutine *routine, const uint64_t *arguments) {
-    Routine filled = routine_fill(routine, arguments);
-    Primitive *primitive = find_primitive(onednn, &filled);
-    if (!primitive)
+    Request request = {onednn, routine_fill(routine, arguments), .arguments = arguments};
+    if (!find_primitive(&request))
         return false;
-    int limit = limit_threads(onednn);
-    bool done = run_primitive(onednn, primitive, &filled, arguments);
-    onednn->dnnl.set_thread_limit(limit);
-    primitive_release(primitive);
-    return done;
+    with_threads(&request, run_request);
+    primitive_release(request.primitive);
+    return request.is_done;
 }

@@ -1,5 +1,5 @@
-/* oneDNN's code for one routine. It is made for as many threads as OpenMP then allows the caller,
- * is never changed, and may run on several threads at once. */
+/* oneDNN's code for one routine. It is made for as many threads as the caller then asks OpenMP
+ * for, and each run must get so many. It is never changed, and may have several callers at once. */
 #ifndef DP_RUNTIME_CPU_PRIMITIVE_H
 #define DP_RUNTIME_CPU_PRIMITIVE_H
 

@@ -79,9 +79,9 @@ Primitive *winograd_new(const Dnnl *dnnl, const Routine *routine, unsigned threa
         .tensors = {[ROLE_OUTPUT] = {1, .strides = {outputs, 1, 0}},
                     [ROLE_LEFT] = {2, .strides = {routine->depth, 0, 1}},
                     [ROLE_RIGHT] = {3, .is_constant = true, .strides = {0, 1, outputs}}}};
-    dnnl->set_thread_limit(1);
+    OpenMpSettings settings = openmp_ask_for(&dnnl->openmp, 1);
     Primitive *product = primitive_new(dnnl, &point);
-    dnnl->set_thread_limit((int)threads);
+    openmp_restore(&dnnl->openmp, settings);
     if (product && !product->packed_weights)
         g_clear_pointer(&product, primitive_release);
     if (product)

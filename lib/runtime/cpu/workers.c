@@ -2,6 +2,7 @@
 
 #include "runtime/cpu/stock.h"
 #include "runtime/device/backend.h"
+#include "support/fork.h"
 #include "support/parallel.h"
 
 #include <string.h>
@@ -38,14 +39,33 @@ typedef struct {
 struct Workers {
     Board board; /* the caller's share is the first, and the helpers' follow */
     Stock jobs_finished;
+    Proxy proxy;
     atomic_size_t references;
     unsigned thread_count;
     gsize has_team; /* for g_once_init_enter() */
     Team team;
-    atomic_bool is_taken; /* by a caller, who alone may post a job and start helpers */
+
+    /* 0, or 1 + fork_count() while a caller has the board, and alone may post a job and start
+     * helpers. So a child does not wait for a caller that it has lost. */
+    atomic_uint taken;
     Helper *helpers;
     unsigned helper_count;
+    unsigned fork_count; /* of the process that the helpers are in */
 };
+
+static void start_afresh(Workers *workers) {
+    for (unsigned i = 0; i < workers->thread_count; i++)
+        stock_init(&workers->board.shares[i]);
+    stock_init(&workers->jobs_finished);
+    workers->helper_count = 0;
+    workers->fork_count = fork_count();
+}
+
+/* In a child the helpers are gone, though the stocks still count them as waiting. */
+static void forget_lost_helpers(Workers *workers) {
+    if (workers->fork_count != fork_count())
+        start_afresh(workers);
+}
 
 Workers *workers_new(unsigned threads) {
     Workers *workers = g_aligned_alloc0(1, sizeof(Workers), alignof(Workers));
@@ -53,9 +73,7 @@ Workers *workers_new(unsigned threads) {
     workers->thread_count = threads ? MIN(threads, MAX_THREADS) : processor_count();
     workers->helpers = g_new(Helper, workers->thread_count);
     workers->board.shares = g_aligned_alloc0(workers->thread_count, sizeof(Stock), alignof(Stock));
-    for (unsigned i = 0; i < workers->thread_count; i++)
-        stock_init(&workers->board.shares[i]);
-    stock_init(&workers->jobs_finished);
+    start_afresh(workers);
     return workers;
 }
 
@@ -67,6 +85,8 @@ Workers *workers_retain(Workers *workers) {
 void workers_release(Workers *workers) {
     if (atomic_fetch_sub(&workers->references, 1) != 1)
         return;
+    proxy_clear(&workers->proxy);
+    forget_lost_helpers(workers);
     for (unsigned i = 0; i < workers->helper_count; i++)
         stock_close(&workers->board.shares[i + 1]);
     for (unsigned i = 0; i < workers->helper_count; i++)
@@ -88,6 +108,13 @@ void workers_join_team(Workers *workers, Team team) {
         workers->team = team;
         g_once_init_leave(&workers->has_team, true);
     }
+}
+
+bool workers_lead_team(Workers *workers, TeamTask *task, void *data) {
+    if (workers->thread_count > 1 && fork_made_this_thread())
+        return proxy_run(&workers->proxy, task, data);
+    task(data);
+    return true;
 }
 
 static int64_t range_start(const Job *job, int64_t range) {
@@ -160,6 +187,7 @@ static void start_helpers(Workers *workers, unsigned count) {
 /* The caller has taken the board. */
 static void share_out(Workers *workers, const Job *job) {
     unsigned threads = (unsigned)MIN(job->range_count - job->first_range, workers->thread_count);
+    forget_lost_helpers(workers);
     post(&workers->board, job, threads);
     start_helpers(workers, threads - 1);
     if (!work_at(&workers->board, 0))
@@ -169,10 +197,11 @@ static void share_out(Workers *workers, const Job *job) {
 
 /* While the helpers work for another caller, this one makes a start alone. */
 static void run_with_helpers(Workers *workers, Job *job) {
+    unsigned taken = 1 + fork_count();
     for (; job->first_range < job->range_count; job->first_range++) {
-        if (!atomic_exchange(&workers->is_taken, true)) {
+        if (atomic_exchange(&workers->taken, taken) != taken) {
             share_out(workers, job);
-            workers->is_taken = false;
+            workers->taken = 0;
             return;
         }
         run_range(job, job->first_range);
@@ -194,7 +223,12 @@ static void help_in_team(void *data) {
 }
 
 /* On all of its threads, since libgomp ends those that a smaller team leaves out. */
-static void run_in_team(const Workers *workers, const Job *job) {
+static void start_team(void *data) {
+    const Workers *workers = ((const TeamBoard *)data)->workers;
+    workers->team.run(help_in_team, data, workers->thread_count, 0);
+}
+
+static void run_in_team(Workers *workers, const Job *job) {
     unsigned share_count =
         (unsigned)MIN(job->range_count, MIN(workers->thread_count, MOST_TEAM_SHARES));
     TeamBoard team;
@@ -203,7 +237,8 @@ static void run_in_team(const Workers *workers, const Job *job) {
     for (unsigned i = 0; i < share_count; i++)
         stock_init(&team.shares[i]);
     post(&team.board, job, share_count);
-    workers->team.run(help_in_team, &team, workers->thread_count, 0);
+    if (!workers_lead_team(workers, start_team, &team))
+        work_at(&team.board, 0);
     for (unsigned i = 0; i < share_count; i++)
         stock_clear(&team.shares[i]);
 }

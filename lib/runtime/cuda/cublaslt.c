@@ -3,6 +3,7 @@
 #include "runtime/cuda/cublaslt.h"
 
 #include "runtime/cuda/vendor.h"
+#include "support/fork.h"
 
 enum { MOST_WORKSPACE_BYTES = 32 << 20, MOST_CALLS = 64, LEAST_BIAS_ALIGNMENT = 16 };
 
@@ -27,18 +28,34 @@ typedef struct {
 #define SYMBOL_ROW(name, official, ...) {#official, offsetof(Blas, name)},
 static const Symbol SYMBOLS[] = {BLAS_FUNCTIONS(SYMBOL_ROW){0}};
 
-static void *blas_open(void) {
-    void *library = library_open((const char *[]){"libcublasLt.so.13", "libcublasLt.so.12", NULL});
-    g_autofree Blas *blas = g_new0(Blas, 1);
-    if (!library || library_find(library, SYMBOLS, blas) ||
-        blas->create(&blas->handle) != BLAS_SUCCESS)
-        return NULL;
-    return g_steal_pointer(&blas);
+static bool start(void *library, void *data) {
+    Blas *blas = data;
+    return !library_find(library, SYMBOLS, blas) && blas->create(&blas->handle) == BLAS_SUCCESS;
 }
 
-static void blas_close(void *session) {
-    g_autofree Blas *blas = session;
-    blas->destroy(blas->handle);
+static Blas *blas_new(void) {
+    static const char *const FILES[] = {"libcublasLt.so.13", "libcublasLt.so.12", NULL};
+    g_autofree Blas *blas = g_new0(Blas, 1);
+    return library_start(FILES, start, blas) ? g_steal_pointer(&blas) : NULL;
+}
+
+/* Destroying a handle waits for the whole card, which spoils any other thread's capture. So each
+ * card has one for the life of the process. It holds no device memory, and threads may share it. */
+static void *blas_open(int card, G_GNUC_UNUSED const Capture *capture) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static GHashTable *by_card;
+    mutex_lock(&lock);
+    if (!by_card)
+        by_card = g_hash_table_new(NULL, NULL);
+    Blas *blas = g_hash_table_lookup(by_card, GINT_TO_POINTER(card));
+    if (!blas)
+        blas = blas_new();
+    g_hash_table_insert(by_card, GINT_TO_POINTER(card), blas);
+    mutex_unlock(&lock);
+    return blas;
+}
+
+static void blas_close(G_GNUC_UNUSED void *session) {
 }
 
 static void clear_problem(gpointer data) {
@@ -97,6 +114,14 @@ static bool fits_library(const Problem *problem, const Routine *routine) {
            alignment_after(routine, routine->tensors[ROLE_BIAS].offset) >= LEAST_BIAS_ALIGNMENT;
 }
 
+/* NVIDIA_TF32_OVERRIDE=1 makes plain float32 round its factors. The strict type is as fast, but
+ * would keep the 16-bit types off the tensor cores. */
+static unsigned compute_type(const Routine *routine) {
+    if (routine->allows_tf32)
+        return BLAS_IN_TF32;
+    return routine->dtype == DP_FLOAT32 ? BLAS_STRICTLY_IN_FLOAT32 : BLAS_IN_FLOAT32;
+}
+
 static bool describe(Problem *problem, const Routine *routine) {
     if (!routine_as_matrices(routine, &problem->matrices))
         return false;
@@ -111,9 +136,7 @@ static bool describe(Problem *problem, const Routine *routine) {
     Address some_bias =
         TENSOR_ALIGNMENT + (size_t)routine->tensors[ROLE_BIAS].offset * problem->element_size;
     return fits_library(problem, routine) &&
-           !problem->blas->product_create(&problem->product,
-                                          routine->allows_tf32 ? BLAS_IN_TF32 : BLAS_IN_FLOAT32,
-                                          BLAS_FLOAT32) &&
+           !problem->blas->product_create(&problem->product, compute_type(routine), BLAS_FLOAT32) &&
            set_word(problem, BLAS_EPILOGUE, epilogue ? epilogue : BLAS_NO_EPILOGUE) &&
            (!has_bias || set_bias(problem, some_bias)) &&
            describe_factor(problem, dtype, ROLE_RIGHT, AXIS_COLUMN, AXIS_DEPTH) &&

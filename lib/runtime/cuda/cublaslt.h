@@ -35,6 +35,7 @@ typedef struct {
     X(BLAS_FLOAT16, CUDA_R_16F, 2)                                                                 \
     X(BLAS_BFLOAT16, CUDA_R_16BF, 14)                                                              \
     X(BLAS_IN_FLOAT32, CUBLAS_COMPUTE_32F, 68)                                                     \
+    X(BLAS_STRICTLY_IN_FLOAT32, CUBLAS_COMPUTE_32F_PEDANTIC, 69)                                   \
     X(BLAS_IN_TF32, CUBLAS_COMPUTE_32F_FAST_TF32, 77)                                              \
     X(BLAS_AS_IS, CUBLAS_OP_N, 0)                                                                  \
     X(BLAS_TRANSPOSED, CUBLAS_OP_T, 1)                                                             \
@@ -58,7 +59,6 @@ typedef struct {
 /* Our name, the header's name, the result, and the parameters. */
 #define BLAS_FUNCTIONS(X)                                                                          \
     X(create, cublasLtCreate, BlasStatus, BlasHandle *)                                            \
-    X(destroy, cublasLtDestroy, BlasStatus, BlasHandle)                                            \
     X(product_create, cublasLtMatmulDescCreate, BlasStatus, BlasProduct *, unsigned, unsigned)     \
     X(product_set, cublasLtMatmulDescSetAttribute, BlasStatus, BlasProduct, unsigned,              \
       const void *, size_t)                                                                        \

@@ -1,25 +1,28 @@
 #include "runtime/cuda/cuda.h"
 
+#include "runtime/cuda/graph.h"
 #include "runtime/cuda/launch.h"
 #include "runtime/cuda/modules.h"
 #include "runtime/cuda/state.h"
 #include "runtime/cuda/streams.h"
+#include "support/diagnostics.h"
+#include "support/fork.h"
 
 static Address cuda_allocate(Backend *backend, MemoryKind kind, size_t size,
                              DpDiagnostics *diagnostics) {
     const Cuda *cuda = (Cuda *)backend;
-    if (!enter(cuda, diagnostics))
+    if (!cuda_enter(cuda, diagnostics))
         return 0;
     CudaAddress address = 0;
     void *pinned = NULL;
     CudaResult result =
-        leave(cuda, kind == MEMORY_DEVICE
-                        ? cuda->driver.memory_allocate(&address, size)
-                        : cuda->driver.pinned_allocate(&pinned, size,
-                                                       DRIVER_HOST_PORTABLE | DRIVER_HOST_MAPPED));
+        cuda_leave(cuda, kind == MEMORY_DEVICE
+                             ? cuda->driver.memory_allocate(&address, size)
+                             : cuda->driver.pinned_allocate(
+                                   &pinned, size, DRIVER_HOST_PORTABLE | DRIVER_HOST_MAPPED));
     if (result == DRIVER_OUT_OF_MEMORY)
         report_out_of_memory(diagnostics, backend->name.text, size);
-    else if (check(cuda, result, "allocating memory", diagnostics))
+    else if (cuda_check(cuda, result, "allocating memory", diagnostics))
         return kind == MEMORY_DEVICE ? address : address_of(pinned);
     return 0;
 }
@@ -27,32 +30,34 @@ static Address cuda_allocate(Backend *backend, MemoryKind kind, size_t size,
 static void cuda_release(Backend *backend, MemoryKind kind, Address address,
                          G_GNUC_UNUSED size_t size) {
     const Cuda *cuda = (Cuda *)backend;
-    if (!enter(cuda, NULL))
+    if (!cuda_enter(cuda, NULL))
         return;
     cuda->driver.stream_wait(cuda->stream);
-    leave(cuda, kind == MEMORY_DEVICE ? cuda->driver.memory_free(address)
-                                      : cuda->driver.pinned_free(address_pointer(address)));
+    cuda_leave(cuda, kind == MEMORY_DEVICE ? cuda->driver.memory_free(address)
+                                           : cuda->driver.pinned_free(address_pointer(address)));
 }
 
 static void cuda_unload(Backend *backend, void *code) {
     const Cuda *cuda = (Cuda *)backend;
-    bool entered = enter(cuda, NULL);
+    if (!cuda_is_usable(backend, NULL))
+        return;
+    bool entered = cuda_enter(cuda, NULL);
     if (entered)
         cuda->driver.stream_wait(cuda->stream);
     modules_unload(&cuda->driver, code);
     if (entered)
-        leave(cuda, DRIVER_SUCCESS);
+        cuda_leave(cuda, DRIVER_SUCCESS);
 }
 
 static void *cuda_load(Backend *backend, const DpExecutable *executable,
                        DpDiagnostics *diagnostics) {
     const Cuda *cuda = (Cuda *)backend;
     if (!modules_suit(&cuda->driver, cuda->card, backend->name.text, executable, diagnostics) ||
-        !enter(cuda, diagnostics))
+        !cuda_enter(cuda, diagnostics))
         return NULL;
     CudaCode *code = NULL;
     g_autoptr(GString) log = g_string_new(NULL);
-    CudaResult result = leave(cuda, modules_load(&cuda->driver, executable, &code, log));
+    CudaResult result = cuda_leave(cuda, modules_load(&cuda->driver, executable, &code, log));
     if (result == DRIVER_SUCCESS)
         return code;
     g_autofree char *cause = driver_explain(&cuda->driver, result);
@@ -66,34 +71,36 @@ static void *cuda_load(Backend *backend, const DpExecutable *executable,
 static bool cuda_copy(Backend *backend, Address to, Address from, size_t size,
                       DpDiagnostics *diagnostics) {
     const Cuda *cuda = (Cuda *)backend;
-    return enter(cuda, diagnostics) &&
-           check(cuda, leave(cuda, cuda->driver.copy(to, from, size, cuda->stream)), "copying",
-                 diagnostics);
+    return cuda_enter(cuda, diagnostics) &&
+           cuda_check(cuda, cuda_leave(cuda, cuda->driver.copy(to, from, size, cuda->stream)),
+                      "copying", diagnostics);
 }
 
 static bool cuda_copy_ahead(Backend *backend, Address to, Address from, size_t size,
                             DpDiagnostics *diagnostics) {
     const Cuda *cuda = (Cuda *)backend;
-    if (!enter(cuda, diagnostics))
+    if (!cuda_enter(cuda, diagnostics))
         return false;
     CudaResult result = cuda->driver.copy(to, from, size, cuda->ahead_stream);
     if (result == DRIVER_SUCCESS)
         result = cuda->driver.event_record(cuda->ahead_end, cuda->ahead_stream);
     if (result == DRIVER_SUCCESS)
         result = cuda->driver.stream_follow(cuda->stream, cuda->ahead_end, 0);
-    return check(cuda, leave(cuda, result), "copying", diagnostics);
+    return cuda_check(cuda, cuda_leave(cuda, result), "copying", diagnostics);
 }
 
 static bool cuda_set_fence(Backend *backend, unsigned fence, DpDiagnostics *diagnostics) {
     const Cuda *cuda = (Cuda *)backend;
-    return enter(cuda, diagnostics) &&
-           check(cuda, leave(cuda, cuda->driver.event_record(cuda->fences[fence], cuda->stream)),
-                 "setting a fence", diagnostics);
+    return cuda_enter(cuda, diagnostics) &&
+           cuda_check(
+               cuda, cuda_leave(cuda, cuda->driver.event_record(cuda->fences[fence], cuda->stream)),
+               "setting a fence", diagnostics);
 }
 
 static bool wait_for_event(const Cuda *cuda, CudaEvent event, DpDiagnostics *diagnostics) {
-    return enter(cuda, diagnostics) && check(cuda, leave(cuda, cuda->driver.event_wait(event)),
-                                             "running its queue", diagnostics);
+    return cuda_enter(cuda, diagnostics) &&
+           cuda_check(cuda, cuda_leave(cuda, cuda->driver.event_wait(event)), "running its queue",
+                      diagnostics);
 }
 
 static bool cuda_wait_for_fence(Backend *backend, unsigned fence, DpDiagnostics *diagnostics) {
@@ -107,14 +114,14 @@ static bool cuda_wait_for_stamp(Backend *backend, const Stamp *stamp, DpDiagnost
 
 static bool cuda_wait(Backend *backend, DpDiagnostics *diagnostics) {
     const Cuda *cuda = (Cuda *)backend;
-    return enter(cuda, diagnostics) &&
-           check(cuda, leave(cuda, cuda->driver.stream_wait(cuda->stream)), "running its queue",
-                 diagnostics);
+    return cuda_enter(cuda, diagnostics) &&
+           cuda_check(cuda, cuda_leave(cuda, cuda->driver.stream_wait(cuda->stream)),
+                      "running its queue", diagnostics);
 }
 
 static bool cuda_set_stamp(Backend *backend, Stamp *stamp, DpDiagnostics *diagnostics) {
     const Cuda *cuda = (Cuda *)backend;
-    if (!enter(cuda, diagnostics))
+    if (!cuda_enter(cuda, diagnostics))
         return false;
     CudaEvent event = stamp->event;
     CudaResult result = event ? DRIVER_SUCCESS : cuda->driver.event_create(&event, 0);
@@ -122,47 +129,49 @@ static bool cuda_set_stamp(Backend *backend, Stamp *stamp, DpDiagnostics *diagno
         stamp->event = event;
         result = cuda->driver.event_record(event, cuda->stream);
     }
-    return check(cuda, leave(cuda, result), "setting a timer", diagnostics);
+    return cuda_check(cuda, cuda_leave(cuda, result), "setting a timer", diagnostics);
 }
 
 static bool cuda_elapsed(Backend *backend, Stamp from, Stamp to, double *microseconds,
                          DpDiagnostics *diagnostics) {
     const Cuda *cuda = (Cuda *)backend;
-    if (!enter(cuda, diagnostics))
+    if (!cuda_enter(cuda, diagnostics))
         return false;
     float milliseconds = 0;
     CudaResult result = cuda->driver.event_elapsed(&milliseconds, from.event, to.event);
     *microseconds = (double)milliseconds * 1000;
-    return check(cuda, leave(cuda, result), "reading a timer", diagnostics);
+    return cuda_check(cuda, cuda_leave(cuda, result), "reading a timer", diagnostics);
 }
 
 static void cuda_clear_stamp(Backend *backend, Stamp stamp) {
     const Cuda *cuda = (Cuda *)backend;
-    if (stamp.event && enter(cuda, NULL))
-        leave(cuda, cuda->driver.event_destroy(stamp.event));
+    if (stamp.event && cuda_enter(cuda, NULL))
+        cuda_leave(cuda, cuda->driver.event_destroy(stamp.event));
 }
 
 static bool cuda_accepts_stream(Backend *backend, void *stream, DpDiagnostics *diagnostics) {
     const Cuda *cuda = (Cuda *)backend;
-    if (!enter(cuda, diagnostics))
+    if (!cuda_enter(cuda, diagnostics))
         return false;
     bool accepted =
         stream_check(&cuda->driver, cuda->context, stream, backend->name.text, diagnostics);
-    leave(cuda, DRIVER_SUCCESS);
+    cuda_leave(cuda, DRIVER_SUCCESS);
     return accepted;
 }
 
 static bool cuda_follow_stream(Backend *backend, void *stream, DpDiagnostics *diagnostics) {
     const Cuda *cuda = (Cuda *)backend;
-    return enter(cuda, diagnostics) &&
-           check(cuda, leave(cuda, stream_order(&cuda->driver, stream, cuda->stream)),
-                 "following the caller's stream", diagnostics);
+    return cuda_enter(cuda, diagnostics) &&
+           cuda_check(cuda, cuda_leave(cuda, stream_order(&cuda->driver, stream, cuda->stream)),
+                      "following the caller's stream", diagnostics);
 }
 
 /* Also takes a device that was only partly opened, or whose context is lost with all it held. */
 static void cuda_close(Backend *backend) {
-    Cuda *cuda = (Cuda *)backend;
-    bool entered = cuda->stream && enter(cuda, NULL);
+    g_autofree Cuda *cuda = (Cuda *)backend;
+    if (!cuda_is_usable(backend, NULL))
+        return;
+    bool entered = cuda->stream && cuda_enter(cuda, NULL);
     if (entered)
         cuda->driver.stream_wait(cuda->stream);
     g_clear_pointer(&cuda->libraries, libraries_free);
@@ -173,21 +182,18 @@ static void cuda_close(Backend *backend) {
             cuda->driver.event_destroy(cuda->ahead_end);
         if (cuda->ahead_stream)
             cuda->driver.stream_destroy(cuda->ahead_stream);
-        if (cuda->capture_stream)
-            cuda->driver.stream_destroy(cuda->capture_stream);
         if (!backend->stream)
             cuda->driver.stream_destroy(cuda->stream);
-        leave(cuda, DRIVER_SUCCESS);
+        cuda_leave(cuda, DRIVER_SUCCESS);
     }
-    pthread_mutex_destroy(&cuda->capture_lock);
     if (cuda->context)
         cuda->driver.context_release(cuda->card);
-    g_free(cuda);
 }
 
 static const BackendTable CUDA_TABLE = {
     .runs_ptx = true,
     .close = cuda_close,
+    .is_usable = cuda_is_usable,
     .allocate = cuda_allocate,
     .release = cuda_release,
     .load = cuda_load,
@@ -216,8 +222,11 @@ static bool start_driver(Cuda *cuda, const char *library, DpDiagnostics *diagnos
     if (obstacle)
         diagnostic_set_help(diagnostics_error(diagnostics, "device-unavailable",
                                               "cannot use %s: %s", cuda->base.name.text, obstacle),
-                            "run on a machine with an NVIDIA GPU and its driver, or emulate the "
-                            "GPU with --emulate");
+                            "%s",
+                            cuda->driver.is_inherited
+                                ? CUDA_FORK_HELP
+                                : "run on a machine with an NVIDIA GPU and its driver, or emulate "
+                                  "the GPU with --emulate");
     cuda->base.has_graphs = cuda->driver.has_graphs;
     return !obstacle;
 }
@@ -226,7 +235,7 @@ static bool find_card(Cuda *cuda, int number, DpDiagnostics *diagnostics) {
     const CudaDriver *driver = &cuda->driver;
     const char *name = cuda->base.name.text;
     int count = 0;
-    if (!check(cuda, driver->card_count(&count), "counting cards", diagnostics))
+    if (!cuda_check(cuda, driver->card_count(&count), "counting cards", diagnostics))
         return false;
     if (number >= count) {
         DpDiagnostic *error = diagnostics_error(
@@ -238,9 +247,9 @@ static bool find_card(Cuda *cuda, int number, DpDiagnostics *diagnostics) {
         return false;
     }
     int unified = 0;
-    if (!check(cuda, driver->card_get(&cuda->card, number), "finding its card", diagnostics) ||
-        !check(cuda, driver->card_attribute(&unified, DRIVER_UNIFIED_ADDRESSING, cuda->card),
-               "examining its card", diagnostics))
+    if (!cuda_check(cuda, driver->card_get(&cuda->card, number), "finding its card", diagnostics) ||
+        !cuda_check(cuda, driver->card_attribute(&unified, DRIVER_UNIFIED_ADDRESSING, cuda->card),
+                    "examining its card", diagnostics))
         return false;
     if (!unified)
         diagnostics_error(diagnostics, "device-unavailable",
@@ -250,13 +259,13 @@ static bool find_card(Cuda *cuda, int number, DpDiagnostics *diagnostics) {
 
 static bool create_queue(Cuda *cuda, DpDiagnostics *diagnostics) {
     const CudaDriver *driver = &cuda->driver;
-    if (!check(cuda, driver->context_retain(&cuda->context, cuda->card), "creating its context",
-               diagnostics) ||
+    if (!cuda_check(cuda, driver->context_retain(&cuda->context, cuda->card),
+                    "creating its context", diagnostics) ||
         (cuda->base.stream && !cuda_accepts_stream(&cuda->base, cuda->base.stream, diagnostics)) ||
-        !enter(cuda, diagnostics))
+        !cuda_enter(cuda, diagnostics))
         return false;
     cuda->stream = cuda->base.stream;
-    CudaStream *streams[] = {&cuda->stream, &cuda->ahead_stream, &cuda->capture_stream};
+    CudaStream *streams[] = {&cuda->stream, &cuda->ahead_stream};
     CudaResult result = DRIVER_SUCCESS;
     for (size_t i = 0; result == DRIVER_SUCCESS && i < G_N_ELEMENTS(streams); i++)
         if (!*streams[i])
@@ -266,8 +275,8 @@ static bool create_queue(Cuda *cuda, DpDiagnostics *diagnostics) {
     for (unsigned i = 0; result == DRIVER_SUCCESS && i < FENCE_COUNT; i++)
         result = driver->event_create(&cuda->fences[i], DRIVER_EVENT_DISABLE_TIMING);
     if (result == DRIVER_SUCCESS)
-        cuda->libraries = libraries_new(driver, cuda->stream, cuda_launch_kernel);
-    return check(cuda, leave(cuda, result), "creating its queue", diagnostics);
+        cuda->libraries = libraries_new(driver, cuda->card, cuda->stream, cuda_launch_kernel);
+    return cuda_check(cuda, cuda_leave(cuda, result), "creating its queue", diagnostics);
 }
 
 Backend *cuda_open(const Device *device, int card, void *stream, const char *library,
@@ -275,7 +284,7 @@ Backend *cuda_open(const Device *device, int card, void *stream, const char *lib
     Cuda *cuda = g_new0(Cuda, 1);
     cuda->base = (Backend){
         .table = &CUDA_TABLE, .name = device_name(device), .card = card, .stream = stream};
-    pthread_mutex_init(&cuda->capture_lock, NULL);
+    cuda->fork_count = fork_count();
     if (start_driver(cuda, library, diagnostics) && find_card(cuda, card, diagnostics) &&
         create_queue(cuda, diagnostics))
         return &cuda->base;

@@ -14,14 +14,35 @@ typedef struct {
 #define SYMBOL_ROW(name, official, ...) {#official, offsetof(Dnn, name)},
 static const Symbol SYMBOLS[] = {DNN_FUNCTIONS(SYMBOL_ROW){0}};
 
-bool dnn_find(Dnn *dnn) {
-    void *library = library_open((const char *[]){"libcudnn.so.9", NULL});
-    return library && !library_find(library, SYMBOLS, dnn);
+/* libcudnn.so.9 opens the rest of the library when it first needs it, and aborts the process if it
+ * cannot. So does the rest with the cuBLASLt of the CUDA that it was built for. */
+static bool open_whole(void *library, void *data) {
+    static const char *const PARTS[] = {"libcudnn_graph.so.9", "libcudnn_heuristic.so.9",
+                                        "libcudnn_engines_runtime_compiled.so.9",
+                                        "libcudnn_engines_precompiled.so.9"};
+    Dnn *dnn = data;
+    void *part = library_find(library, SYMBOLS, dnn) ? NULL : library;
+    for (size_t i = 0; part && i < G_N_ELEMENTS(PARTS); i++)
+        part = library_open_for(library, PARTS[i]);
+    if (!part)
+        return false;
+    g_autofree char *blas = g_strdup_printf("libcublasLt.so.%zu", dnn->cuda_version() / 1000);
+    return library_open_for(part, blas);
 }
 
-static void *dnn_open(void) {
+bool dnn_find(Dnn *dnn) {
+    return library_start((const char *[]){"libcudnn.so.9", NULL}, open_whole, dnn);
+}
+
+/* A handle has streams of its own, which join a capture, so it is made in the capture's context. */
+static void *dnn_open(G_GNUC_UNUSED int card, const Capture *capture) {
     g_autofree Dnn *dnn = g_new0(Dnn, 1);
-    return dnn_find(dnn) && dnn->create(&dnn->handle) == DNN_SUCCESS ? g_steal_pointer(&dnn) : NULL;
+    if (!dnn_find(dnn) || (capture && !capture_enter(capture)))
+        return NULL;
+    DnnStatus status = dnn->create(&dnn->handle);
+    if (capture)
+        capture_leave(capture);
+    return status == DNN_SUCCESS ? g_steal_pointer(&dnn) : NULL;
 }
 
 static void dnn_close(void *session) {

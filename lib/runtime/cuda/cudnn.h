@@ -98,6 +98,7 @@ typedef void *DnnObject;
 
 /* Our name, the header's name, the result, and the parameters. */
 #define DNN_FUNCTIONS(X)                                                                           \
+    X(cuda_version, cudnnGetCudartVersion, size_t, void)                                           \
     X(create, cudnnCreate, DnnStatus, DnnHandle *)                                                 \
     X(destroy, cudnnDestroy, DnnStatus, DnnHandle)                                                 \
     X(set_stream, cudnnSetStream, DnnStatus, DnnHandle, CudaStream)                                \
@@ -117,7 +118,7 @@ typedef struct {
     DnnHandle handle;
 } Dnn;
 
-/* Fills in the functions, but not the handle. */
+/* Fills in the functions, but not the handle. Fails unless the whole library is there. */
 bool dnn_find(Dnn *dnn);
 
 /* Objects that are destroyed together. It is a reference-counted box. */

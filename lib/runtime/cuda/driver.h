@@ -17,8 +17,10 @@ typedef struct CUfunc_st *CudaFunction;
 typedef struct CUgraph_st *CudaGraph;
 typedef struct CUgraphNode_st *CudaNode;
 typedef struct CUgraphExec_st *CudaInstance;
+typedef struct CUgreenCtx_st *CudaGreenContext;
+typedef struct CUdevResourceDesc_st *CudaResourceSet;
 
-/* Pointers to these two stand for pointers to cuda.h's structs, which are named below. */
+/* Pointers to these three stand for pointers to cuda.h's structs, which are named below. */
 typedef struct {
     CudaFunction function;
     unsigned grid[3];
@@ -31,13 +33,18 @@ typedef struct {
     unsigned verdict;
     CudaNode culprits[2];
 } CudaUpdateResult;
+typedef struct {
+    uint64_t opaque[32]; /* with room to spare */
+} CudaResource;
 typedef const struct CUDA_KERNEL_NODE_PARAMS_v2_st *CudaKernelNodePointer;
 typedef struct CUgraphExecUpdateResultInfo_st *CudaUpdateResultPointer;
+typedef struct CUdevResource_st *CudaResourcePointer;
 
 /* Our name, cuda.h's name, and the value. */
 #define DRIVER_CONSTANTS(X)                                                                        \
     X(DRIVER_SUCCESS, CUDA_SUCCESS, 0)                                                             \
     X(DRIVER_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, 2)                                           \
+    X(DRIVER_NOT_INITIALIZED, CUDA_ERROR_NOT_INITIALIZED, 3)                                       \
     X(DRIVER_CAPTURE_IMPLICIT, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                            \
     X(DRIVER_UNIFIED_ADDRESSING, CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, 41)                       \
     X(DRIVER_CAPABILITY_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                   \
@@ -50,6 +57,10 @@ typedef struct CUgraphExecUpdateResultInfo_st *CudaUpdateResultPointer;
     X(DRIVER_HOST_MAPPED, CU_MEMHOSTALLOC_DEVICEMAP, 2)                                            \
     X(DRIVER_JIT_ERROR_LOG, CU_JIT_ERROR_LOG_BUFFER, 5)                                            \
     X(DRIVER_JIT_ERROR_LOG_SIZE, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)
+
+#define DRIVER_CAPTURE_CONSTANTS(X)                                                                \
+    X(DRIVER_MULTIPROCESSORS, CU_DEV_RESOURCE_TYPE_SM, 1)                                          \
+    X(DRIVER_GREEN_DEFAULT_STREAM, CU_GREEN_CTX_DEFAULT_STREAM, 1)
 
 /* Our name, cuda.h's name, the suffix of its symbol, and the parameters. */
 #define DRIVER_FUNCTIONS(X)                                                                        \
@@ -64,6 +75,7 @@ typedef struct CUgraphExecUpdateResultInfo_st *CudaUpdateResultPointer;
     X(context_release, cuDevicePrimaryCtxRelease, "_v2", int)                                      \
     X(context_push, cuCtxPushCurrent, "_v2", CudaContext)                                          \
     X(context_pop, cuCtxPopCurrent, "_v2", CudaContext *)                                          \
+    X(swap_capture_mode, cuThreadExchangeStreamCaptureMode, "", unsigned *)                        \
     X(stream_create, cuStreamCreate, "", CudaStream *, unsigned)                                   \
     X(stream_destroy, cuStreamDestroy, "_v2", CudaStream)                                          \
     X(stream_wait, cuStreamSynchronize, "", CudaStream)                                            \
@@ -89,10 +101,9 @@ typedef struct CUgraphExecUpdateResultInfo_st *CudaUpdateResultPointer;
 
 /* Drivers before CUDA 12 lack some of these, and do without graphs. */
 #define DRIVER_GRAPH_FUNCTIONS(X)                                                                  \
-    X(capture_begin, cuStreamBeginCapture, "_v2", CudaStream, unsigned)                            \
-    X(capture_state, cuStreamGetCaptureInfo_v2, "", CudaStream, unsigned *, uint64_t *,            \
-      CudaGraph *, const CudaNode **, size_t *)                                                    \
-    X(capture_end, cuStreamEndCapture, "", CudaStream, CudaGraph *)                                \
+    X(graph_create, cuGraphCreate, "", CudaGraph *, unsigned)                                      \
+    X(graph_add_kernel, cuGraphAddKernelNode, "_v2", CudaNode *, CudaGraph, const CudaNode *,      \
+      size_t, CudaKernelNodePointer)                                                               \
     X(graph_destroy, cuGraphDestroy, "", CudaGraph)                                                \
     X(instance_create, cuGraphInstantiate, "WithFlags", CudaInstance *, CudaGraph,                 \
       unsigned long long)                                                                          \
@@ -102,15 +113,31 @@ typedef struct CUgraphExecUpdateResultInfo_st *CudaUpdateResultPointer;
     X(instance_update, cuGraphExecUpdate, "_v2", CudaInstance, CudaGraph, CudaUpdateResultPointer) \
     X(instance_launch, cuGraphLaunch, "", CudaInstance, CudaStream)
 
+/* Drivers before CUDA 12.4 have no green contexts, and capture nothing. */
+#define DRIVER_CAPTURE_FUNCTIONS(X)                                                                \
+    X(card_resource, cuDeviceGetDevResource, "", int, CudaResourcePointer, unsigned)               \
+    X(resource_set_create, cuDevResourceGenerateDesc, "", CudaResourceSet *, CudaResourcePointer,  \
+      unsigned)                                                                                    \
+    X(green_create, cuGreenCtxCreate, "", CudaGreenContext *, CudaResourceSet, int, unsigned)      \
+    X(green_destroy, cuGreenCtxDestroy, "", CudaGreenContext)                                      \
+    X(green_as_context, cuCtxFromGreenCtx, "", CudaContext *, CudaGreenContext)                    \
+    X(capture_begin, cuStreamBeginCapture, "_v2", CudaStream, unsigned)                            \
+    X(capture_state, cuStreamGetCaptureInfo_v2, "", CudaStream, unsigned *, uint64_t *,            \
+      CudaGraph *, const CudaNode **, size_t *)                                                    \
+    X(capture_end, cuStreamEndCapture, "", CudaStream, CudaGraph *)
+
 #define DRIVER_ENUMERATOR(name, official, value) name = (value),
-enum { DRIVER_CONSTANTS(DRIVER_ENUMERATOR) };
+enum { DRIVER_CONSTANTS(DRIVER_ENUMERATOR) DRIVER_CAPTURE_CONSTANTS(DRIVER_ENUMERATOR) };
 #undef DRIVER_ENUMERATOR
 
 #define DRIVER_MEMBER(name, official, suffix, ...) CudaResult (*(name))(__VA_ARGS__);
 typedef struct {
     DRIVER_FUNCTIONS(DRIVER_MEMBER)
     DRIVER_GRAPH_FUNCTIONS(DRIVER_MEMBER)
+    DRIVER_CAPTURE_FUNCTIONS(DRIVER_MEMBER)
     bool has_graphs;
+    bool has_capture;
+    bool is_inherited; /* it did not start, since the parent of this process had started it */
 } CudaDriver;
 #undef DRIVER_MEMBER
 

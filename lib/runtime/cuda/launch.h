@@ -1,19 +1,26 @@
-/* How launches reach a card: one by one, or recorded as a graph. */
+/* How one launch reaches a card: as its generated kernel, or through a library. */
 #ifndef DP_RUNTIME_CUDA_LAUNCH_H
 #define DP_RUNTIME_CUDA_LAUNCH_H
 
-#include "runtime/cuda/driver.h"
-#include "runtime/device/backend.h"
+#include "runtime/cuda/state.h"
 
-/* Queues the generated kernel, which must be loaded. The card's context must be current. */
+enum { MOST_PARAMETERS = 1 + MAX_KERNEL_ARGUMENTS };
+
+/* The next three need the card's context to be the current one. */
+
+/* Describes the generated kernel, and loads it if it has waited so far. `node` borrows `launch` and
+ * `parameters`. */
+CudaResult cuda_describe_launch(const CudaDriver *driver, const Launch *launch,
+                                CudaKernelNode *node, void *parameters[static MOST_PARAMETERS]);
+
+/* Queues the generated kernel. */
 CudaResult cuda_launch_kernel(const CudaDriver *driver, CudaStream stream, const Launch *launch);
+
+/* Queues the launch's library call, for which the libraries must be locked, or else its kernel. */
+CudaResult cuda_launch_on(const Cuda *cuda, CudaStream stream, const Launch *launch);
 
 /* The entries of the same names in BackendTable. */
 bool cuda_launch(Backend *backend, const Launch *launch, DpDiagnostics *diagnostics);
 Library cuda_choose_library(Backend *backend, const Launch *launch);
-void *cuda_record_graph(Backend *backend, const Launch *launches, uint32_t count);
-bool cuda_update_graph(Backend *backend, void *graph, const Launch *launches, const bool *changed);
-bool cuda_launch_graph(Backend *backend, void *graph, DpDiagnostics *diagnostics);
-void cuda_free_graph(Backend *backend, void *graph);
 
 #endif

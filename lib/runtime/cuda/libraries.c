@@ -3,9 +3,9 @@
 #include "runtime/cuda/stopwatch.h"
 #include "runtime/cuda/vendor.h"
 #include "runtime/library/plans.h"
+#include "support/fork.h"
 
 #include <math.h>
-#include <pthread.h>
 #include <string.h>
 
 enum { BLAS, DNN, VENDOR_COUNT };
@@ -22,10 +22,12 @@ enum { SMALLEST_WORKSPACE = 4 << 20 };
 
 struct Libraries {
     const CudaDriver *driver;
+    int card;
     CudaStream queue;
     KernelLauncher *launch_kernel;
     int64_t opened;
     pthread_mutex_t lock; /* guards the rest */
+    Capture *capture;     /* made with the first library, if it can be */
     bool was_sought[VENDOR_COUNT];
     void *sessions[VENDOR_COUNT];
     Plans *winners; /* Candidate */
@@ -39,10 +41,11 @@ static void discard(gpointer data) {
     candidate->vendor->discard(candidate);
 }
 
-Libraries *libraries_new(const CudaDriver *driver, CudaStream queue,
+Libraries *libraries_new(const CudaDriver *driver, int card, CudaStream queue,
                          KernelLauncher *launch_kernel) {
     Libraries *libraries = g_new(Libraries, 1);
     *libraries = (Libraries){driver,
+                             card,
                              queue,
                              launch_kernel,
                              nanoseconds_now(),
@@ -57,6 +60,7 @@ void libraries_free(Libraries *libraries) {
     for (int vendor = VENDOR_COUNT; vendor-- > 0;)
         if (libraries->sessions[vendor])
             VENDORS[vendor]->close(libraries->sessions[vendor]);
+    g_clear_pointer(&libraries->capture, capture_free);
     for (guint i = 0; i < libraries->workspaces->len; i++)
         libraries->driver->memory_free(g_array_index(libraries->workspaces, CudaAddress, i));
     g_array_unref(libraries->workspaces);
@@ -76,9 +80,15 @@ static bool reserve_workspace(Libraries *libraries, size_t bytes) {
     return true;
 }
 
+static void *open_vendor(Libraries *libraries, const Vendor *vendor) {
+    if (!libraries->capture && !libraries->sessions[BLAS] && !libraries->sessions[DNN])
+        libraries->capture = capture_new(libraries->driver, libraries->card);
+    return vendor->open(libraries->card, libraries->capture);
+}
+
 static void ask(Libraries *libraries, int vendor, const Routine *routine, GPtrArray *candidates) {
     if (!libraries->was_sought[vendor])
-        libraries->sessions[vendor] = VENDORS[vendor]->open();
+        libraries->sessions[vendor] = open_vendor(libraries, VENDORS[vendor]);
     libraries->was_sought[vendor] = true;
     if (libraries->sessions[vendor])
         VENDORS[vendor]->propose(libraries->sessions[vendor], routine, candidates);
@@ -146,12 +156,13 @@ static bool try_candidate(Trial *trial, const Candidate *candidate) {
 
 static float time_candidate(Trial *trial, const Candidate *candidate) {
     return try_candidate(trial, candidate)
-               ? stopwatch_time(&trial->stopwatch, queue_trial, trial, trial->repeats)
+               ? stopwatch_time(&trial->stopwatch, trial->libraries->capture, queue_trial, trial,
+                                trial->repeats)
                : INFINITY;
 }
 
 static bool may_compare(const Libraries *libraries) {
-    return libraries->driver->has_graphs &&
+    return libraries->capture &&
            libraries->time_comparing <
                FREE_NANOSECONDS + (nanoseconds_now() - libraries->opened) / TIME_PER_COMPARING;
 }
@@ -166,7 +177,7 @@ static guint find_winner(Libraries *libraries, Trial *trial, const Routine *rout
         return first;
     int64_t started = nanoseconds_now();
     bool contested = routine_work(routine) < CONTESTED_WORK || trial->candidate->call_count > 1;
-    guint winner = candidates->len;
+    guint winner = first;
     float least = INFINITY;
     for (guint i = first; i < candidates->len + contested; i++) {
         float time = time_candidate(trial, i < candidates->len ? candidates->pdata[i] : NULL);
@@ -204,15 +215,27 @@ Library libraries_choose(Libraries *libraries, const DpExecutable *executable,
     if (routine_work(&routine) < LEAST_CUDA_WORK)
         return LIBRARY_NONE;
     void *winner = NULL;
-    pthread_mutex_lock(&libraries->lock);
+    libraries_lock(libraries);
     if (!plans_find(libraries->winners, &routine, &winner)) {
         winner = hold_contest(libraries, &routine, launch,
                               kernel_argument_count(executable_kernel(executable, launch->kernel)));
         plans_add(libraries->winners, &routine, winner);
     }
     Library library = winner ? ((const Candidate *)winner)->vendor->library : LIBRARY_NONE;
-    pthread_mutex_unlock(&libraries->lock);
+    libraries_unlock(libraries);
     return library;
+}
+
+void libraries_lock(Libraries *libraries) {
+    mutex_lock(&libraries->lock);
+}
+
+void libraries_unlock(Libraries *libraries) {
+    mutex_unlock(&libraries->lock);
+}
+
+const Capture *libraries_capture(const Libraries *libraries) {
+    return libraries->capture;
 }
 
 bool libraries_run(Libraries *libraries, const DpExecutable *executable, const Launch *launch,
@@ -221,20 +244,9 @@ bool libraries_run(Libraries *libraries, const DpExecutable *executable, const L
         routine_fill(executable_routine(executable, launch->kernel), launch->arguments);
     Addresses tensors = routine_addresses(&routine, launch->arguments);
     void *found = NULL;
-    pthread_mutex_lock(&libraries->lock);
     const GArray *workspaces = libraries->workspaces;
     const Candidate *winner = plans_find(libraries->winners, &routine, &found) ? found : NULL;
-    bool queued =
-        winner &&
-        winner->vendor->run(winner, &tensors,
-                            g_array_index(workspaces, CudaAddress, workspaces->len - 1), stream);
-    pthread_mutex_unlock(&libraries->lock);
-    return queued;
-}
-
-CudaResult libraries_launch_graph(Libraries *libraries, CudaInstance instance) {
-    pthread_mutex_lock(&libraries->lock);
-    CudaResult result = libraries->driver->instance_launch(instance, libraries->queue);
-    pthread_mutex_unlock(&libraries->lock);
-    return result;
+    return winner &&
+           winner->vendor->run(winner, &tensors,
+                               g_array_index(workspaces, CudaAddress, workspaces->len - 1), stream);
 }

@@ -3,7 +3,7 @@
 #ifndef DP_RUNTIME_CUDA_LIBRARIES_H
 #define DP_RUNTIME_CUDA_LIBRARIES_H
 
-#include "runtime/cuda/driver.h"
+#include "runtime/cuda/capture.h"
 #include "runtime/device/backend.h"
 
 typedef struct Libraries Libraries;
@@ -13,20 +13,26 @@ typedef CudaResult KernelLauncher(const CudaDriver *driver, CudaStream stream,
                                   const Launch *launch);
 
 /* Borrows `driver`. The queue must be idle when they are freed. */
-Libraries *libraries_new(const CudaDriver *driver, CudaStream queue, KernelLauncher *launch_kernel);
+Libraries *libraries_new(const CudaDriver *driver, int card, CudaStream queue,
+                         KernelLauncher *launch_kernel);
 void libraries_free(Libraries *libraries);
 
 /* As `choose_library` in backend.h. */
 Library libraries_choose(Libraries *libraries, const DpExecutable *executable,
                          const Launch *launch);
 
-/* `stream` is the queue, or captures a graph for it. After a failure, the generated kernel can
- * still do the work. */
+/* The lock is held for the next two, through a whole capture, and to launch a graph. All calls
+ * share one workspace, so none may join the queue between the kernels of another. And cuDNN has
+ * streams of its own, which stay in a capture until it ends. */
+void libraries_lock(Libraries *libraries);
+void libraries_unlock(Libraries *libraries);
+
+/* Where their calls can be captured, or NULL. */
+const Capture *libraries_capture(const Libraries *libraries);
+
+/* `stream` is the queue, or that capture's. After a failure, the generated kernel can still do the
+ * work. */
 bool libraries_run(Libraries *libraries, const DpExecutable *executable, const Launch *launch,
                    CudaStream stream);
-
-/* All calls share one workspace, so a graph that holds some must not join the queue between the
- * kernels of another. */
-CudaResult libraries_launch_graph(Libraries *libraries, CudaInstance instance);
 
 #endif

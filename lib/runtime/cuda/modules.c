@@ -3,8 +3,8 @@
 #include "runtime/device/backend.h"
 #include "runtime/format/ptx.h"
 #include "support/diagnostics.h"
+#include "support/fork.h"
 
-#include <pthread.h>
 #include <string.h>
 
 enum { JIT_LOG_BYTES = 2048 };
@@ -116,13 +116,21 @@ CudaResult modules_load(const CudaDriver *driver, const DpExecutable *executable
     return result;
 }
 
-CudaResult modules_require(const CudaDriver *driver, const CudaCode *code, uint32_t kernel) {
+static CudaResult load_if_waiting(const CudaDriver *driver, const CudaCode *code, uint32_t kernel) {
     if (!executable_kernel(code->executable, kernel)->routine)
         return DRIVER_SUCCESS;
-    pthread_mutex_lock(&code->parts->lock);
+    mutex_lock(&code->parts->lock);
     CudaResult result =
         code->functions[kernel] ? DRIVER_SUCCESS : load_kernel(driver, code, kernel, NULL);
-    pthread_mutex_unlock(&code->parts->lock);
+    mutex_unlock(&code->parts->lock);
+    return result;
+}
+
+CudaResult modules_function(const CudaDriver *driver, const CudaCode *code, uint32_t kernel,
+                            CudaFunction *function) {
+    CudaResult result = load_if_waiting(driver, code, kernel);
+    if (result == DRIVER_SUCCESS)
+        *function = code->functions[kernel];
     return result;
 }
 

@@ -14,7 +14,7 @@ typedef struct Parts Parts;
 typedef struct {
     const DpExecutable *executable;
     Parts *parts;
-    CudaFunction *functions; /* by kernel; good after modules_require() */
+    CudaFunction *functions; /* by kernel; to be read through modules_function() */
 } CudaCode;
 
 /* Refuses PTX that is too new for the card or its driver, of which a module that waits would tell
@@ -29,7 +29,8 @@ CudaResult modules_load(const CudaDriver *driver, const DpExecutable *executable
                         GString *log);
 void modules_unload(const CudaDriver *driver, CudaCode *code);
 
-/* Loads a kernel that has waited so far. Safe on several threads. */
-CudaResult modules_require(const CudaDriver *driver, const CudaCode *code, uint32_t kernel);
+/* Gives a kernel's function, and loads it if it has waited so far. Safe on several threads. */
+CudaResult modules_function(const CudaDriver *driver, const CudaCode *code, uint32_t kernel,
+                            CudaFunction *function);
 
 #endif

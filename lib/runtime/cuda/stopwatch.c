@@ -35,19 +35,29 @@ static float time_instance(const Stopwatch *stopwatch, CudaInstance instance) {
     return result == DRIVER_SUCCESS ? milliseconds : INFINITY;
 }
 
-float stopwatch_time(const Stopwatch *stopwatch, Queueing *queue, const void *data, int repeats) {
+typedef struct {
+    Queueing *queue;
+    const void *data;
+    int count;
+} Repetition;
+
+static bool queue_repeatedly(const void *data, CudaStream stream) {
+    const Repetition *repetition = data;
+    for (int i = 0; i < repetition->count; i++)
+        if (!repetition->queue(repetition->data, stream))
+            return false;
+    return true;
+}
+
+float stopwatch_time(const Stopwatch *stopwatch, const Capture *capture, Queueing *queue,
+                     const void *data, int repeats) {
     const CudaDriver *driver = stopwatch->driver;
-    if (driver->capture_begin(stopwatch->stream, DRIVER_CAPTURE_RELAXED) != DRIVER_SUCCESS)
-        return INFINITY;
-    bool queued = true;
-    for (int i = 0; queued && i < repeats; i++)
-        queued = queue(data, stopwatch->stream);
-    CudaGraph graph = NULL;
-    if (driver->capture_end(stopwatch->stream, &graph) != DRIVER_SUCCESS)
+    CudaGraph graph = capture_graph(capture, queue_repeatedly, &(Repetition){queue, data, repeats});
+    if (!graph)
         return INFINITY;
     float milliseconds = INFINITY;
     CudaInstance instance = NULL;
-    if (queued && driver->instance_create(&instance, graph, 0) == DRIVER_SUCCESS) {
+    if (driver->instance_create(&instance, graph, 0) == DRIVER_SUCCESS) {
         milliseconds = time_instance(stopwatch, instance);
         driver->instance_destroy(instance);
     }

@@ -3,9 +3,7 @@
 #ifndef DP_RUNTIME_CUDA_STOPWATCH_H
 #define DP_RUNTIME_CUDA_STOPWATCH_H
 
-#include "runtime/cuda/driver.h"
-
-typedef bool Queueing(const void *data, CudaStream stream);
+#include "runtime/cuda/capture.h"
 
 typedef struct {
     const CudaDriver *driver;
@@ -20,7 +18,8 @@ void stopwatch_clear(Stopwatch *stopwatch);
 /* Runs the work once, which also makes the driver load its code. */
 bool stopwatch_try(const Stopwatch *stopwatch, Queueing *queue, const void *data);
 
-/* In milliseconds for all the repeats; INFINITY if it cannot be captured. Needs graphs. */
-float stopwatch_time(const Stopwatch *stopwatch, Queueing *queue, const void *data, int repeats);
+/* In milliseconds for all the repeats; INFINITY if it cannot be captured. */
+float stopwatch_time(const Stopwatch *stopwatch, const Capture *capture, Queueing *queue,
+                     const void *data, int repeats);
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef DP_RUNTIME_CUDA_VENDOR_H
 #define DP_RUNTIME_CUDA_VENDOR_H
 
-#include "runtime/cuda/driver.h"
+#include "runtime/cuda/capture.h"
 #include "runtime/library/work.h"
 
 enum { MOST_CANDIDATES = 6 /* from one library */ };
@@ -18,8 +18,9 @@ typedef struct {
 typedef struct Vendor {
     Library library;
 
-    /* NULL if it is absent, or does not start. */
-    void *(*open)(void);
+    /* NULL if it is absent, or does not start. Its calls will be captured with `capture`, unless
+     * that is NULL. */
+    void *(*open)(int card, const Capture *capture);
     void (*close)(void *session);
 
     /* Appends those that the library expects to be fastest, best first. They borrow `session`. */

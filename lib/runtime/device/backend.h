@@ -73,6 +73,10 @@ typedef struct BackendTable {
     bool runs_ptx; /* otherwise it runs the kernels' host code */
     void (*close)(Backend *backend);
 
+    /* Only where a device does not survive fork(). If it was opened before one, each call to it in
+     * the child fails, or does nothing if it would free something. */
+    bool (*is_usable)(Backend *backend, DpDiagnostics *diagnostics);
+
     /* Returns `size` bytes, more than none, at a multiple of TENSOR_ALIGNMENT; or 0. */
     Address (*allocate)(Backend *backend, MemoryKind kind, size_t size, DpDiagnostics *diagnostics);
 

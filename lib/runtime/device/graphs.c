@@ -1,6 +1,7 @@
 #include "runtime/device/graphs.h"
 
-#include <pthread.h>
+#include "support/fork.h"
+
 #include <string.h>
 
 enum { SIGHTING_COUNT = 512 };
@@ -169,14 +170,14 @@ static Graph *obtain(Graphs *graphs, const LaunchRun *run, GraphCounts *counts) 
 bool graphs_queue(Graphs *graphs, const LaunchRun *run, GraphCounts *counts,
                   DpDiagnostics *diagnostics) {
     Backend *backend = graphs->backend;
-    pthread_mutex_lock(&graphs->lock);
+    mutex_lock(&graphs->lock);
     graphs->now++;
     Graph *graph = obtain(graphs, run, counts);
     if (graph)
         graph->used = graphs->now;
     bool replayed = graph && graph->handle;
     bool queued = !replayed || backend->table->launch_graph(backend, graph->handle, diagnostics);
-    pthread_mutex_unlock(&graphs->lock);
+    mutex_unlock(&graphs->lock);
     counts->replays += replayed;
     for (uint32_t i = 0; !replayed && queued && i < run->count; i++)
         queued = backend->table->launch(backend, &run->launches[i], diagnostics);

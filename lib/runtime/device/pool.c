@@ -1,8 +1,8 @@
 #include "runtime/device/pool.h"
 
 #include "support/dtype.h"
+#include "support/fork.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 /* Sizes are rounded up to multiples of 256, and to eight steps per doubling: at most an eighth of
@@ -69,15 +69,15 @@ void pool_free(Pool *pool) {
 }
 
 void pool_add_budget(Pool *pool, size_t bytes) {
-    pthread_mutex_lock(&pool->lock);
+    mutex_lock(&pool->lock);
     pool->budget += bytes;
-    pthread_mutex_unlock(&pool->lock);
+    mutex_unlock(&pool->lock);
 }
 
 void pool_remove_budget(Pool *pool, size_t bytes) {
-    pthread_mutex_lock(&pool->lock);
+    mutex_lock(&pool->lock);
     pool->budget -= bytes;
-    pthread_mutex_unlock(&pool->lock);
+    mutex_unlock(&pool->lock);
 }
 
 static Block *find_idle(const Pool *pool, size_t size) {
@@ -109,7 +109,7 @@ Block *pool_take(Pool *pool, size_t size, DpDiagnostics *diagnostics) {
         report_out_of_memory(diagnostics, pool->backend->name.text, size);
         return NULL;
     }
-    pthread_mutex_lock(&pool->lock);
+    mutex_lock(&pool->lock);
     size = pool->budget ? tensor_storage_bytes(size) : size_class(size).size;
     Block *block = find_idle(pool, size);
     if (block)
@@ -119,7 +119,7 @@ Block *pool_take(Pool *pool, size_t size, DpDiagnostics *diagnostics) {
     pool->used_bytes += block ? block->size : 0;
     pool->peak_bytes = MAX(pool->peak_bytes, pool->used_bytes);
     pool->most_held = MAX(pool->most_held, pool->used_bytes + pool->idle_bytes);
-    pthread_mutex_unlock(&pool->lock);
+    mutex_unlock(&pool->lock);
     return block;
 }
 
@@ -132,13 +132,13 @@ static void insert_in_order(GQueue *blocks, Block *block) {
 }
 
 void pool_give_back(Pool *pool, Block *block) {
-    pthread_mutex_lock(&pool->lock);
+    mutex_lock(&pool->lock);
     insert_in_order(&pool->classes[size_class(block->size).index], block);
     g_queue_push_head_link(&pool->ages, &block->age_link);
     pool->used_bytes -= block->size;
     pool->idle_bytes += block->size;
     trim(pool, POOL_SPARE_BYTES + 2 * pool->peak_bytes);
-    pthread_mutex_unlock(&pool->lock);
+    mutex_unlock(&pool->lock);
 }
 
 bool pool_block_suits(const Block *block, size_t size) {
@@ -150,8 +150,8 @@ uint64_t pool_allocation_count(const Pool *pool) {
 }
 
 size_t pool_most_held(Pool *pool) {
-    pthread_mutex_lock(&pool->lock);
+    mutex_lock(&pool->lock);
     size_t bytes = pool->most_held;
-    pthread_mutex_unlock(&pool->lock);
+    mutex_unlock(&pool->lock);
     return bytes;
 }

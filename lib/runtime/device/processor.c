@@ -29,9 +29,12 @@ void processor_release(Processor *processor) {
 }
 
 bool processor_is_ready(const Processor *processor, DpDiagnostics *diagnostics) {
-    Backend *backend = processor ? processor->backend : NULL;
-    return !backend || !backend->stream ||
-           backend->table->accepts_stream(backend, backend->stream, diagnostics);
+    if (!processor)
+        return true;
+    Backend *backend = processor->backend;
+    const BackendTable *table = backend->table;
+    return (!table->is_usable || table->is_usable(backend, diagnostics)) &&
+           (!backend->stream || table->accepts_stream(backend, backend->stream, diagnostics));
 }
 
 static bool has_streams(const Processor *processor) {

@@ -39,8 +39,8 @@ static inline bool processor_wait(const Processor *processor, DpDiagnostics *dia
     return processor->backend->table->wait(processor->backend, diagnostics);
 }
 
-/* Whether its queue can be used at this moment, which is in doubt only if that is the caller's
- * stream. An entry point asks before it queues, waits or allocates. */
+/* Whether its queue can be used at this moment, which is in doubt after a fork(), or if
+ * that is the caller's stream. An entry point asks before it queues, waits or allocates. */
 bool processor_is_ready(const Processor *processor, DpDiagnostics *diagnostics);
 
 /* Whether it is ready, and could follow the caller's `stream`. */

@@ -1,6 +1,6 @@
 #include "runtime/device/staging.h"
 
-#include <pthread.h>
+#include "support/fork.h"
 
 #define RING_BYTES (FENCE_COUNT * STAGING_CHUNK_BYTES)
 
@@ -106,27 +106,27 @@ static bool download(Staging *staging, char *to, Address from, size_t size,
 
 bool staging_upload(Staging *staging, Address to, const void *from, size_t size,
                     DpDiagnostics *diagnostics) {
-    pthread_mutex_lock(&staging->lock);
+    mutex_lock(&staging->lock);
     bool done = upload(staging, to, from, size, false, diagnostics);
-    pthread_mutex_unlock(&staging->lock);
+    mutex_unlock(&staging->lock);
     return done;
 }
 
 bool staging_upload_ahead(Staging *staging, Address to, const void *from, size_t size,
                           DpDiagnostics *diagnostics) {
     Backend *backend = staging->backend;
-    pthread_mutex_lock(&staging->lock);
+    mutex_lock(&staging->lock);
     if (!staging->landing)
         staging->landing = backend->table->allocate(backend, MEMORY_DEVICE, RING_BYTES, NULL);
     bool done = upload(staging, to, from, size, staging->landing != 0, diagnostics);
-    pthread_mutex_unlock(&staging->lock);
+    mutex_unlock(&staging->lock);
     return done;
 }
 
 bool staging_download(Staging *staging, void *to, Address from, size_t size,
                       DpDiagnostics *diagnostics) {
-    pthread_mutex_lock(&staging->lock);
+    mutex_lock(&staging->lock);
     bool done = download(staging, to, from, size, diagnostics);
-    pthread_mutex_unlock(&staging->lock);
+    mutex_unlock(&staging->lock);
     return done;
 }

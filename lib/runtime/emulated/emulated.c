@@ -3,8 +3,8 @@
 #include "runtime/cpu/host_code.h"
 #include "runtime/cpu/memory.h"
 #include "support/diagnostics.h"
+#include "support/fork.h"
 
-#include <pthread.h>
 #include <string.h>
 
 enum { TAG_SHIFT = 48, TAG_COUNT = 255, POISON = 0xff, LONGEST_QUEUE = 4096 };
@@ -64,7 +64,7 @@ static bool run_launch(const Emulated *emulated, Command *command) {
 
 /* Runs the queue until `*count` commands have run in all. The count is read under the lock. */
 static bool run_until(Emulated *emulated, const uint64_t *count, DpDiagnostics *diagnostics) {
-    pthread_mutex_lock(&emulated->lock);
+    mutex_lock(&emulated->lock);
     while (emulated->queued_count - emulated->queue.length < *count) {
         g_autofree Command *command = g_queue_pop_head(&emulated->queue);
         if (command->stamp)
@@ -74,7 +74,7 @@ static bool run_until(Emulated *emulated, const uint64_t *count, DpDiagnostics *
                                                     : !run_copy(emulated, command->words);
     }
     bool broken = emulated->broken;
-    pthread_mutex_unlock(&emulated->lock);
+    mutex_unlock(&emulated->lock);
     if (broken)
         diagnostics_error(diagnostics, "device-error",
                           "the emulated %s was given an address that is not in its memory",
@@ -95,21 +95,21 @@ static bool emulated_wait_for_fence(Backend *backend, unsigned fence, DpDiagnost
 static bool emulated_wait_for_stamp(Backend *backend, const Stamp *stamp,
                                     DpDiagnostics *diagnostics) {
     Emulated *emulated = (Emulated *)backend;
-    pthread_mutex_lock(&emulated->lock);
+    mutex_lock(&emulated->lock);
     uint64_t count = emulated->queued_count;
     for (const GList *link = emulated->queue.tail;
          link && ((const Command *)link->data)->stamp != stamp; link = link->prev)
         count--;
-    pthread_mutex_unlock(&emulated->lock);
+    mutex_unlock(&emulated->lock);
     return run_until(emulated, &count, diagnostics);
 }
 
 static bool emulated_set_fence(Backend *backend, unsigned fence,
                                G_GNUC_UNUSED DpDiagnostics *diagnostics) {
     Emulated *emulated = (Emulated *)backend;
-    pthread_mutex_lock(&emulated->lock);
+    mutex_lock(&emulated->lock);
     emulated->fences[fence] = emulated->queued_count;
-    pthread_mutex_unlock(&emulated->lock);
+    mutex_unlock(&emulated->lock);
     return true;
 }
 
@@ -120,11 +120,11 @@ static bool enqueue(Backend *backend, const Command *head, const uint64_t *words
     *command = *head;
     if (word_count)
         memcpy(command->words, words, word_count * sizeof *words);
-    pthread_mutex_lock(&emulated->lock);
+    mutex_lock(&emulated->lock);
     g_queue_push_tail(&emulated->queue, command);
     emulated->queued_count++;
     bool has_room = emulated->queue.length < LONGEST_QUEUE;
-    pthread_mutex_unlock(&emulated->lock);
+    mutex_unlock(&emulated->lock);
     return has_room || emulated_wait(backend, diagnostics);
 }
 

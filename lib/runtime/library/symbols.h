@@ -2,6 +2,7 @@
 #ifndef DP_RUNTIME_LIBRARY_SYMBOLS_H
 #define DP_RUNTIME_LIBRARY_SYMBOLS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* For tables whose rows begin with our name and the official one. */
@@ -14,9 +15,16 @@ typedef struct {
     size_t offset; /* in the struct */
 } Symbol;
 
-/* The first of the files, up to a NULL, that the system's loader can open; or NULL. It is never
- * closed: such libraries start threads of their own, which would lose their code. */
-void *library_open(const char *const *files);
+/* NULL if the system's loader cannot open it. It is never closed: such libraries start threads of
+ * their own, which would lose their code. */
+void *library_open(const char *file);
+
+/* The same for a file that the library `dependent` will open, and so also along its run path. */
+void *library_open_for(void *dependent, const char *file);
+
+/* Tries the files, up to a NULL, until one can be opened and `start` succeeds with it. */
+typedef bool LibraryStarter(void *library, void *data);
+bool library_start(const char *const *files, LibraryStarter *start, void *data);
 
 /* Returns the name of the first symbol that is missing, or NULL. */
 const char *library_find(void *library, const Symbol *symbols, void *functions);

@@ -1,6 +1,7 @@
 #include "runtime/tensor/object.h"
 
 #include "runtime/cpu/memory.h"
+#include "support/fork.h"
 
 const char *object_kind_name(ObjectKind kind) {
     static const char *const NAMES[] = {
@@ -63,7 +64,9 @@ Storage *storage_new_behind(Backlog *backlog, Processor *processor, size_t size,
 static void return_to_lender(Storage *storage) {
     if (storage->processor && processor_is_ready(storage->processor, NULL))
         processor_wait(storage->processor, NULL);
+    unsigned blocks = fork_suspend_blocks();
     g_bytes_unref(storage->lender);
+    fork_resume_blocks(blocks);
     g_clear_pointer(&storage->processor, processor_release);
 }
 

@@ -2,6 +2,7 @@
 #include "runtime/vm/arguments.h"
 #include "runtime/vm/machine.h"
 #include "support/diagnostics.h"
+#include "support/fork.h"
 #include "support/versions.h"
 
 struct DpCall {
@@ -122,7 +123,7 @@ static bool devices_are_ready(const DpProgram *program, DpDiagnostics *diagnosti
     return true;
 }
 
-bool dp_call_run(DpCall *call, DpDiagnostics *diagnostics) {
+static bool run(DpCall *call, DpDiagnostics *diagnostics) {
     /* First, so that this run can reuse their memory. */
     g_ptr_array_set_size(call->results, 0);
     queues_reset(&call->queues);
@@ -140,6 +141,14 @@ bool dp_call_run(DpCall *call, DpDiagnostics *diagnostics) {
     bool succeeded = value && finished && collect_results(call, value, diagnostics);
     object_release(value);
     warn_if_over_budget(call, diagnostics);
+    return succeeded;
+}
+
+/* oneDNN and GLib have locks of their own, so a fork() comes only between two instructions. */
+bool dp_call_run(DpCall *call, DpDiagnostics *diagnostics) {
+    fork_block();
+    bool succeeded = run(call, diagnostics);
+    fork_unblock();
     return succeeded;
 }
 

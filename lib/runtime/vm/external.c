@@ -2,6 +2,7 @@
 #include "runtime/runtime.h"
 #include "runtime/vm/instructions.h"
 #include "support/diagnostics.h"
+#include "support/fork.h"
 
 static void free_handle(gpointer tensor) {
     dp_tensor_free(tensor);
@@ -62,9 +63,12 @@ bool op_external(Machine *machine) {
         return false;
     g_autoptr(GPtrArray) results = g_ptr_array_new_with_free_func(free_handle);
     g_ptr_array_set_size(results, (int)operand(machine, EXTERNAL_RESULT_COUNT));
-    if (!supplied->function(supplied->data, machine->program->runtime,
-                            (const DpTensor *const *)arguments->pdata, arguments->len,
-                            (DpTensor **)results->pdata, results->len, machine->diagnostics)) {
+    unsigned blocks = fork_suspend_blocks();
+    bool succeeded = supplied->function(
+        supplied->data, machine->program->runtime, (const DpTensor *const *)arguments->pdata,
+        arguments->len, (DpTensor **)results->pdata, results->len, machine->diagnostics);
+    fork_resume_blocks(blocks);
+    if (!succeeded) {
         diagnostics_error(machine->diagnostics, "bad-result", "the code supplied for @%s failed",
                           name);
         return false;

@@ -1,0 +1,267 @@
+/* Vendors' libraries that are broken, and a mock of cuBLASLt on the mock of the driver. */
+#include "common/counts.h"
+#include "common/programs.h"
+#include "faults/mock_driver.h"
+#include "faults/mock_loader.h"
+#include "faults/saboteur.h"
+#include "runtime/cpu/dnnl.h"
+#include "runtime/cuda/cublaslt.h"
+#include "runtime/cuda/cudnn.h"
+
+#define OFFER(official, function)                                                                  \
+    if (g_str_equal(symbol, official))                                                             \
+    return (MockFunction *)(function)
+
+/* These two stand for functions of any parameters. */
+static unsigned succeed(void) {
+    return 0;
+}
+
+static unsigned fail(void) {
+    return 1;
+}
+
+static void forbid(void) {
+    cr_assert_fail("a function of the library was called that must not be");
+}
+
+static MockFunction *no_symbols(G_GNUC_UNUSED const char *symbol) {
+    return NULL;
+}
+
+static const DnnlVersion *version_3(void) {
+    static const DnnlVersion VERSION = {.major = 3, .cpu_runtime = ONEDNN_OPENMP};
+    return &VERSION;
+}
+
+static const DnnlVersion *version_without_openmp(void) {
+    static const DnnlVersion VERSION = {.major = 3};
+    return &VERSION;
+}
+
+static MockFunction *onednn(const char *symbol) {
+    OFFER("dnnl_version", version_3);
+    return (MockFunction *)succeed;
+}
+
+static MockFunction *onednn_without_openmp(const char *symbol) {
+    OFFER("dnnl_version", version_without_openmp);
+    return forbid;
+}
+
+static MockFunction *onednn_without_engine(const char *symbol) {
+    OFFER("dnnl_engine_create", fail);
+    return onednn(symbol);
+}
+
+Test(libraries, onednn_is_found_under_a_minor_version, .init = mock_driver_require) {
+    static const char *const FILES[] = {"libdnnl.so.3.0", "libdnnl.so.3.6", "libdnnl.so.3.13"};
+    for (size_t i = 0; i < G_N_ELEMENTS(FILES); i++) {
+        Dnnl dnnl;
+        mock_loader_set(FILES[i], onednn);
+        cr_expect(dnnl_open(&dnnl), "%s", FILES[i]);
+        mock_loader_set(FILES[i], NULL);
+        cr_expect_not(dnnl_open(&dnnl));
+    }
+}
+
+Test(libraries, a_onednn_that_does_not_start_gives_way, .init = mock_driver_require) {
+    MockLibrary *const broken[] = {no_symbols, onednn_without_openmp, onednn_without_engine};
+    for (size_t i = 0; i < G_N_ELEMENTS(broken); i++) {
+        Dnnl dnnl;
+        mock_loader_set("libdnnl.so.3", broken[i]);
+        mock_loader_set("libdnnl.so.2", NULL);
+        cr_expect_not(dnnl_open(&dnnl));
+        mock_loader_set("libdnnl.so.2", onednn);
+        cr_expect(dnnl_open(&dnnl));
+    }
+}
+
+static size_t cuda_12(void) {
+    return 12080;
+}
+
+static MockFunction *cudnn(const char *symbol) {
+    OFFER("cudnnGetCudartVersion", cuda_12);
+    return forbid;
+}
+
+Test(libraries, cudnn_is_absent_unless_it_is_whole, .init = mock_driver_require) {
+    static const char *const NEEDED[] = {
+        "libcudnn_graph.so.9", "libcudnn_heuristic.so.9", "libcudnn_engines_precompiled.so.9",
+        "libcudnn_engines_runtime_compiled.so.9", "libcublasLt.so.12"};
+    mock_loader_set("libcudnn.so.9", cudnn);
+    mock_loader_set("libcublasLt.so.13", no_symbols);
+    for (size_t missing = 0; missing <= G_N_ELEMENTS(NEEDED); missing++) {
+        for (size_t i = 0; i < G_N_ELEMENTS(NEEDED); i++)
+            mock_loader_set(NEEDED[i], i == missing ? NULL : no_symbols);
+        Dnn dnn;
+        cr_expect_eq(dnn_find(&dnn), missing == G_N_ELEMENTS(NEEDED));
+    }
+}
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters) */
+static BlasStatus propose(BlasHandle handle, BlasProduct product, BlasMatrix a, BlasMatrix b,
+                          BlasMatrix c, BlasMatrix d, BlasWishes wishes, int room,
+                          BlasProposal *proposals, int *count) {
+    *count = 1;
+    return BLAS_SUCCESS;
+}
+
+static BlasStatus multiply(BlasHandle handle, BlasProduct product, const void *alpha, const void *a,
+                           BlasMatrix a_layout, const void *b, BlasMatrix b_layout,
+                           const void *beta, const void *c, BlasMatrix c_layout, void *d,
+                           BlasMatrix d_layout, const BlasAlgorithm *algorithm, void *workspace,
+                           size_t workspace_bytes, CudaStream stream) {
+    mock_driver_queue_library_call(stream);
+    return BLAS_SUCCESS;
+}
+/* NOLINTEND(misc-unused-parameters) */
+
+static MockFunction *cublaslt(const char *symbol) {
+    OFFER("cublasLtMatmulAlgoGetHeuristic", propose);
+    OFFER("cublasLtMatmul", multiply);
+    OFFER("cublasLtDestroy", forbid); /* it waits for the primary context */
+    return (MockFunction *)succeed;
+}
+
+static MockFunction *cublaslt_without_handle(const char *symbol) {
+    OFFER("cublasLtCreate", fail);
+    return forbid;
+}
+
+enum { SIDE = 128, ROUNDS = 4 };
+
+/* Its results do not rest on the mock's matmul, unless that is the generated kernel. */
+static Fixture compiled;
+
+static void set_up(void) {
+    mock_driver_require();
+    compiled = fixture_new("def @main(%x: Tensor[(128, 128), float32], %y: Tensor[(128, 128), "
+                           "float32]) { (nn.dense(%x, %x), negative(%y)) }",
+                           ON_EMULATED);
+    saboteur = (Saboteur){.countdown = -1, .victims = g_ptr_array_new()};
+    mock_driver_install(compiled.executable);
+    mock_loader_set("libcublasLt.so.13", cublaslt);
+}
+
+static void tear_down(void) {
+    if (!compiled.executable)
+        return;
+    mock_driver_install(NULL);
+    g_ptr_array_unref(saboteur.victims);
+    fixture_clear(&compiled);
+}
+
+TestSuite(contest, .init = set_up, .fini = tear_down);
+
+static DpTensor *filled_with(float value, DpRuntime *runtime) {
+    static float elements[SIDE * SIDE];
+    for (size_t i = 0; i < G_N_ELEMENTS(elements); i++)
+        elements[i] = value;
+    g_autoptr(DpTensor) tensor =
+        dp_tensor_new(DP_FLOAT32, 2, (int64_t[]){SIDE, SIDE}, elements, NULL);
+    return dp_tensor_to(tensor, runtime, "cuda:0", NULL);
+}
+
+/* Returns whether it could be fetched. */
+static bool expect_result(const Fixture *fixture, size_t index, float expected) {
+    g_autoptr(DpTensor) result = dp_call_result(fixture->call, index);
+    g_autoptr(DpTensor) fetched = dp_tensor_to(result, fixture->runtime, "cpu", NULL);
+    if (fetched && *(const float *)dp_tensor_data(fetched) != expected)
+        cr_assert_fail("result %zu is not %g", index, (double)expected);
+    return fetched;
+}
+
+typedef struct {
+    int rounds; /* that succeeded */
+    uint64_t library_calls;
+    uint64_t replays;
+    uint64_t updates;
+} Outcome;
+
+/* In each round %y is somewhere else, and in the last one %x too. So a graph is recorded, updated
+ * in a kernel, and updated in the library's call. */
+static Outcome run_rounds(void) {
+    g_auto(Fixture) fixture = {.runtime = test_runtime(ON_GPU)};
+    g_autoptr(GPtrArray) tensors = g_ptr_array_new_with_free_func((GDestroyNotify)dp_tensor_free);
+    Outcome outcome = {0};
+    fixture.program = dp_program_new(fixture.runtime, compiled.executable, NULL);
+    fixture.call = fixture.program ? dp_call_new(fixture.program) : NULL;
+    for (int i = 0; i <= ROUNDS; i++)
+        g_ptr_array_add(tensors, filled_with((float)i, fixture.runtime));
+    if (!fixture.call || g_ptr_array_find(tensors, NULL, NULL))
+        return outcome;
+    for (int round = 1; round <= ROUNDS; round++) {
+        int x = round == ROUNDS ? 2 : 1;
+        dp_call_set_argument(fixture.call, "x", tensors->pdata[x]);
+        dp_call_set_argument(fixture.call, "y", tensors->pdata[round]);
+        if (!dp_call_run(fixture.call, NULL))
+            continue;
+        uint64_t calls = test_count(fixture.call, "libraries", "cuBLASLt");
+        outcome.rounds += expect_result(&fixture, 1, (float)-round) &&
+                          (calls || expect_result(&fixture, 0, (float)(x * x * SIDE)));
+        outcome.library_calls += calls;
+        outcome.replays += test_replay_count(fixture.call);
+        outcome.updates += test_count(fixture.call, "graphs", "updates");
+    }
+    return outcome;
+}
+
+static void expect_outcome(uint64_t library_calls, uint64_t replays, uint64_t updates) {
+    Outcome outcome = run_rounds();
+    cr_expect_eq(outcome.rounds, ROUNDS);
+    cr_expect_eq(outcome.library_calls, library_calls);
+    cr_expect_eq(outcome.replays, replays);
+    cr_expect_eq(outcome.updates, updates);
+    cr_expect_eq(saboteur.held, 0);
+}
+
+Test(contest, the_generated_kernel_wins_if_it_is_faster) {
+    mock_card.library_milliseconds = 2;
+    expect_outcome(0, ROUNDS - 1, ROUNDS - 2);
+    cr_expect_gt(mock_card.library_calls, 0, "the library did not compete");
+}
+
+Test(contest, a_faster_library_wins_and_is_part_of_graphs) {
+    mock_card.library_milliseconds = 0.5F;
+    expect_outcome(ROUNDS, ROUNDS - 1, ROUNDS - 2);
+}
+
+Test(contest, without_green_contexts_a_library_is_never_captured) {
+    mock_card.lacks_green_contexts = true;
+    expect_outcome(ROUNDS, 0, 0);
+    cr_expect_eq(mock_card.library_calls, 1 + ROUNDS);
+}
+
+Test(contest, without_green_contexts_kernels_still_have_graphs) {
+    mock_card.lacks_green_contexts = true;
+    mock_loader_set("libcublasLt.so.13", NULL);
+    expect_outcome(0, ROUNDS - 1, ROUNDS - 2);
+}
+
+Test(contest, a_cublaslt_that_does_not_start_gives_way) {
+    mock_loader_set("libcublasLt.so.13", cublaslt_without_handle);
+    expect_outcome(0, ROUNDS - 1, ROUNDS - 2);
+    mock_loader_set("libcublasLt.so.12", cublaslt);
+    expect_outcome(ROUNDS, ROUNDS - 1, ROUNDS - 2);
+}
+
+Test(contest, each_call_to_the_driver_may_fail) {
+    for (int64_t trial = 1; saboteur.countdown <= 0; trial++) {
+        saboteur.countdown = trial;
+        saboteur.lost_context = false;
+        saboteur.held = 0;
+        run_rounds();
+        if (saboteur.held && !saboteur.lost_context)
+            cr_assert_fail("trial %d leaks", (int)trial);
+    }
+    static const char *const EXPECTED[] = {"green_create",  "green_as_context",   "capture_begin",
+                                           "capture_state", "capture_end",        "instance_update",
+                                           "event_elapsed", "instance_set_kernel"};
+    for (size_t i = 0; i < G_N_ELEMENTS(EXPECTED); i++)
+        cr_expect(
+            g_ptr_array_find_with_equal_func(saboteur.victims, EXPECTED[i], g_str_equal, NULL),
+            "%s never failed", EXPECTED[i]);
+}
