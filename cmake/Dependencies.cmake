@@ -28,7 +28,7 @@ if(NOT lower IN_LIST components)
 endif()
 
 # llvm-config describes LLVM without the C++ compiler that its CMake package needs.
-find_program(DEVPLAN_LLVM_CONFIG NAMES llvm-config-19 llvm-config REQUIRED)
+find_program(DEVPLAN_LLVM_CONFIG NAMES llvm-config-19 llvm-config-20 llvm-config REQUIRED)
 function(devplan_llvm_config variable)
   execute_process(COMMAND ${DEVPLAN_LLVM_CONFIG} ${ARGN} OUTPUT_VARIABLE output
     COMMAND_ERROR_IS_FATAL ANY)
@@ -37,8 +37,13 @@ function(devplan_llvm_config variable)
 endfunction()
 
 devplan_llvm_config(llvm_version --version)
-if(llvm_version VERSION_LESS 19)
-  message(FATAL_ERROR "devplan needs LLVM 19, and ${DEVPLAN_LLVM_CONFIG} is ${llvm_version}")
+# LLVM 21 and 22 drop or change intrinsics and annotations that the kernels use.
+if(llvm_version VERSION_LESS 19 OR llvm_version VERSION_GREATER_EQUAL 21)
+  # Otherwise the next run would not look for one that has been installed since.
+  set(refused ${DEVPLAN_LLVM_CONFIG})
+  unset(DEVPLAN_LLVM_CONFIG CACHE)
+  message(FATAL_ERROR "devplan needs LLVM 19 or 20, and ${refused} is ${llvm_version}. "
+    "Install llvm-19-dev, or name another with -DDEVPLAN_LLVM_CONFIG=PATH.")
 endif()
 devplan_llvm_config(llvm_includes --includedir)
 if(DEVPLAN_STATIC_LLVM)
