@@ -34,12 +34,11 @@ target_link_libraries(test-findings PRIVATE fuzz-targets)
 
 add_subdirectory(threads)
 
-# ONNX's own node tests, from libonnx-testdata. Two stored answers contradict the specification.
+# ONNX's own node tests, from libonnx-testdata.
 devplan_sources(sources onnx-cases)
 add_executable(onnx-cases ${sources})
 target_link_libraries(onnx-cases PRIVATE test-common)
-add_test(NAME onnx-cases COMMAND onnx-cases --quiet --at-least 855
-  --disputed test_resize_downsample_scales_*_align_corners)
+add_test(NAME onnx-cases COMMAND onnx-cases --quiet --at-least 855)
 set_tests_properties(onnx-cases PROPERTIES ENVIRONMENT "${test_environment}")
 
 # Where there is a CUDA toolkit, a test compares the runtime's own declarations with its header.

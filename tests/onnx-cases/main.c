@@ -19,6 +19,23 @@ typedef struct {
     int at_least;
 } Flags;
 
+/* The cases whose stored answers are wrong or in doubt, in ONNX 1.12 and 1.17. */
+static const char *const DISPUTED[] = {
+    /* They contradict the specification. */
+    "test_resize_downsample_scales_*_align_corners",
+    /* They wrap around where the specification, its reference and ONNX Runtime saturate. */
+    "test_qlinearmatmul_?D_int8_float??",
+    /* It divides by a window that reaches beyond the padding, and ONNX Runtime does not. */
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+};
+
+static bool is_disputed(const char *name, const Flags *flags) {
+    bool disputed = flags->disputed && g_pattern_match_simple(flags->disputed, name);
+    for (size_t i = 0; i < G_N_ELEMENTS(DISPUTED); i++)
+        disputed |= g_pattern_match_simple(DISPUTED[i], name);
+    return disputed;
+}
+
 static bool parse_flags(Flags *flags, int *argc, char ***argv) {
     const GOptionEntry entries[] = {
         {"folder", 0, 0, G_OPTION_ARG_FILENAME, &flags->folder,
@@ -28,7 +45,7 @@ static bool parse_flags(Flags *flags, int *argc, char ***argv) {
         {"jobs", 'j', 0, G_OPTION_ARG_INT, &flags->jobs, "Threads; by default one per core", "N"},
         {"at-least", 0, 0, G_OPTION_ARG_INT, &flags->at_least, "Fail if fewer pass", "N"},
         {"disputed", 0, 0, G_OPTION_ARG_STRING, &flags->disputed,
-         "Cases whose stored answers are known to be wrong", "GLOB"},
+         "Further cases whose stored answers are known to be wrong", "GLOB"},
         {"json", 0, 0, G_OPTION_ARG_FILENAME, &flags->json, "Also save the outcomes there",
          "F.json"},
         {"quiet", 'q', 0, G_OPTION_ARG_NONE, &flags->quiet, "Leave out the cases that pass", NULL},
@@ -127,8 +144,7 @@ static bool report(const GArray *cases, const Flags *flags) {
     for (guint i = 0; i < cases->len; i++) {
         const Case *test = &g_array_index(cases, Case, i);
         g_autofree char *name = g_path_get_basename(test->folder);
-        bool disputed = test->outcome == CASE_WRONG && flags->disputed &&
-                        g_pattern_match_simple(flags->disputed, name);
+        bool disputed = test->outcome == CASE_WRONG && is_disputed(name, flags);
         CaseOutcome outcome = disputed ? CASE_DISPUTED : test->outcome;
         counts[outcome]++;
         json_array_append_new(outcomes, json_pack("{ss ss ss? ss? sb}", "name", name, "outcome",
