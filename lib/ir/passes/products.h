@@ -5,10 +5,15 @@
 #include "ir/ops/families.h"
 #include "ir/passes/editor.h"
 
-enum { PRODUCT_DATA, PRODUCT_WEIGHT };
+enum { PRODUCT_DATA, PRODUCT_WEIGHT, PRODUCT_BIAS };
 
 bool node_is_in_family(const Node *node, const OperatorFamily *family);
 bool node_is_product(const Node *node);
+
+/* Whether it takes its bias as an operand, and not from a later `add`. */
+static inline bool product_has_bias(const Node *node) {
+    return node->operand_count > PRODUCT_BIAS;
+}
 
 static inline bool node_is_convolution(const Node *node) {
     return node_is_in_family(node, &CONVOLUTION_FAMILY);

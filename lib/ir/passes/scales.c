@@ -16,6 +16,11 @@ enum { MOST_CHANNELS = 1 << 20 };
  */
 static const double LARGEST_SCALE = 0x1p32;
 
+/* Folding turns (x - offset) * scale into x * scale - offset * scale, whose terms are rounded
+ * before they cancel. That costs as many bits as the offset is larger than the difference, so only
+ * a small offset is scaled or merged with another. */
+static const double LARGEST_OFFSET = 0x1p8;
+
 /* The steps from `start` to an old node come to `start * scale + shift`, by channel. */
 typedef struct {
     NodeId start;
@@ -60,11 +65,17 @@ static double number_of(const Constant *constant, int64_t channel) {
     return elements ? scalar_to_real(dtype, scalar_load(dtype, elements, position)) : NAN;
 }
 
-/* What one operator does to one channel. */
+/* What one operator does to one channel: (x - centre) * scale + shift. */
 typedef struct {
     double scale;
     double shift;
+    double centre;
+    double spread; /* how far x is likely to be from the centre: 1 unless statistics say */
 } Affine;
+
+static Affine affine_of(double scale, double shift) {
+    return (Affine){scale, shift, .spread = 1};
+}
 
 static Affine normalization_of(const Editor *editor, NodeId id, int64_t channel) {
     const Node *node = editor_old(editor, id);
@@ -72,10 +83,9 @@ static Affine normalization_of(const Editor *editor, NodeId id, int64_t channel)
     double given[VARIANCE + 1];
     for (uint32_t i = GAMMA; i <= VARIANCE; i++)
         given[i] = number_of(editor_constant(editor, id, i), channel);
-    double scale = (node_integer(node, "scale", true) ? given[GAMMA] : 1) /
-                   sqrt(given[VARIANCE] + (epsilon ? epsilon->real : 1e-5));
-    return (Affine){scale,
-                    (node_integer(node, "center", true) ? given[BETA] : 0) - given[MEAN] * scale};
+    double deviation = sqrt(given[VARIANCE] + (epsilon ? epsilon->real : 1e-5));
+    return (Affine){(node_integer(node, "scale", true) ? given[GAMMA] : 1) / deviation,
+                    node_integer(node, "center", true) ? given[BETA] : 0, given[MEAN], deviation};
 }
 
 /* Not finite if the operator is not affine in `value`. */
@@ -83,12 +93,12 @@ static Affine arithmetic_of(const Editor *editor, NodeId id, NodeId value, doubl
     const Node *node = editor_old(editor, id);
     bool value_first = editor_source(editor, id, 0) == value;
     if (node_calls(node, "add") || node_calls(node, "nn.bias_add"))
-        return (Affine){1, number};
+        return affine_of(1, number);
     if (node_calls(node, "subtract"))
-        return value_first ? (Affine){1, -number} : (Affine){-1, number};
+        return value_first ? affine_of(1, -number) : affine_of(-1, number);
     if (node_calls(node, "multiply"))
-        return (Affine){number, 0};
-    return (Affine){node_calls(node, "divide") && value_first ? 1 / number : NAN, 0};
+        return affine_of(number, 0);
+    return affine_of(node_calls(node, "divide") && value_first ? 1 / number : NAN, 0);
 }
 
 static bool is_normalization(const Node *node) {
@@ -113,6 +123,13 @@ static bool is_tame(Affine affine) {
            fabs(affine.shift) < LARGEST_SCALE;
 }
 
+/* Whether folding `step` after an earlier `shift` could cancel. Offsets are held against the spread
+ * of what the step reads, and against 1 in what it gives. */
+static bool may_cancel(double shift, Affine step) {
+    double offset = fmax(fabs(shift), fabs(step.centre));
+    return offset * fmax(fabs(step.scale), 1 / step.spread) > LARGEST_OFFSET;
+}
+
 /* Takes in `step`, which reads the chain's `end`, if it can. Returns the new end, or NO_ID. */
 static NodeId extend(const Editor *editor, Chain *chain, NodeId end, NodeId step) {
     const Node *node = editor_old(editor, step);
@@ -127,9 +144,9 @@ static NodeId extend(const Editor *editor, Chain *chain, NodeId end, NodeId step
     for (int64_t i = 0; i < chain->channels; i++) {
         Affine last = constant ? arithmetic_of(editor, step, end, number_of(constant, i))
                                : normalization_of(editor, step, i);
-        totals[i] =
-            (Affine){chain->scale[i] * last.scale, chain->shift[i] * last.scale + last.shift};
-        if (!is_tame(totals[i]))
+        totals[i] = affine_of(chain->scale[i] * last.scale,
+                              (chain->shift[i] - last.centre) * last.scale + last.shift);
+        if (!is_tame(totals[i]) || may_cancel(chain->shift[i], last))
             return NO_ID;
     }
     for (int64_t i = 0; i < chain->channels; i++) {
@@ -149,7 +166,8 @@ static int output_axis(const Node *product, const Type *weight) {
 
 static Chain *start_at_product(const Editor *editor, NodeId id) {
     const Node *node = editor_old(editor, id);
-    if (!node_is_product(node) || !editor_owns_constant(editor, id, PRODUCT_WEIGHT))
+    if (!node_is_product(node) || product_has_bias(node) ||
+        !editor_owns_constant(editor, id, PRODUCT_WEIGHT))
         return NULL;
     const Type *weight = editor_constant(editor, id, PRODUCT_WEIGHT)->type;
     int axis = node_is_convolution(node) ? order_axis(order_of_result(node), 'C')
