@@ -52,6 +52,11 @@ static inline DpDType computing_dtype(DpDType dtype) {
     return dtype_is_half(dtype) ? DP_FLOAT32 : dtype;
 }
 
+/* float32 if that holds every value of `dtype`, and else float64. */
+static inline DpDType float_dtype_for(DpDType dtype) {
+    return dtype == DP_FLOAT32 || dp_dtype_size(dtype) < sizeof(float) ? DP_FLOAT32 : DP_FLOAT64;
+}
+
 /* Reads one element of an integer or bool tensor. */
 int64_t dtype_read_integer(DpDType dtype, const void *data, size_t position);
 

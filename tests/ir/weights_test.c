@@ -152,6 +152,12 @@ Test(weights, scales_and_shifts_join_the_product) {
          NORMALIZED("nn.conv2d_transpose(%x, %w)"), "nn.batch_norm=0 multiply=0"},
         {ROWS, NORMALIZED("nn.dense(%x, %w)"), "nn.batch_norm=0 multiply=0"},
         {ROWS, "multiply(add(nn.matmul(%x, %k), %b), 0.5f)", "multiply=0"},
+        {ROWS, "multiply(add(nn.matmul(%x, %k), 1000f), 0.5f)", "multiply=1"},
+        {ROWS, "multiply(nn.matmul(%x, %k, %b), 0.5f)", "multiply=1"},
+        /* Pixels from 0 to 255 give large means, but variances to match. */
+        {ROWS, "nn.batch_norm(nn.dense(%x, %w), %g, %b, multiply(%m, 1e4f), multiply(%v, 1e8f)).0",
+         "nn.batch_norm=0 multiply=0"},
+        {ROWS, "nn.batch_norm(nn.dense(%x, %w), %g, %b, add(%m, 1e4f), %v).0", "nn.batch_norm=1"},
     };
     check_all(CASES, G_N_ELEMENTS(CASES));
 }
@@ -165,6 +171,10 @@ Test(weights, products_are_laid_out_and_merged) {
          "(add(%b, nn.dense(%x, %w)), nn.bias_add(nn.matmul(%x, %k), %g), add(nn.matmul(%x, %q), "
          "%m))",
          "nn.matmul=1 add=1 nn.bias_add=0 strided_slice=3"},
+        {ROWS, "(nn.dense(%x, %w, %b), nn.matmul(%x, %k, %g), add(nn.matmul(%x, %q), %m))",
+         "nn.dense=0 nn.matmul=2 strided_slice=2"},
+        {ROWS, "(nn.matmul(%x, %k, sum(%x)), nn.matmul(%x, %q, %b))", "nn.matmul=2"},
+        {IMAGES, "nn.conv2d(%x, %w, %b)", "transpose=2"},
         {ROWS, "multiply(add(nn.matmul(%x, %k), %b), tanh(nn.matmul(%x, %q)))", "nn.matmul=1"},
         {ROWS, "if (less(sum(%x), 0f)) { nn.matmul(%x, %k) } else { nn.matmul(%x, %q) }",
          "nn.matmul=2"},

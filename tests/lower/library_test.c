@@ -12,6 +12,7 @@
 static const Case PRODUCTS[] = {
     {"x ?,24,64; w 48,64", "nn.dense(%x, %w)", .launches = 1},
     {"x ?,24,64; y 64,48", "nn.matmul(%x, %y)", .launches = 1},
+    {"x ?,24,64; w 48,64; b 48", "nn.dense(%x, %w, %b)", .launches = 1},
     {"x ?,23,67; w 67,45; b 45", "nn.relu(add(nn.matmul(%x, %w), %b))", .launches = 1},
     {"x ?n,24,64; w 48,64; b 48; r ?n,24,48", "nn.relu(add(%r, add(%b, nn.dense(%x, %w))))",
      .launches = 1},
@@ -47,6 +48,8 @@ static const Case CONVOLUTIONS[] = {
     {"x ?,7,7,16; w 16,3,3,16; b 16",
      "nn.relu(add(add(nn.conv2d(%x, %w, padding=[1, 1], " NHWC "), %b), %x))", .launches = 1},
     {"x ?,7,7,16; w 16,3,3,16; b 16", "add(nn.conv2d(%x, %w, padding=[1, 1], " NHWC "), %b)",
+     .launches = 1},
+    {"x ?,7,7,16; w 16,3,3,16; b 16", "nn.conv2d(%x, %w, %b, padding=[1, 1], " NHWC ")",
      .launches = 1},
     {"x ?,7,7,16; w 3,3,16,24; b 24",
      "nn.relu(add(nn.conv2d(%x, %w, padding=[1, 1], data_layout=\"NHWC\", kernel_layout=\"HWIO\"), "

@@ -107,6 +107,7 @@ const OperatorCase OPERATOR_CASES[] = {
     {"shape_of(%a, dtype=\"int32\")", "float32 2x0x3:", "int32 3: 2 0 3"},
     {"vm.shape_of(%a, dtype=\"int64\")", "float32: 1", "int64 0:"},
     {"as_size(%a)", "int32: -6", "int64: -6"},
+    {"check_size(%a, size=1, equal=False)", "int32: 6", "int64: 6"},
     {"ndarray_size(%a, dtype=\"int32\")", "float32 2x3: 1 2 3 4 5 6", "int32: 6"},
 
     /* reshape.c */
@@ -222,6 +223,8 @@ const OperatorCase OPERATOR_CASES[] = {
      "float32 1x2: 14 32"},
     {"nn.dense(%a, %b, out_dtype=\"int32\")", "int8 2: 100 -100; uint8 1x2: 200 1",
      "int32 1: 19900"},
+    {"nn.dense(%a, %a, %b)", "float16 2x1: 300 1; float16 2x1: -60000 5",
+     "float16 2x2: 30000 -59712 305 6"},
     {"nn.dense(%a, %b)", "float32 1x0:; float32 2x0:", "float32 1x2: 0 0"},
     {"nn.matmul(%a, %b, transpose_a=True)", "float32 3x2: 1 2 3 4 5 6; float32 3x1: 1 2 3",
      "float32 2x1: 22 28"},
@@ -272,6 +275,11 @@ const OperatorCase OPERATOR_CASES[] = {
     {"nn.avg_pool2d(%a, pool_size=[1, 2], strides=[1, 2], padding=[0, 1, 0, 0], ceil_mode=True, "
      "count_include_pad=True)",
      "float32 1x1x1x4: 1 2 3 4", "float32 1x1x1x3: 0.5 2.5 4"},
+    {"nn.avg_pool1d(%a, pool_size=[2])", "int8 1x1x3: 127 127 124", "int8 1x1x2: 127 125"},
+    {"nn.adaptive_avg_pool2d(%a, output_size=[1, 1])",
+     "int64 1x1x1x2: 9223372036854775807 9223372036854775805",
+     "int64 1x1x1x1: 9223372036854775806"},
+    {"nn.global_avg_pool2d(%a)", "uint8 1x1x1x2: 200 202", "uint8 1x1x1x1: 201"},
     {"nn.global_avg_pool2d(%a)", "float32 1x2x2x2: 1 2 3 4 5 6 7 8", "float32 1x2x1x1: 2.5 6.5"},
     {"nn.global_max_pool2d(%a, layout=\"NHWC\")", "float32 1x2x2x2: 1 2 3 4 5 6 7 8",
      "float32 1x1x1x2: 7 8"},
@@ -404,6 +412,9 @@ const OperatorCase OPERATOR_FAILURES[] = {
     {"dyn.split(%a, %b)", "int8 1: 1; fixed int64 3: 9223372036854775807 9223372036854775807 3",
      "take 9223372036854775807 elements"},
     {"dyn.tile(%a, %b)", "int8 0:; fixed int64 1: -1", "cannot repeat an axis -1 times"},
+    {"check_size(%a, size=1, reason=\"it is so\")", "int64: 2",
+     "a size is 2, and must be 1: it is so"},
+    {"nn.dense(%a, %a, %b)", "float32 1x1: 1; float32 2: 1 2", "the bias from size 2 to 1"},
     {"dyn.arange(%a, %a, %a)", "int64: 0", "the step cannot be 0"},
     {"nn.dense(%a, %b)", "float32 1x2: 1 2; float32 1x1: 1", "the summed sizes differ: 2 and 1"},
     {"nn.max_pool2d(%a, pool_size=[2, 2])", "float32 1x1x1x2: 1 2",

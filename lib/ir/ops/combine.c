@@ -118,10 +118,47 @@ const Stage *add_reduction(OperatorCall *call, const Stage *input, ExprKind comb
     return reduce_at_once(call, input, combiner, reduction);
 }
 
+enum { LOW_BITS = 32 };
+
+Summands summands_of(const Expr *element) {
+    if (dtype_is_float(element->dtype))
+        return (Summands){.low = element};
+    if (dtype_bits(element->dtype) <= LOW_BITS)
+        return (Summands){.low = expr_cast(element, DP_INT64)};
+    return (Summands){both_int(element, UINT32_MAX), shift_right_int(element, LOW_BITS)};
+}
+
+/* Long division in base 2^32. It rounds down, so an inexact negative quotient gets 1 back. */
+static const Expr *long_quotient(Summands dividend, const Expr *divisor) {
+    const Expr *carry = floor_remainder(modulo(dividend.high, divisor), divisor);
+    const Expr *upper = over(minus(dividend.high, carry), divisor);
+    const Expr *rest = expr_cast(plus(shift_left_int(carry, LOW_BITS), dividend.low), DP_UINT64);
+    const Expr *unsigned_divisor = expr_cast(divisor, DP_UINT64);
+    const Expr *lower = expr_cast(over(rest, unsigned_divisor), divisor->dtype);
+    const Expr *quotient = plus(shift_left_int(upper, LOW_BITS), lower);
+    const Expr *inexact = greater_int(modulo(rest, unsigned_divisor), 0);
+    return plus(quotient, expr_cast(both(less_int(quotient, 0), inexact), divisor->dtype));
+}
+
+const Expr *mean_of(Summands totals, const Expr *count, DpDType dtype) {
+    count = expr_cast(count, totals.low->dtype);
+    return expr_cast(totals.high ? long_quotient(totals, count) : over(totals.low, count), dtype);
+}
+
+/* The sum of `term`, which is an expression in the current element of `input`. */
+static const Stage *add_sum_of(OperatorCall *call, const Stage *input, const Expr *term,
+                               Reduction reduction) {
+    const Stage *terms = term == element(call, input) ? input : add_map(call, &input->shape, term);
+    return add_reduction(call, terms, EXPR_ADD, reduction);
+}
+
 const Stage *add_mean(OperatorCall *call, const Stage *input, Reduction reduction) {
-    const Stage *total = add_reduction(call, input, EXPR_ADD, reduction);
+    Summands terms = summands_of(element(call, input));
+    const Stage *low = add_sum_of(call, input, terms.low, reduction);
+    const Stage *high = terms.high ? add_sum_of(call, input, terms.high, reduction) : NULL;
+    Summands totals = {element(call, low), high ? element(call, high) : NULL};
     const Expr *count = reduced_count(call, &input->shape, reduction.axes);
-    return add_map(call, &total->shape, mean_of(element(call, total), count));
+    return add_map(call, &low->shape, mean_of(totals, count, input->shape.dtype));
 }
 
 static const Stage *add_scan(OperatorCall *call, const Shape *shape, const Expr *body) {

@@ -21,6 +21,19 @@ const Stage *add_reduction(OperatorCall *call, const Stage *input, ExprKind comb
                            Reduction reduction);
 const Stage *add_mean(OperatorCall *call, const Stage *input, Reduction reduction);
 
+/* An element in parts that are summed separately, so that 2^31 integers add up without overflow.
+ * A float stays as it is, a narrow integer becomes int64, and a 64-bit one is cut in two. */
+typedef struct {
+    const Expr *low;
+    const Expr *high; /* counts in units of 2^32; may be NULL */
+} Summands;
+
+Summands summands_of(const Expr *element);
+
+/* The mean of `count` elements of type `dtype`, given the totals of their summands. That of
+ * integers is truncated. */
+const Expr *mean_of(Summands totals, const Expr *count, DpDType dtype);
+
 /* Inclusive, along the last axis. The rank must be from 1 to DP_MAX_RANK - 1. */
 const Stage *add_prefix_sum(OperatorCall *call, const Stage *input);
 

@@ -1,6 +1,8 @@
 /* Convolution and its transpose. */
 #include "ir/ops/convolution.h"
 
+enum { BIAS = 2 };
+
 typedef struct {
     Image image;
     const Stage *weight;
@@ -60,12 +62,14 @@ static void give_convolution(OperatorCall *call, const Convolution *conv, const 
         expr_cast(load_by_role(conv->weight, conv->weight_layout, conv->weight_at), zero->dtype);
     const Expr *term = times(tap_element(image, zero), expr_when(has_weight, weight, zero));
     /* The innermost loop follows the input's memory. */
-    give(call, add_image(call, image,
-                         image->layout.axis[CHANNEL] == image->layout.rank - 1
-                             ? reduce_taps(EXPR_ADD, image,
-                                           expr_reduce(EXPR_ADD, conv->step, conv->depth, term))
-                             : expr_reduce(EXPR_ADD, conv->step, conv->depth,
-                                           reduce_taps(EXPR_ADD, image, term))));
+    const Expr *sum =
+        image->layout.axis[CHANNEL] == image->layout.rank - 1
+            ? reduce_taps(EXPR_ADD, image, expr_reduce(EXPR_ADD, conv->step, conv->depth, term))
+            : expr_reduce(EXPR_ADD, conv->step, conv->depth, reduce_taps(EXPR_ADD, image, term));
+    if (call->operand_count > BIAS && require_vector(call, BIAS, image->dims[CHANNEL]))
+        sum =
+            plus(sum, expr_cast(ELEMENT_AT(call->operands[BIAS], image->at[CHANNEL]), sum->dtype));
+    give(call, add_image(call, image, sum));
 }
 
 static void describe_result(OperatorCall *call, const Convolution *conv) {
@@ -176,12 +180,12 @@ static const AttributeSpec TRANSPOSED[] = {
     CONVOLVING, {"output_padding", ATTR_LIST}, {"output_size", ATTR_LIST}, {0}};
 
 static const Operator OPERATORS[] = {
-    {"nn.conv1d", 2, define_convolution, FORWARD, .variant = 1},
-    {"nn.conv1d_transpose", 2, define_transposed, TRANSPOSED, .variant = 1},
-    {"nn.conv2d", 2, define_convolution, FORWARD, .variant = 2},
-    {"nn.conv2d_transpose", 2, define_transposed, TRANSPOSED, .variant = 2},
-    {"nn.conv3d", 2, define_convolution, FORWARD, .variant = 3},
-    {"nn.conv3d_transpose", 2, define_transposed, TRANSPOSED, .variant = 3},
+    {"nn.conv1d", 3, define_convolution, FORWARD, .variant = 1, .optional_operands = 1},
+    {"nn.conv1d_transpose", 3, define_transposed, TRANSPOSED, .variant = 1, .optional_operands = 1},
+    {"nn.conv2d", 3, define_convolution, FORWARD, .variant = 2, .optional_operands = 1},
+    {"nn.conv2d_transpose", 3, define_transposed, TRANSPOSED, .variant = 2, .optional_operands = 1},
+    {"nn.conv3d", 3, define_convolution, FORWARD, .variant = 3, .optional_operands = 1},
+    {"nn.conv3d_transpose", 3, define_transposed, TRANSPOSED, .variant = 3, .optional_operands = 1},
 };
 
 const OperatorFamily CONVOLUTION_FAMILY = {OPERATORS, G_N_ELEMENTS(OPERATORS)};

@@ -108,6 +108,18 @@ static void define_as_size(OperatorCall *call) {
         give_map(call, &(Shape){0}, read_size(call, call->operands[0], 0));
 }
 
+static void define_check_size(OperatorCall *call) {
+    require_attribute(call, "size");
+    const Expr *found = read_scalar(call, 0);
+    const Expr *size = size_of(call, attribute_integer(call, "size", 0));
+    bool is_equal = attribute_flag(call, "equal", true);
+    const char *reason = attribute_string(call, "reason", "");
+    require(call, is_equal ? equal(found, size) : invert(equal(found, size)), found, size,
+            "a size is {}, and must %sbe {}%s%s", is_equal ? "" : "not ", *reason ? ": " : "",
+            reason);
+    give_map(call, &(Shape){0}, found);
+}
+
 static const AttributeSpec SHAPE_AND_DTYPE[] = {{"shape", ATTR_LIST}, {"dtype", ATTR_STRING}, {0}};
 static const AttributeSpec DTYPE[] = {{"dtype", ATTR_STRING}, {0}};
 
@@ -115,6 +127,9 @@ static const Operator OPERATORS[] = {
     {"as_size", 1, define_as_size, .host_operands = OPERAND(0), .flags = OPERATOR_MAKES_SIZE},
     {"broadcast_to", 1, define_broadcast_to, .attributes = SHAPE_AND_DTYPE},
     {"broadcast_to_like", 2, .define = define_broadcast_to_like},
+    {"check_size", 1, define_check_size,
+     ATTRIBUTES({"size", ATTR_INTEGER}, {"equal", ATTR_BOOL}, {"reason", ATTR_STRING}),
+     .host_operands = OPERAND(0), .flags = OPERATOR_MAKES_SIZE | OPERATOR_IS_CHECK},
     {"dyn.arange", 3, define_arange, DTYPE, .host_operands = OPERAND(0) | OPERAND(1) | OPERAND(2)},
     {"dyn.broadcast_to", 2, define_broadcast_to, SHAPE_AND_DTYPE, .host_operands = OPERAND(1)},
     {"dyn.expand", 2, define_expand, .host_operands = OPERAND(1)},

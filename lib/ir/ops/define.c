@@ -166,12 +166,6 @@ const Expr **edges_of_lengths(OperatorCall *call, int count, const Expr *const *
     return edges;
 }
 
-const Expr *mean_of(const Expr *total, const Expr *count) {
-    /* A narrow integer type may be unable to hold the count. */
-    DpDType wide = dp_dtype_size(computing_dtype(total->dtype)) < 4 ? DP_INT64 : total->dtype;
-    return expr_cast(over(expr_cast(total, wide), expr_cast(count, wide)), total->dtype);
-}
-
 const Expr *floor_remainder(const Expr *remainder, const Expr *divisor) {
     const Expr *opposed = differ(less_int(remainder, 0), less_int(divisor, 0));
     return expr_select(both(opposed, invert(equal_int(remainder, 0))), plus(remainder, divisor),

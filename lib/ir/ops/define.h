@@ -158,9 +158,6 @@ const Expr *select_size(const OperatorCall *call, const Expr *index, int count,
  * result is deeper than twice the logarithm of `count`. */
 const Expr **edges_of_lengths(OperatorCall *call, int count, const Expr *const *lengths);
 
-/* The mean of `count` elements that add up to `total`. */
-const Expr *mean_of(const Expr *total, const Expr *count);
-
 /* The remainder that takes the sign of the divisor, from the one that takes the dividend's. */
 const Expr *floor_remainder(const Expr *remainder, const Expr *divisor);
 

@@ -1,6 +1,8 @@
 /* Matrix products. Axes before the last two are a batch, and broadcast. */
 #include "ir/ops/define.h"
 
+enum { BIAS = 2 };
+
 /* An operand, as one side of a product. */
 typedef struct {
     const Stage *stage;
@@ -29,6 +31,25 @@ static const Expr *factor_element(OperatorCall *call, const Factor *factor, cons
     return stage_load(factor->stage, &position);
 }
 
+/* Adds the optional third operand, which must broadcast to `shape`, before `sum` is rounded. */
+static const Expr *with_bias(OperatorCall *call, const Shape *shape, const Expr *sum) {
+    if (call->operand_count <= BIAS)
+        return sum;
+    const Stage *bias = call->operands[BIAS];
+    int missing = shape->rank - bias->shape.rank;
+    if (missing < 0)
+        refuse(call, "the bias has more dimensions than the result");
+    for (int axis = 0; axis < bias->shape.rank && !call->error; axis++) {
+        const Expr *from = bias->shape.dims[axis];
+        const Expr *to = shape->dims[missing + axis];
+        require(call, either(equal(from, to), equal_int(from, 1)), from, to,
+                "cannot broadcast the bias from size {} to {}");
+    }
+    if (!require_same_dtype(call, 0, BIAS))
+        return sum;
+    return plus(sum, expr_cast(element_broadcast(call, bias, shape), sum->dtype));
+}
+
 static void give_product(OperatorCall *call, bool transpose_a, bool transpose_b) {
     DpDType dtype = product_dtype(call);
     Factor a = factor_of(call->operands[0], !transpose_a);
@@ -44,7 +65,8 @@ static void give_product(OperatorCall *call, bool transpose_a, bool transpose_b)
     const Expr *step = fresh_index(call);
     const Expr *left = expr_cast(factor_element(call, &a, &batch, step, &shape), dtype);
     const Expr *right = expr_cast(factor_element(call, &b, &batch, step, &shape), dtype);
-    give_map(call, &shape, expr_reduce(EXPR_ADD, step, depth, times(left, right)));
+    const Expr *sum = expr_reduce(EXPR_ADD, step, depth, times(left, right));
+    give_map(call, &shape, with_bias(call, &shape, sum));
 }
 
 static void define_dense(OperatorCall *call) {
@@ -74,8 +96,8 @@ static const AttributeSpec MATMUL[] = {{"units", ATTR_INTEGER},
 
 static const Operator OPERATORS[] = {
     {"nn.batch_matmul", 2, define_batch_matmul, .attributes = BATCH_MATMUL},
-    {"nn.dense", 2, define_dense, .attributes = DENSE},
-    {"nn.matmul", 2, define_matmul, .attributes = MATMUL},
+    {"nn.dense", 3, define_dense, DENSE, .optional_operands = 1},
+    {"nn.matmul", 3, define_matmul, MATMUL, .optional_operands = 1},
 };
 
 const OperatorFamily MATMUL_FAMILY = {OPERATORS, G_N_ELEMENTS(OPERATORS)};

@@ -1,7 +1,24 @@
 /* Softmax and the normalising layers, as they behave in inference. */
+#include "ir/formula/derived.h"
 #include "ir/ops/combine.h"
 
 enum { SOFTMAX, LOG_SOFTMAX };
+
+/* The logarithm of the sum of exp(shifted). The maximum's term is 1, beside which small ones would
+ * be rounded away, so they are summed apart from it and go through log1p. */
+static const Stage *add_log_total(OperatorCall *call, const Shape *shape, const Expr *shifted,
+                                  Reduction along) {
+    const Expr *is_maximum = equal_int(shifted, 0);
+    const Expr *zero = int_like(shifted, 0);
+    const Stage *ones = add_map(call, shape, expr_select(is_maximum, int_like(shifted, 1), zero));
+    const Stage *maxima = add_reduction(call, ones, EXPR_ADD, along);
+    const Stage *powers =
+        add_map(call, shape, expr_select(is_maximum, zero, expr_unary(EXPR_EXP, shifted)));
+    const Stage *others = add_reduction(call, powers, EXPR_ADD, along);
+    const Expr *excess = plus(minus_int(element(call, maxima), 1), element(call, others));
+    const Expr *logarithm = math_log1p(expr_cast(excess, computing_dtype(shape->dtype)));
+    return add_map(call, &others->shape, expr_cast(logarithm, shape->dtype));
+}
 
 static void define_softmax(OperatorCall *call) {
     const Stage *x = call->operands[0];
@@ -9,17 +26,17 @@ static void define_softmax(OperatorCall *call) {
                        .has_short_rows = true};
     if (!require_dtype(call, 0, FLOATS))
         return;
-    /* Subtracting the peak keeps exp from overflowing. */
-    const Stage *peak = add_reduction(call, x, EXPR_MAXIMUM, along);
-    const Expr *shifted = minus(element(call, x), element(call, peak));
-    const Stage *powers = add_map(call, &x->shape, expr_unary(EXPR_EXP, shifted));
-    const Stage *total = add_reduction(call, powers, EXPR_ADD, along);
-    if (call->op->variant == SOFTMAX) {
-        give_map(call, &x->shape, over(element(call, powers), element(call, total)));
+    /* Subtracting the maximum keeps exp from overflowing. */
+    const Stage *largest = add_reduction(call, x, EXPR_MAXIMUM, along);
+    const Expr *shifted = minus(element(call, x), element(call, largest));
+    if (call->op->variant == LOG_SOFTMAX) {
+        const Stage *offset = add_log_total(call, &x->shape, shifted, along);
+        give_map(call, &x->shape, minus(shifted, element(call, offset)));
         return;
     }
-    const Stage *offset = add_map(call, &total->shape, expr_unary(EXPR_LOG, element(call, total)));
-    give_map(call, &x->shape, minus(shifted, element(call, offset)));
+    const Stage *powers = add_map(call, &x->shape, expr_unary(EXPR_EXP, shifted));
+    const Stage *total = add_reduction(call, powers, EXPR_ADD, along);
+    give_map(call, &x->shape, over(element(call, powers), element(call, total)));
 }
 
 /* The axis along which all the operands after the first run. */

@@ -21,7 +21,8 @@ typedef struct {
 enum {
     OPERATOR_TAKES_TUPLE = 1 << 0, /* its one operand is a tuple, whose fields `define` sees */
     OPERATOR_GIVES_SHAPE = 1 << 1, /* reads no data and runs on the host, like shape_of */
-    OPERATOR_MAKES_SIZE = 1 << 2   /* its result counts as a shape, whatever it is made from */
+    OPERATOR_MAKES_SIZE = 1 << 2,  /* its result counts as a shape, whatever it is made from */
+    OPERATOR_IS_CHECK = 1 << 3     /* it runs even if nothing reads its result */
 };
 
 typedef struct DpOperator {

@@ -10,9 +10,18 @@ static bool open_pool(OperatorCall *call, Image *image) {
     return !call->error;
 }
 
-static const Expr *pooled(ExprKind combiner, const Image *image) {
-    const Expr *padding = expr_identity(image->inside->pool, combiner, image->input->shape.dtype);
-    return reduce_taps(combiner, image, tap_element(image, padding));
+static const Expr *window_maximum(const Image *image) {
+    const Expr *lowest =
+        expr_identity(image->inside->pool, EXPR_MAXIMUM, image->input->shape.dtype);
+    return reduce_taps(EXPR_MAXIMUM, image, tap_element(image, lowest));
+}
+
+static const Expr *window_mean(const Image *image, const Expr *count) {
+    DpDType dtype = image->input->shape.dtype;
+    Summands terms = summands_of(tap_element(image, expr_integer(count->pool, dtype, 0)));
+    Summands totals = {reduce_taps(EXPR_ADD, image, terms.low),
+                       terms.high ? reduce_taps(EXPR_ADD, image, terms.high) : NULL};
+    return mean_of(totals, count, dtype);
 }
 
 static const Expr *taps_below(const Window *window, const Expr *limit) {
@@ -41,7 +50,7 @@ static void define_average_pool(OperatorCall *call) {
     if (attribute_find(call, "divisor"))
         count = size_of(
             call, in_range(call, "divisor", attribute_integer(call, "divisor", 1), 1, INT32_MAX));
-    give(call, add_image(call, &image, mean_of(pooled(EXPR_ADD, &image), maximum_int(count, 1))));
+    give(call, add_image(call, &image, window_mean(&image, maximum_int(count, 1))));
 }
 
 /* The flat position in the input of each window's first element that equals its maximum. */
@@ -63,16 +72,11 @@ static void define_maximum_pool(OperatorCall *call) {
     Image image;
     if (!open_pool(call, &image))
         return;
-    const Stage *maxima = add_image(call, &image, pooled(EXPR_MAXIMUM, &image));
+    const Stage *maxima = add_image(call, &image, window_maximum(&image));
     if (attribute_flag(call, "return_indices", false))
         give_tuple(call, 2, (const Stage *[]){maxima, add_places(call, &image, maxima)});
     else
         give(call, maxima);
-}
-
-static void give_pooled(OperatorCall *call, const Image *image, ExprKind combiner,
-                        const Expr *combined, const Expr *count) {
-    give(call, add_image(call, image, combiner == EXPR_ADD ? mean_of(combined, count) : combined));
 }
 
 /* Cuts each axis into `output_size` nearly equal windows, which overlap where they must. */
@@ -94,7 +98,9 @@ static void pool_adaptively(OperatorCall *call, ExprKind combiner) {
         image.source[role] = plus(start, image.windows[side].tap);
         count = times(count, image.windows[side].taps);
     }
-    give_pooled(call, &image, combiner, pooled(combiner, &image), count);
+    give(call,
+         add_image(call, &image,
+                   combiner == EXPR_ADD ? window_mean(&image, count) : window_maximum(&image)));
 }
 
 static void pool_globally(OperatorCall *call, ExprKind combiner) {
@@ -106,10 +112,11 @@ static void pool_globally(OperatorCall *call, ExprKind combiner) {
         plane |= axis_bit(image.layout.axis[role]);
         image.dims[role] = size_of(call, 1);
     }
-    const Stage *combined =
-        add_reduction(call, image.input, combiner, (Reduction){plane, .keeps_axes = true});
-    give_pooled(call, &image, combiner, load_by_role(combined, image.layout, image.at),
-                reduced_count(call, &image.input->shape, plane));
+    Reduction reduction = {plane, .keeps_axes = true};
+    const Stage *combined = combiner == EXPR_ADD
+                                ? add_mean(call, image.input, reduction)
+                                : add_reduction(call, image.input, combiner, reduction);
+    give(call, add_image(call, &image, load_by_role(combined, image.layout, image.at)));
 }
 
 static void define_adaptive_average(OperatorCall *call) {

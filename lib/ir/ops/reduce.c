@@ -51,7 +51,8 @@ static void define_variance(OperatorCall *call) {
     const Stage *total = add_reduction(call, squares, EXPR_ADD, reduction);
     const Expr *count = minus_int(reduced_count(call, &x->shape, reduction.axes),
                                   attribute_flag(call, "unbiased", false));
-    give_map(call, &total->shape, mean_of(element(call, total), maximum_int(count, 0)));
+    give_map(call, &total->shape,
+             over(element(call, total), expr_cast(maximum_int(count, 0), x->shape.dtype)));
 }
 
 /* Finds the extreme value, and then the first or last place that holds it. NaN beats any number. */

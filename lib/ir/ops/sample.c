@@ -3,13 +3,15 @@
 #include "ir/formula/elementary.h"
 #include "ir/ops/define.h"
 
+#include <float.h>
+
 enum { BATCH, CHANNEL, SPATIAL };
 
 typedef enum { LINEAR, NEAREST, CUBIC } Method;
 
 /* Coordinates and weighted sums are float32, unless the data needs more. */
 static DpDType working_dtype(const Stage *data) {
-    return dp_dtype_size(data->shape.dtype) > sizeof(float) ? DP_FLOAT64 : DP_FLOAT32;
+    return float_dtype_for(data->shape.dtype);
 }
 
 static const Expr *plus_real(const Expr *x, double term) {
@@ -74,6 +76,7 @@ typedef enum {
 
 typedef struct {
     int axis;
+    DpDType dtype; /* of the result */
     const Expr *old_size, *size;
     const Expr *scale;
     const Stage *region; /* (start, end) as fractions of the axis, for CROP */
@@ -132,6 +135,16 @@ static const Expr *rounded_point(OperatorCall *call, const Resizing *resizing, c
                 expr_cast(goes_up[attribute_choice(call, "rounding_method", ROUNDINGS)], DP_INT64));
 }
 
+/* The integer that a weighted sum stands for. Plain linear interpolation truncates, as in ONNX
+ * Runtime; but a sum that falls short of a whole number only by its rounding errors reaches it. */
+static const Expr *whole_pixel(const Expr *sum, bool truncates) {
+    double error = 4 * (sum->dtype == DP_FLOAT64 ? DBL_EPSILON : (double)FLT_EPSILON);
+    const Expr *nearest = math_rint(sum);
+    const Expr *slack = times(math_abs(sum), real_like(sum, error));
+    return truncates ? expr_select(at_most(math_abs(minus(sum, nearest)), slack), nearest, sum)
+                     : nearest;
+}
+
 static const Expr *filtered_element(OperatorCall *call, const Resizing *resizing, Method method,
                                     const Expr *point) {
     const Stage *x = call->operands[0];
@@ -156,7 +169,8 @@ static const Expr *filtered_element(OperatorCall *call, const Resizing *resizing
     const Expr *total = expr_reduce(EXPR_ADD, taps.tap, taps.count, times(weight, pixel));
     if (antialias || excludes)
         total = over(total, expr_reduce(EXPR_ADD, taps.tap, taps.count, weight));
-    return expr_cast(total, x->shape.dtype);
+    return dtype_is_float(resizing->dtype) ? total
+                                           : whole_pixel(total, method == LINEAR && !antialias);
 }
 
 /* The operands are the data, the size if the host reads it, the scale, and perhaps the region. */
@@ -164,6 +178,7 @@ static bool open_resizing(OperatorCall *call, Mapping mapping, Resizing *resizin
     const Shape *shape = &call->operands[0]->shape;
     int scale = call->op->host_operands ? 2 : 1;
     resizing->axis = attribute_axis(call, -1, shape->rank);
+    resizing->dtype = attribute_dtype(call, "out_dtype", shape->dtype);
     if (!call->op->host_operands && !require_attribute(call, "size"))
         return false;
     resizing->size = call->op->host_operands ? read_scalar(call, 1)
@@ -208,6 +223,7 @@ static void define_resize(OperatorCall *call) {
                                             nearest_inside(rounded_point(call, &resizing, point),
                                                            resizing.old_size))
                             : filtered_element(call, &resizing, method, point);
+    value = expr_cast(value, resizing.dtype);
     if (mapping == CROP) {
         const Expr *last = expr_cast(minus_int(resizing.old_size, 1), point->dtype);
         value = expr_select(both(at_least_int(point, 0), at_most(point, last)), value,
@@ -284,6 +300,8 @@ static void define_grid_sample(OperatorCall *call) {
         value = expr_reduce(EXPR_ADD, taps[axis].tap, taps[axis].count,
                             times(weight, expr_cast(value, weight->dtype)));
     }
+    if (method != NEAREST && !dtype_is_float(x->shape.dtype))
+        value = whole_pixel(value, true);
     give_map(call, &shape, expr_cast(value, x->shape.dtype));
 }
 
@@ -400,6 +418,7 @@ static const AttributeSpec RESIZE[] = {{"axis", ATTR_INTEGER},
                                        {"exclude_outside", ATTR_BOOL},
                                        {"antialias", ATTR_BOOL},
                                        {"extrapolation_value", ATTR_REAL},
+                                       {"out_dtype", ATTR_STRING},
                                        {0}};
 static const AttributeSpec GRID_SAMPLE[] = {{"method", ATTR_STRING},
                                             {"layout", ATTR_STRING},

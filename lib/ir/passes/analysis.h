@@ -14,7 +14,8 @@ static inline bool type_has_fields(const Type *type) {
 /* Whether a node of a module that is not planned yet says something about devices. */
 bool node_is_pin(const DpModule *module, const Node *node);
 
-/* Whether the node itself, leaving aside what it calls or holds, may change what others read. */
+/* Whether the node itself, leaving aside what it calls or holds, may change what others read or is
+ * there to fail the run. */
 bool node_has_effect(const Node *node);
 
 /* Whether no function makes a reference or has an effect, so that every call is pure. */

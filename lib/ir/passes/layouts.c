@@ -141,6 +141,14 @@ static void find_kept(Editor *editor) {
     }
 }
 
+/* Restates the product `id` with another input and weight. A bias operand stays as it is. */
+static NodeId call_product(Editor *editor, NodeId id, const Operator *op,
+                           const Attributes *attributes, NodeId data, NodeId weight) {
+    const Node *node = editor_old(editor, id);
+    NodeId bias = product_has_bias(node) ? editor_operand(editor, id, PRODUCT_BIAS) : NO_ID;
+    return editor_call(editor, op, attributes, (NodeId[]){data, weight, bias}, node->operand_count);
+}
+
 static NodeId lay_out_product(Editor *editor, NodeId id) {
     const Node *node = editor_old(editor, id);
     if (!product_transposes_weight(node) || !has_free_weight(editor, id) ||
@@ -153,8 +161,9 @@ static NodeId lay_out_product(Editor *editor, NodeId id) {
     NodeId data = editor_operand(editor, id, PRODUCT_DATA);
     NodeId weight = transpose(editor, editor_operand(editor, id, PRODUCT_WEIGHT), axes, rank);
     Attribute plain = {.name = "transpose_b", .kind = ATTR_BOOL};
-    return editor_call(editor, node_calls(node, "nn.dense") ? operator_find("nn.matmul") : node->op,
-                       editor_set(editor, node->attributes, plain), (NodeId[]){data, weight}, 2);
+    return call_product(editor, id,
+                        node_calls(node, "nn.dense") ? operator_find("nn.matmul") : node->op,
+                        editor_set(editor, node->attributes, plain), data, weight);
 }
 
 /* The CPU's kernels run along the outputs. The GPU's order is that of cuDNN. */
@@ -201,7 +210,7 @@ static NodeId lay_out_convolution(Editor *editor, NodeId id) {
     NodeId weight = transpose(editor, editor_operand(editor, id, PRODUCT_WEIGHT), axes, rank);
     const Attributes *attributes = editor_set(editor, channels_last(editor, node, "data_layout"),
                                               string_attribute("kernel_layout", best.letters));
-    NodeId result = editor_call(editor, node->op, attributes, (NodeId[]){data, weight}, 2);
+    NodeId result = call_product(editor, id, node->op, attributes, data, weight);
     return turns ? give_turned(editor, id, result) : result;
 }
 

@@ -5,7 +5,7 @@
 
 typedef struct {
     NodeId product;
-    NodeId biased; /* its one reader, if that adds a bias, or NO_ID */
+    NodeId biased; /* itself or its one reader, if that adds a bias, or NO_ID */
     int64_t width;
 } Member;
 
@@ -35,14 +35,20 @@ static bool is_plain_product(const Node *node) {
            !product_transposes_weight(node);
 }
 
+static bool is_bias_vector(const Constant *bias, int64_t width) {
+    return bias && bias->type->count == 1 && type_dim(bias->type, 0) == width;
+}
+
 static NodeId find_bias(const Editor *editor, NodeId id, int64_t width) {
+    if (product_has_bias(editor_old(editor, id)))
+        return is_bias_vector(editor_constant(editor, id, PRODUCT_BIAS), width) ? id : NO_ID;
     NodeId reader = editor_sole_reader(editor, id);
     if (reader == NO_ID || !(node_calls(editor_old(editor, reader), "add") ||
                              node_calls(editor_old(editor, reader), "nn.bias_add")))
         return NO_ID;
     const Constant *bias =
         constant_along(editor, reader, id, (int)editor_old(editor, id)->type->count - 1);
-    return bias && bias->type->count == 1 && type_dim(bias->type, 0) == width ? reader : NO_ID;
+    return is_bias_vector(bias, width) ? reader : NO_ID;
 }
 
 static void enlist(Editor *editor, NodeId id) {
@@ -51,16 +57,18 @@ static void enlist(Editor *editor, NodeId id) {
     const Type *weight = editor_constant(editor, id, PRODUCT_WEIGHT)->type;
     if (weight->count != 2 || weight->dtype != node->type->dtype)
         return;
+    Member member = {id, find_bias(editor, id, type_dim(weight, 1)), type_dim(weight, 1)};
+    if (product_has_bias(node) && member.biased == NO_ID)
+        return;
     g_autofree char *key =
-        g_strdup_printf("%u %u %d %" G_GINT64_FORMAT, editor_source(editor, id, PRODUCT_DATA),
-                        node->block, (int)weight->dtype, type_dim(weight, 0));
+        g_strdup_printf("%u %u %u %d %" G_GINT64_FORMAT, editor_source(editor, id, PRODUCT_DATA),
+                        node->block, node->operand_count, (int)weight->dtype, type_dim(weight, 0));
     Group *group = g_hash_table_lookup(merging->by_key, key);
     if (!group) {
         group = merging->groups[id] = g_new(Group, 1);
         *group = (Group){g_array_new(FALSE, FALSE, sizeof(Member)), true};
         g_hash_table_insert(merging->by_key, g_steal_pointer(&key), group);
     }
-    Member member = {id, find_bias(editor, id, type_dim(weight, 1)), type_dim(weight, 1)};
     group->has_biases &= member.biased != NO_ID;
     g_array_append_val(group->members, member);
 }
@@ -72,14 +80,20 @@ static void find_groups(Editor *editor) {
             enlist(editor, id);
 }
 
+static NodeId bias_of(Editor *editor, const Member *member) {
+    if (member->biased == member->product)
+        return editor_operand(editor, member->product, PRODUCT_BIAS);
+    return editor_operand(editor, member->biased,
+                          editor_source(editor, member->biased, 0) == member->product);
+}
+
 /* The weights or the biases, side by side. */
 static NodeId join_constants(Editor *editor, const Group *group, bool biases) {
     g_autofree NodeId *parts = g_new(NodeId, group->members->len);
     for (uint32_t i = 0; i < group->members->len; i++) {
         const Member *member = member_at(group, i);
-        NodeId reader = biases ? member->biased : member->product;
-        bool is_first = biases && editor_source(editor, reader, 0) != member->product;
-        parts[i] = editor_operand(editor, reader, is_first ? 0 : 1);
+        parts[i] = biases ? bias_of(editor, member)
+                          : editor_operand(editor, member->product, PRODUCT_WEIGHT);
     }
     return editor_call(editor, operator_find("concatenate"),
                        editor_set(editor, NULL, integer_attribute("axis", -1)), parts,
@@ -99,10 +113,12 @@ static void merge(Editor *editor, const Group *group) {
     const Node *node = editor_old(editor, first);
     const Attribute *dtype = node_attribute(node, "out_dtype");
     NodeId data = editor_operand(editor, first, PRODUCT_DATA);
+    NodeId weights = join_constants(editor, group, false);
+    NodeId biases = group->has_biases ? join_constants(editor, group, true) : NO_ID;
     NodeId whole = editor_call(editor, node->op, dtype ? editor_set(editor, NULL, *dtype) : NULL,
-                               (NodeId[]){data, join_constants(editor, group, false)}, 2);
-    if (group->has_biases)
-        whole = editor_combine(editor, "add", whole, join_constants(editor, group, true));
+                               (NodeId[]){data, weights, biases}, node->operand_count);
+    if (group->has_biases && !product_has_bias(node))
+        whole = editor_combine(editor, "add", whole, biases);
     int64_t begin = 0;
     for (uint32_t i = 0; i < group->members->len; i++) {
         const Member *member = member_at(group, i);
