@@ -16,7 +16,17 @@ DP_API bool dp_onnx_is_model(const char *path);
  * even if they have begun. Thread-safe. */
 DP_API DpModule *dp_onnx_load(const char *path, DpDiagnostics *diagnostics);
 
-/* The same from a copy of `data`. Diagnostics call it `name`. External data is refused.
+/* Writes the `rank` dimensions that the input called `name` is going to have, or returns false. */
+typedef bool DpOnnxInputShape(const char *name, size_t rank, int64_t *dims, void *data);
+
+/* The same, for a caller that knows its inputs. Ranks are fixed at import, but that of a Squeeze
+ * without axes depends on which sizes are 1. Only for such a model is `input_shape` called, once
+ * for each input with an unknown size. The module still takes all sizes that lead to the same
+ * ranks, and others fail the run. Thread-safe. */
+DP_API DpModule *dp_onnx_load_for_inputs(const char *path, DpOnnxInputShape *input_shape,
+                                         void *data, DpDiagnostics *diagnostics);
+
+/* dp_onnx_load() from a copy of `data`. Diagnostics call it `name`. External data is refused.
  * Thread-safe. */
 DP_API DpModule *dp_onnx_parse(const char *name, const void *data, size_t size,
                                DpDiagnostics *diagnostics);

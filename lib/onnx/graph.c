@@ -83,11 +83,12 @@ static void define_initializers(Import *import, const Scope *scope, OnnxTensors 
     }
 }
 
-static int find_opset(OnnxOpsets opsets, const char *domain) {
+int find_opset(OnnxOpsets opsets, const char *domain) {
+    int64_t highest = 0;
     for (int i = 0; i < opsets.count; i++)
         if (g_str_equal(opsets.at[i].domain, domain))
-            return (int)CLAMP(opsets.at[i].version, 0, INT32_MAX);
-    return 0;
+            highest = MAX(highest, opsets.at[i].version);
+    return (int)MIN(highest, INT32_MAX);
 }
 
 static void bind_inputs(Import *import, Conversion *conversion) {
@@ -106,6 +107,8 @@ static void bind_inputs(Import *import, Conversion *conversion) {
         else if (value)
             conversion->captured.at[conversion->captured.count++] = value;
     }
+    while (conversion->inputs.count && !conversion->inputs.at[conversion->inputs.count - 1])
+        conversion->inputs.count--;
 }
 
 static Values import_body(Import *import, const OnnxGraph *graph, const Scope *scope);
@@ -116,7 +119,8 @@ static void inline_function(Import *import, const OnnxFunction *function) {
     for (const Scope *above = call->scope; above->call; above = above->call->scope)
         if (above->function == function)
             import_refuse(import, "bad-model", "the function calls itself");
-    if (call->inputs.count > body->inputs.count || call->outputs.count > body->outputs.count)
+    if (call->inputs.count > body->inputs.count ||
+        wanted_output_count(import) > body->outputs.count)
         import_refuse(import, "bad-model", "the function has only %d inputs and %d outputs",
                       body->inputs.count, body->outputs.count);
     g_auto(Scope) scope = scope_open(body, NULL);
@@ -268,6 +272,7 @@ Values import_main_graph(Import *import) {
     Values parameters = new_values(import, inputs.count);
     for (int i = 0; i < inputs.count; i++)
         parameters.at[i] = import_parameter(import, &inputs.at[i], dimensions);
+    import->parameters = parameters;
     for (int i = 0; i < inputs.count; i++) {
         const Value *value = parameters.at[i];
         const char *name = inputs.at[i].name;

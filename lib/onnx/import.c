@@ -70,14 +70,11 @@ static void index_operators(Import *import) {
 }
 
 static void warn_of_newer_opset(Import *import) {
-    OnnxOpsets opsets = import->model.opsets;
-    for (int i = 0; i < opsets.count; i++)
-        if (!*opsets.at[i].domain && opsets.at[i].version > NEWEST_OPSET)
-            diagnostics_add(import->diagnostics, DP_SEVERITY_WARNING, "newer-opset",
-                            "%s uses opset %" PRId64 ", and is read as if it used %d, the newest "
-                            "that is known",
-                            import->module->store->source->name, opsets.at[i].version,
-                            NEWEST_OPSET);
+    int opset = find_opset(import->model.opsets, "");
+    if (opset > NEWEST_OPSET)
+        diagnostics_add(import->diagnostics, DP_SEVERITY_WARNING, "newer-opset",
+                        "%s uses opset %d, and is read as if it used %d, the newest that is known",
+                        import->module->store->source->name, opset, NEWEST_OPSET);
 }
 
 static void import_main(Import *import) {
@@ -114,7 +111,8 @@ static void refuse_contents(Import *import, Bytes contents) {
                             "this is a Git LFS pointer; fetch the model with `git lfs pull`");
 }
 
-static DpModule *import_files(const char *name, ModelFiles *files, DpDiagnostics *diagnostics) {
+static DpModule *import_files(const char *name, ModelFiles *files, DpOnnxInputShape *input_shape,
+                              void *data, DpDiagnostics *diagnostics) {
     g_autoptr(GHashTable) operator_types = operator_type_cache_new();
     g_autoptr(GHashTable) converters = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) functions = g_hash_table_new(g_str_hash, g_str_equal);
@@ -127,6 +125,8 @@ static DpModule *import_files(const char *name, ModelFiles *files, DpDiagnostics
                      .module = builder->module,
                      .operator_types = operator_types,
                      .folding_pool = expr_pool_new(),
+                     .input_shape = input_shape,
+                     .input_shape_data = data,
                      .converters = converters,
                      .functions = functions,
                      .nodes_left = MAX_ADDED_NODES,
@@ -144,6 +144,7 @@ static DpModule *import_files(const char *name, ModelFiles *files, DpDiagnostics
     mappings_add_all(import.module->store->mappings, files->mappings);
     import.module->store->data_files = g_steal_pointer(&files->paths);
     expr_pool_free(import.folding_pool);
+    g_clear_pointer(&import.expected_sizes, g_hash_table_unref);
     arena_clear(&import.arena);
     DpModule *module =
         import.refused || !mappings_check(files->mappings, diagnostics) ? NULL : finish(&import);
@@ -152,9 +153,15 @@ static DpModule *import_files(const char *name, ModelFiles *files, DpDiagnostics
 }
 
 DpModule *dp_onnx_load(const char *path, DpDiagnostics *diagnostics) {
+    return dp_onnx_load_for_inputs(path, NULL, NULL, diagnostics);
+}
+
+DpModule *dp_onnx_load_for_inputs(const char *path, DpOnnxInputShape *input_shape, void *data,
+                                  DpDiagnostics *diagnostics) {
     g_auto(ModelFiles) files;
-    return model_files_open(&files, path, diagnostics) ? import_files(path, &files, diagnostics)
-                                                       : NULL;
+    return model_files_open(&files, path, diagnostics)
+               ? import_files(path, &files, input_shape, data, diagnostics)
+               : NULL;
 }
 
 DpModule *dp_onnx_parse(const char *name, const void *data, size_t size,
@@ -168,7 +175,7 @@ DpModule *dp_onnx_parse(const char *name, const void *data, size_t size,
     g_auto(ModelFiles) files = {.main =
                                     g_bytes_new_take(size ? memcpy(copy, data, size) : copy, size),
                                 .mappings = mappings_new()};
-    return import_files(name, &files, diagnostics);
+    return import_files(name, &files, NULL, NULL, diagnostics);
 }
 
 bool dp_onnx_is_model(const char *path) {

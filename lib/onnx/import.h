@@ -95,7 +95,7 @@ bool import_failed(const Import *import);
 
 /* Inputs and outputs. */
 
-/* Counts those that are left out by an empty name too. */
+/* Up to the last that is given. Earlier ones may be left out, by an empty name. */
 int input_count(const Import *import);
 const Value *get_input(Import *import, int index);
 
@@ -105,14 +105,27 @@ const Value *optional_input(Import *import, int index);
 /* Those from `first` on, of which there must be at least one. */
 Values get_inputs(Import *import, int first);
 
+/* Counts those with an empty name too. */
 int output_count(const Import *import);
+
+/* Up to the last that has a name. */
+int wanted_output_count(const Import *import);
 bool wants_output(const Import *import, int index);
 
 /* Does nothing for an output that is not wanted. */
 void set_output(Import *import, int index, const Value *value);
 
+/* Ranks are fixed, so a converter whose result's rank depends on an unknown size has to assume that
+ * size. It follows these hints, and checks what it took from them with assume_size(). */
+
+/* A dimension as it will be for the inputs that the caller expects, or DP_UNKNOWN_SIZE. */
+int64_t expected_dim(Import *import, const Value *value, int axis);
+
 /* The rank that the model declares for an output, or -1. */
 int declared_rank(const Import *import, int index);
+
+/* Fails the run unless the dimension is `size`, or if not `equal`, unless it is any other. */
+void assume_size(Import *import, const Value *value, int axis, int64_t size, bool equal);
 
 /* Attributes. One that is absent gives the fallback, or an empty list. */
 

@@ -6,6 +6,8 @@
 #include "onnx/model.h"
 #include "onnx/tensor.h"
 
+#include <devplan/onnx.h>
+
 typedef struct Scope Scope;
 typedef struct Conversion Conversion;
 
@@ -60,6 +62,11 @@ struct Import {
     ExprPool *folding_pool;
     const Value *harmless; /* what helpers return after an error */
     bool has_opaque;
+
+    Values parameters;
+    DpOnnxInputShape *input_shape; /* may be NULL */
+    void *input_shape_data;
+    GHashTable *expected_sizes; /* an input's symbol to its constant; NULL until one is needed */
 
     GHashTable *converters; /* by kind */
     GHashTable *functions;  /* by kind and overload */
@@ -155,6 +162,9 @@ const char *node_name(const OnnxNode *node);
 
 /* "Conv", "com.microsoft.Gelu". */
 const char *kind_name(Import *import, const char *domain, const char *type);
+
+/* The highest version of a domain that is imported, or 0. */
+int find_opset(OnnxOpsets opsets, const char *domain);
 
 /* The key of a local function in `functions`. */
 const char *function_key(Import *import, const char *kind, const char *overload);

@@ -70,18 +70,16 @@ bool wants_output(const Import *import, int index) {
     return index >= 0 && index < output_count(import) && *import->current->node->outputs.at[index];
 }
 
+int wanted_output_count(const Import *import) {
+    int count = output_count(import);
+    while (count && !wants_output(import, count - 1))
+        count--;
+    return count;
+}
+
 void set_output(Import *import, int index, const Value *value) {
     if (wants_output(import, index))
         import->current->outputs.at[index] = value;
-}
-
-int declared_rank(const Import *import, int index) {
-    const Conversion *current = import->current;
-    const OnnxDeclaration *declaration =
-        wants_output(import, index)
-            ? find_declaration(current->scope, current->node->outputs.at[index])
-            : NULL;
-    return declaration ? declaration->rank : -1;
 }
 
 int checked_axis(Import *import, int64_t axis, int rank) {

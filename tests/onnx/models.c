@@ -222,6 +222,15 @@ static GString *body_proto(const char *notation, GString *model, bool function) 
     return body;
 }
 
+static bool states_default_opset(const char *notation) {
+    g_auto(GStrv) statements = split(notation, ";");
+    for (char **statement = statements; *statement; statement++)
+        if (g_regex_match_simple("^\\s*opset (ai\\.onnx )?\\d", *statement, G_REGEX_DEFAULT,
+                                 G_REGEX_MATCH_DEFAULT))
+            return true;
+    return false;
+}
+
 GString *model_proto(const char *notation, GString *graph_fields) {
     GString *model = g_string_new(NULL);
     proto_integer(model, 1, 8);
@@ -231,8 +240,8 @@ GString *model_proto(const char *notation, GString *graph_fields) {
         g_string_free(graph_fields, TRUE);
     }
     proto_message(model, 7, graph);
-    /* The first opset of a domain is the one that counts. */
-    proto_message(model, 8, opset_proto("", "17"));
+    if (!states_default_opset(notation))
+        proto_message(model, 8, opset_proto("", "17"));
     return model;
 }
 

@@ -55,6 +55,24 @@ TEST_ON_DEVICES(onnx, a_model_runs_directly_compiled_and_as_text) {
     }
 }
 
+TEST_ON_DEVICES(onnx, a_run_takes_ranks_from_its_inputs_and_a_compiled_model_checks_them) {
+    g_auto(Shell) shell =
+        shell_with("input x float32 batch 2 1; constant zero <int64: 0>; r = Relu x; s = Squeeze r;"
+                   "declare s float32 batch 2; y = Gather s zero; output y",
+                   hardware);
+    shell_write_tensor(&shell, "one.npy", "float32 1x2x1: 3 4");
+    shell_write_tensor(&shell, "two.npy", "float32 2x2x1: 3 4 5 6");
+    shell_run(
+        &shell, 0,
+        "devplan run $T/m.onnx $H --devices cpu,cuda:0 --input x=$T/one.npy --output-dir $T/a");
+    shell_expect_tensor(&shell, "a/0.npy", "float32: 3");
+    shell_run(&shell, 0, "devplan compile $T/m.onnx --devices cpu,cuda:0 -o $T/m.dpx");
+    shell_run(&shell, 0, "devplan run $T/m.dpx $H --input x=$T/two.npy --output-dir $T/b");
+    shell_expect_tensor(&shell, "b/0.npy", "float32 2: 3 4");
+    shell_refuse(&shell, 1, "devplan run $T/m.dpx $H --input x=$T/one.npy",
+                 "axis 0 decides the rank of the result");
+}
+
 Test(onnx, unknown_operators_plan_and_draw_but_do_not_run) {
     g_auto(Shell) shell = shell_with(CUSTOM, ON_CPU);
     shell_run(&shell, 0,

@@ -1,9 +1,12 @@
 #include "common/input.h"
 
+#include "common/cleanup.h"
+
 #include <devplan/onnx.h>
 
 #include <glib.h>
 #include <stdio.h>
+#include <string.h>
 
 /* Whether `path` is a regular file that starts so. Looking into a pipe would take bytes from its
  * real reader. */
@@ -40,4 +43,25 @@ DpTensor *input_load(const char *path, DpDiagnostics *diagnostics) {
             : NULL;
     dp_onnx_tensor_free(stored);
     return tensor;
+}
+
+/* The FILE of `input` if that is NAME=FILE, and else NULL. */
+static const char *file_for(const char *input, const char *name) {
+    size_t length = strlen(name);
+    return g_str_has_prefix(input, name) && input[length] == '=' ? input + length + 1 : NULL;
+}
+
+bool input_shape(const char *name, size_t rank, int64_t *dims, void *inputs) {
+    for (char **input = inputs; input && *input; input++) {
+        const char *path = file_for(*input + (**input == '%' && *name != '%'), name);
+        /* A pipe can be read only once, and the run needs it. */
+        if (!path || !g_file_test(path, G_FILE_TEST_IS_REGULAR))
+            continue;
+        g_autoptr(DpTensor) tensor = input_load(path, NULL);
+        if (!tensor || dp_tensor_rank(tensor) != rank)
+            return false;
+        memcpy(dims, dp_tensor_dims(tensor), rank * sizeof *dims);
+        return true;
+    }
+    return false;
 }

@@ -181,9 +181,10 @@ bool planning_run(Planning *planning, const char *path, Outcome *outcome) {
         return outcome_fail(outcome, "not-source",
                             "%s is a compiled program, and this command takes Relay text or ONNX",
                             path);
-    planning->module = dp_onnx_is_model(path)
-                           ? dp_onnx_load(path, outcome->diagnostics)
-                           : dp_module_load(path, planning->parse_options, outcome->diagnostics);
+    planning->module =
+        dp_onnx_is_model(path)
+            ? dp_onnx_load_for_inputs(path, input_shape, planning->inputs, outcome->diagnostics)
+            : dp_module_load(path, planning->parse_options, outcome->diagnostics);
     const char *weights = planning->flags.params;
     if (!planning->module || !claim_external_data(planning->module, outcome) ||
         (weights && !bind_weights(planning->module, weights, outcome)))

@@ -19,6 +19,7 @@ typedef struct {
         char **budgets;
         char *costs;
     } flags;
+    char **inputs; /* borrowed: the NAME=FILE of each argument, where the command runs the model */
     DpPolicy policy;
     DpParseOptions *parse_options;
     DpPlanOptions *plan_options;

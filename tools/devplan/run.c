@@ -142,6 +142,7 @@ static void warn_of_idle_emulation(const Run *run, Outcome *outcome) {
 }
 
 static bool make_call(Run *run, const char *path, Outcome *outcome) {
+    run->compiling.planning.inputs = run->flags.inputs;
     run->executable = input_is_executable(path)
                           ? dp_executable_load(path, outcome->diagnostics)
                           : compiling_run(&run->compiling, path, run->flags.emulate, outcome);

@@ -109,16 +109,19 @@ static const Value *swish(Import *import, const Value *x) {
         EMIT(import, "sigmoid", emit_with(import, "multiply", x, get_real(import, "alpha", 1))));
 }
 
+/* (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel where it is small. */
+static const Value *approximate_gelu(Import *import, const Value *x) {
+    const Value *factor =
+        emit_with(import, "add", emit_with(import, "multiply", product(import, x, x), 0.044715), 1);
+    const Value *argument =
+        product(import, emit_with(import, "multiply", x, 2 * sqrt(2 / G_PI)), factor);
+    return product(import, x, EMIT(import, "sigmoid", argument));
+}
+
 static const Value *gelu(Import *import, const Value *x) {
-    const Value *curve = NULL;
-    if (GET_CHOICE(import, "approximate", "none", "tanh")) {
-        const Value *factor = emit_with(
-            import, "add", emit_with(import, "multiply", product(import, x, x), 0.044715), 1);
-        curve = EMIT(import, "tanh",
-                     product(import, emit_with(import, "multiply", x, sqrt(2 / G_PI)), factor));
-    } else {
-        curve = EMIT(import, "erf", emit_with(import, "multiply", x, 1 / G_SQRT2));
-    }
+    if (GET_CHOICE(import, "approximate", "none", "tanh"))
+        return approximate_gelu(import, x);
+    const Value *curve = EMIT(import, "erf", emit_with(import, "multiply", x, 1 / G_SQRT2));
     return product(import, emit_with(import, "multiply", x, 0.5),
                    emit_with(import, "add", curve, 1));
 }
@@ -168,9 +171,8 @@ static void convert(Import *import) {
         [GATED_SWISH] = gated_swish,
         [SWISH] = swish,
         [THRESHOLDED_RELU] = thresholded_relu};
-    const Value *x = get_input(import, 0);
-    const Value *y = FORMULAS[get_converter(import)->variant](import, emit_widened(import, x));
-    set_output(import, 0, emit_cast(import, y, x->dtype));
+    const Value *x = emit_widened(import, get_input(import, 0));
+    set_rounded_output(import, 0, FORMULAS[get_converter(import)->variant](import, x));
 }
 
 static const Converter CONVERTERS[] = {

@@ -3,6 +3,7 @@
 #include "onnx/ops/families.h"
 
 #include <float.h>
+#include <math.h>
 
 static void convert_unary(Import *import) {
     set_output(import, 0, EMIT(import, get_converter(import)->ir, get_input(import, 0)));
@@ -30,14 +31,15 @@ enum { TOTAL, AVERAGE };
 static void convert_variadic(Import *import) {
     const Converter *converter = get_converter(import);
     Values inputs = get_inputs(import, 0);
-    const Value *first = get_input(import, 0);
-    const Value *result = inputs.count > 2 ? emit_widened(import, first) : first;
+    bool chains = inputs.count > 2 || converter->variant == AVERAGE;
+    for (int i = 0; chains && i < inputs.count; i++)
+        inputs.at[i] = emit_widened(import, inputs.at[i]);
+    const Value *result = inputs.at[0];
     for (int i = 1; i < inputs.count; i++)
-        result = EMIT(import, converter->ir, result,
-                      inputs.count > 2 ? emit_widened(import, inputs.at[i]) : inputs.at[i]);
+        result = EMIT(import, converter->ir, result, inputs.at[i]);
     if (converter->variant == AVERAGE)
         result = emit_with(import, "divide", result, inputs.count);
-    set_output(import, 0, emit_cast(import, result, first->dtype));
+    set_rounded_output(import, 0, result);
 }
 
 static void convert_reciprocal(Import *import) {
@@ -83,6 +85,20 @@ static DpDType power_dtype(DpDType base, DpDType exponent) {
                                                                                  : DP_FLOAT32;
 }
 
+/* `x` is a float. A large integer exponent turns even as it becomes a float, so unless it is known
+ * to be small, the sign of the power is settled apart. */
+static const Value *emit_integer_power(Import *import, const Value *x, const Value *exponent) {
+    const Value *real = emit_cast(import, exponent, x->dtype);
+    const Value *power = EMIT(import, "power", x, real);
+    if (real->data && real->count == 1 &&
+        fabs(known_reals(import, real, "the exponent").at[0]) < 1 << FLT_MANT_DIG)
+        return power;
+    const Value *is_odd = emit_cast(import, emit_with(import, "bitwise_and", exponent, 1), DP_BOOL);
+    return EMIT(import, "where",
+                EMIT(import, "logical_and", is_odd, emit_with(import, "less", x, 0)),
+                EMIT(import, "negative", EMIT(import, "abs", power)), power);
+}
+
 static void convert_pow(Import *import) {
     const Value *base = get_input(import, 0);
     const Value *exponent = second_input(import);
@@ -94,6 +110,8 @@ static void convert_pow(Import *import) {
         known_reals(import, exponent, "the exponent").at[0] == 3) {
         x = emit_widened(import, x);
         power = EMIT(import, "multiply", EMIT(import, "multiply", x, x), x);
+    } else if (dtype_is_float(dtype) && dtype_is_integer(exponent->dtype)) {
+        power = emit_integer_power(import, x, exponent);
     } else {
         power = EMIT(import, "power", x, emit_cast(import, exponent, dtype));
     }

@@ -22,7 +22,7 @@ static void set_heads(Import *import, const Value *y) {
     if (get_input(import, 0)->rank != RANK)
         y = emit(import, "reshape", OF(emit(import, "transpose", OF(y), "axes=[0, 2, 1, 3]")),
                  "newshape=[0, 0, -3]");
-    set_output(import, 0, y);
+    set_rounded_output(import, 0, y);
 }
 
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
@@ -48,7 +48,7 @@ static const Value *get_memory(Import *import, int input, const Value *query) {
 
 /* `bias`, which is NULL for zero, with minus infinity where `allowed` does not hold. */
 static const Value *emit_restricted(Import *import, const Value *bias, const Value *allowed) {
-    DpDType dtype = get_input(import, QUERY)->dtype;
+    DpDType dtype = computing_dtype(get_input(import, QUERY)->dtype);
     return EMIT(import, "where", allowed, bias ? bias : make_real(import, dtype, 0),
                 make_real(import, dtype, -INFINITY));
 }
@@ -109,6 +109,8 @@ static const Value *emit_bias(Import *import, const Value *query, const Value *k
 /* A query that may see no key attends to nothing. */
 static const Value *emit_probabilities(Import *import, const Value *scores, const Value *bias) {
     DpDType precision = get_dtype(import, "softmax_precision", scores->dtype);
+    if (dtype_is_half(precision) && precision == get_input(import, QUERY)->dtype)
+        precision = scores->dtype;
     const Value *shares = emit_cast(
         import, EMIT(import, "nn.softmax", emit_cast(import, scores, precision)), scores->dtype);
     if (!bias)
@@ -120,8 +122,8 @@ static const Value *emit_probabilities(Import *import, const Value *scores, cons
 
 static void convert_attention(Import *import) {
     enum { SCALED, CAPPED, BIASED, NORMALISED, STEP_COUNT };
-    const Value *query = get_heads(import, QUERY, "q_num_heads");
-    const Value *key = get_memory(import, KEY, query);
+    const Value *query = emit_widened(import, get_heads(import, QUERY, "q_num_heads"));
+    const Value *key = emit_widened(import, get_memory(import, KEY, query));
     const Value *value = get_memory(import, VALUE, query);
     double cap = get_real(import, "softcap", 0);
     int64_t shown = get_integer(import, "qk_matmul_output_mode", SCALED);
@@ -149,7 +151,7 @@ static void convert_attention(Import *import) {
     steps[NORMALISED] = emit_probabilities(import, steps[BIASED], bias);
     set_heads(import,
               EMIT(import, "nn.matmul", steps[NORMALISED], emit_cast(import, value, query->dtype)));
-    set_output(import, 3, steps[shown]);
+    set_rounded_output(import, 3, steps[shown]);
 }
 
 /* The cosines or the sines, as (batch, 1, length, pairs). */
@@ -158,11 +160,11 @@ static const Value *get_angles(Import *import, int input) {
     const Value *positions = optional_input(import, 3);
     if (positions)
         table = emit(import, "take", OF(table, positions), "axis=0, mode=\"fast\"");
-    return emit_new_axes(import, table, -3, 1);
+    return emit_new_axes(import, emit_widened(import, table), -3, 1);
 }
 
 static void convert_rotary_embedding(Import *import) {
-    const Value *x = get_heads(import, 0, "num_heads");
+    const Value *x = emit_widened(import, get_heads(import, 0, "num_heads"));
     const Value *cosines = get_angles(import, 1);
     const Value *sines = get_angles(import, 2);
     bool interleaved = get_flag(import, "interleaved", false);

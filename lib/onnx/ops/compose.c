@@ -9,7 +9,15 @@ const Value *make_size(Import *import, int64_t value) {
 }
 
 const Value *emit_widened(Import *import, const Value *value) {
-    return dtype_is_half(value->dtype) ? emit_cast(import, value, DP_FLOAT32) : value;
+    return value ? emit_cast(import, value, computing_dtype(value->dtype)) : NULL;
+}
+
+void set_rounded_output(Import *import, int index, const Value *value) {
+    set_output(import, index, emit_cast(import, value, get_input(import, 0)->dtype));
+}
+
+const char *widened_result_text(const Value *weight) {
+    return dtype_is_half(weight->dtype) ? "out_dtype=\"float32\"" : "";
 }
 
 const Value *emit_flat(Import *import, const Value *value) {
@@ -156,11 +164,14 @@ const Value *emit_shape_without(Import *import, const Value *value, Axes axes) {
 
 const Value *get_shape_input(Import *import, int input) {
     const Value *shape = emit_flat(import, get_input(import, input));
-    int64_t rank = shape->count == DP_UNKNOWN_SIZE ? declared_rank(import, 0) : shape->count;
+    int64_t rank = expected_dim(import, shape, 0);
+    if (rank == DP_UNKNOWN_SIZE)
+        rank = declared_rank(import, 0);
     if (rank < 0)
         unsupported(import, "the rank of its result is not known");
     else if (rank > DP_MAX_RANK)
         unsupported(import, "its result has more than %d dimensions", DP_MAX_RANK);
+    assume_size(import, shape, 0, rank, true);
     return shape->count == rank
                ? shape
                : emit_reshape(import, shape, make_integers(import, INTEGERS_OF(rank)));

@@ -11,8 +11,18 @@ const Value *make_like(Import *import, const Value *model, double value);
 /* An int64 scalar. */
 const Value *make_size(Import *import, int64_t value);
 
-/* A 16-bit float as float32, so that a formula is rounded only once. Any other value as it is. */
+/* Each IR operator rounds a 16-bit result, and a node may round only once. So a converter that
+ * chains arithmetic widens what it reads, and rounds with set_rounded_output(). */
+
+/* A 16-bit float as float32. Any other value, and NULL, as it is. */
 const Value *emit_widened(Import *import, const Value *value);
+
+/* Sets an output, in the element type of the first input. */
+void set_rounded_output(Import *import, int index, const Value *value);
+
+/* The attribute with which a matrix product with `weight` gives a widened result. The weight stays
+ * as it is stored, since folding its cast would double its size. */
+const char *widened_result_text(const Value *weight);
 
 /* All the elements, as a vector. */
 const Value *emit_flat(Import *import, const Value *value);

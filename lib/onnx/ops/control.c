@@ -19,8 +19,8 @@ static Values inputs_between(Import *import, int first, int end) {
 }
 
 static void set_outputs(Import *import, Values values) {
-    if (values.count < output_count(import))
-        invalid(import, "it has %d outputs, but its graph gives %d", output_count(import),
+    if (values.count < wanted_output_count(import))
+        invalid(import, "it has %d outputs, but its graph gives %d", wanted_output_count(import),
                 values.count);
     for (int i = 0; i < values.count; i++)
         set_output(import, i, values.at[i]);

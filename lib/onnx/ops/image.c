@@ -76,8 +76,9 @@ static const Value *emit_scaled_size(Import *import, const Value *dim, const Val
     return emit_cast(import, EMIT(import, "multiply", length, scale), DP_INT64);
 }
 
+/* `x` itself if the axis is known to stay as it is. */
 static const Value *emit_resized_axis(Import *import, const Resizing *resizing, const Value *x,
-                                      int place) {
+                                      int place, DpDType dtype) {
     int axis = checked_axis(import, resizing->axes.at[place], x->rank);
     const Value *scale = resizing->scales ? emit_entry(import, resizing->scales, place)
                                           : make_real(import, DP_FLOAT32, 0);
@@ -89,11 +90,14 @@ static const Value *emit_resized_axis(Import *import, const Resizing *resizing, 
     IntegerList fixed = size->data ? known_integers(import, size, "a size") : (IntegerList){0};
     Values operands = fixed.count ? OF(x, scale, region) : OF(x, size, scale, region);
     operands.count -= !region;
+    g_autoptr(GString) attributes = g_string_new(resizing->attributes->str);
+    if (dtype != x->dtype)
+        g_string_append_printf(attributes, ", out_dtype=\"%s\"", dp_dtype_name(dtype));
     const Value *y =
-        fixed.count ? emit(import, "image.resize_axis", operands, "axis=%d, size=%" PRId64 ", %s",
-                           axis, fixed.at[0], resizing->attributes->str)
-                    : emit(import, "dyn.image.resize_axis", operands, "axis=%d, %s", axis,
-                           resizing->attributes->str);
+        fixed.count
+            ? emit(import, "image.resize_axis", operands, "axis=%d, size=%" PRId64 ", %s", axis,
+                   fixed.at[0], attributes->str)
+            : emit(import, "dyn.image.resize_axis", operands, "axis=%d, %s", axis, attributes->str);
     bool unchanged =
         !import_failed(import) && !region && factor.count &&
         (factor.at[0] == 1 || (factor.at[0] == 0 && y->type->dims[axis] == x->type->dims[axis]));
@@ -107,13 +111,17 @@ static void set_resized(Import *import, const Resizing *resizing, bool interpola
     if (given->rank != 1 ||
         (given->count != DP_UNKNOWN_SIZE && given->count != resizing->axes.count))
         invalid(import, "it needs a vector of %d scales or sizes", resizing->axes.count);
-    /* Round narrow types once, at the end. */
-    const Value *y = interpolates && dp_dtype_size(x->dtype) < sizeof(float)
-                         ? emit_cast(import, x, DP_FLOAT32)
-                         : x;
-    for (int place = resizing->axes.count - 1; place >= 0 && !import_failed(import); place--)
-        y = emit_resized_axis(import, resizing, y, place);
-    set_output(import, 0, emit_cast(import, y, x->dtype));
+    int last = 0;
+    while (last < resizing->axes.count &&
+           emit_resized_axis(import, resizing, x, last, x->dtype) == x)
+        last++;
+    /* Only the last step rounds to the type of the input. */
+    DpDType wide = float_dtype_for(x->dtype);
+    const Value *y = x;
+    for (int place = resizing->axes.count - 1; place >= last && !import_failed(import); place--)
+        y = emit_resized_axis(import, resizing, y, place,
+                              interpolates && place > last ? wide : x->dtype);
+    set_output(import, 0, y);
 }
 
 static const char *const METHODS[] = {"nearest_neighbor", "linear", "cubic"};

@@ -48,10 +48,6 @@ static const Value *emit_affine(Import *import, const Value *x, int axis) {
                                      : y;
 }
 
-static void set_like_input(Import *import, const Value *y) {
-    set_output(import, 0, emit_cast(import, y, get_input(import, 0)->dtype));
-}
-
 /* Sets output 1 or 2 of batch normalisation: the running statistic, moved toward `current`. */
 static void set_running(Import *import, int output, const Value *current) {
     const Value *running = get_input(import, output + 2);
@@ -63,12 +59,17 @@ static void set_running(Import *import, int output, const Value *current) {
     set_output(import, output, emit_cast(import, EMIT(import, "add", kept, added), running->dtype));
 }
 
+/* Before opset 14, it trains if it is asked for any of the statistics. */
+static bool is_training(Import *import) {
+    if (get_opset(import) >= 14)
+        return get_flag(import, "training_mode", false);
+    return !get_flag(import, "is_test", false) && wanted_output_count(import) > 1;
+}
+
 static void convert_batch_norm(Import *import) {
     const Value *x = get_input(import, 0);
     bool spatial = get_flag(import, "spatial", true);
-    bool trains = get_opset(import) >= 14
-                      ? get_flag(import, "training_mode", false)
-                      : !get_flag(import, "is_test", false) && output_count(import) > 1;
+    bool trains = is_training(import);
     ignore_attribute(import, "momentum");
     int axis = x->rank > 1 ? CHANNEL : 0;
     Values operands = get_inputs(import, 0);
@@ -93,14 +94,14 @@ static void convert_batch_norm(Import *import) {
         set_running(import, 1, moments.mean);
         set_running(import, 2, moments.variance);
     }
-    set_like_input(import, emit_affine(import, emit_standard(import, x, moments), axis));
+    set_rounded_output(import, 0, emit_affine(import, emit_standard(import, x, moments), axis));
 }
 
 static void convert_instance_norm(Import *import) {
     const Value *x = emit_widened(import, get_input(import, 0));
     if (needs_rank(import, x, "the input", SPATIAL, DP_MAX_RANK))
-        set_like_input(import,
-                       emit_affine(import, emit_standard_from(import, x, SPATIAL), CHANNEL));
+        set_rounded_output(import, 0,
+                           emit_affine(import, emit_standard_from(import, x, SPATIAL), CHANNEL));
 }
 
 /* Before opset 21 the scale and the bias have an entry for each group, not for each channel. */
@@ -113,9 +114,10 @@ static void convert_group_norm(Import *import) {
     const Value *y =
         emit(import, "reshape", OF(x), "newshape=[0, -4, %" PRId64 ", -1, -2]", groups);
     y = emit_standard_from(import, y, SPATIAL);
-    set_like_input(import, get_opset(import) < 21
-                               ? EMIT(import, "reshape_like", emit_affine(import, y, CHANNEL), x)
-                               : emit_affine(import, EMIT(import, "reshape_like", y, x), CHANNEL));
+    set_rounded_output(import, 0,
+                       get_opset(import) < 21
+                           ? EMIT(import, "reshape_like", emit_affine(import, y, CHANNEL), x)
+                           : emit_affine(import, EMIT(import, "reshape_like", y, x), CHANNEL));
 }
 
 /* Whether an input is a vector that need not be broadcast along the last axis of `x`. */
@@ -139,7 +141,8 @@ static void convert_layer_norm(Import *import) {
     }
     x = emit_widened(import, x);
     Moments moments = emit_moments(import, x, integers_between(import, axis, x->rank));
-    set_like_input(import, emit_affine(import, emit_standard(import, x, moments), x->rank - 1));
+    set_rounded_output(import, 0,
+                       emit_affine(import, emit_standard(import, x, moments), x->rank - 1));
     set_output(import, 1, emit_cast(import, moments.mean, stash));
     set_output(import, 2,
                emit_cast(import, emit_inverse_deviation(import, moments.variance), stash));
@@ -163,8 +166,8 @@ static void convert_mean_variance_norm(Import *import) {
         emit_moments(import, x, axes.count ? axes : integers_between(import, 0, x->rank));
     const Value *deviation = emit_with(import, "add", EMIT(import, "sqrt", moments.variance),
                                        get_real(import, "epsilon", 1e-9));
-    set_like_input(import,
-                   EMIT(import, "divide", EMIT(import, "subtract", x, moments.mean), deviation));
+    set_rounded_output(
+        import, 0, EMIT(import, "divide", EMIT(import, "subtract", x, moments.mean), deviation));
 }
 
 static void convert_lp_norm(Import *import) {
@@ -176,7 +179,8 @@ static void convert_lp_norm(Import *import) {
     const Value *norm =
         emit(import, "sum", OF(powers), "axis=[%d], keepdims=True", get_axis(import, -1, x->rank));
     norm = p == 1 ? norm : EMIT(import, "sqrt", norm);
-    set_like_input(import, EMIT(import, "where", norm, EMIT(import, "divide", x, norm), norm));
+    set_rounded_output(import, 0,
+                       EMIT(import, "where", norm, EMIT(import, "divide", x, norm), norm));
 }
 
 static void convert_local_response(Import *import) {

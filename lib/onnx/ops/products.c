@@ -1,5 +1,6 @@
 /* Matrix products and convolutions, of floats and of quantised integers. Each stays one call of the
- * IR, so that a library or a tuned kernel can take it. */
+ * IR, so that a library or a tuned kernel can take it. A 16-bit one takes its bias as an operand,
+ * since the sum would be rounded before a separate addition. */
 #include "onnx/ops/compose.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/sliding.h"
@@ -24,12 +25,32 @@ static const Value *emit_scaled(Import *import, const Value *value, double facto
     return factor == 1 ? value : emit_with(import, "multiply", value, factor);
 }
 
+/* A times B, with Gemm's transposes. `bias` may be NULL, and `more` is one more attribute. */
+static const Value *emit_gemm_product(Import *import, const Value *a, const Value *b,
+                                      const Value *bias, const char *more) {
+    bool transpose_a = get_flag(import, "transA", false) && a->rank > 1;
+    bool transpose_b = get_flag(import, "transB", false);
+    Values operands = OF(a->rank == 1 ? emit_new_axes(import, a, 0, 1) : a, b, bias);
+    operands.count -= !bias;
+    const Value *y = transpose_b && !transpose_a
+                         ? emit(import, "nn.dense", operands, "%s", more)
+                         : emit(import, "nn.matmul", operands, "transpose_a=%d, transpose_b=%d%s%s",
+                                transpose_a, transpose_b, *more ? ", " : "", more);
+    return a->rank == 1 ? emit_squeeze(import, y, 0) : y;
+}
+
+/* A library takes a bias with an entry for each column, but not one number for all. */
+static const Value *emit_gemm_bias(Import *import, const Value *c, const Value *b) {
+    if (c->count != 1)
+        return c;
+    const Value *columns = emit_dim(import, b, !get_flag(import, "transB", false));
+    return EMIT(import, "dyn.broadcast_to", emit_scalar(import, c), emit_flat(import, columns));
+}
+
 static void convert_gemm(Import *import) {
     const Value *a = get_input(import, 0);
     const Value *b = get_input(import, 1);
     const Value *c = optional_input(import, 2);
-    bool transpose_a = get_flag(import, "transA", false);
-    bool transpose_b = get_flag(import, "transB", false);
     double alpha = get_real(import, "alpha", 1);
     double beta = get_real(import, "beta", 1);
     ignore_attribute(import, "broadcast");
@@ -37,19 +58,18 @@ static void convert_gemm(Import *import) {
     if (!needs_rank(import, a, "A", any_rank ? 1 : 2, any_rank ? DP_MAX_RANK : 2) ||
         !needs_rank(import, b, "B", 2, 2) || (c && !needs_rank(import, c, "C", 0, a->rank)))
         return;
-    transpose_a &= a->rank > 1;
-    const Value *rows = a->rank == 1 ? emit_new_axes(import, a, 0, 1) : a;
-    const Value *y = transpose_b && !transpose_a
-                         ? EMIT(import, "nn.dense", rows, b)
-                         : emit(import, "nn.matmul", OF(rows, b), "transpose_a=%d, transpose_b=%d",
-                                transpose_a, transpose_b);
-    if (a->rank == 1)
-        y = emit_squeeze(import, y, 0);
-    DpDType dtype = dtype_is_float(y->dtype) || (alpha == 1 && beta == 1) ? y->dtype : DP_FLOAT64;
+    c = beta == 0 ? NULL : c;
+    bool scales = alpha != 1 || (c && beta != 1);
+    if (dtype_is_half(a->dtype) && !scales) {
+        const Value *bias = c ? emit_gemm_bias(import, c, b) : NULL;
+        set_output(import, 0, emit_gemm_product(import, a, b, bias, ""));
+        return;
+    }
+    const Value *y = emit_gemm_product(import, a, b, NULL, widened_result_text(b));
+    DpDType dtype = dtype_is_float(y->dtype) || !scales ? y->dtype : DP_FLOAT64;
     y = emit_scaled(import, y, alpha, dtype);
-    if (c && beta != 0)
-        y = EMIT(import, "add", y, emit_scaled(import, c, beta, dtype));
-    set_output(import, 0, emit_cast(import, y, a->dtype));
+    set_rounded_output(import, 0,
+                       c ? EMIT(import, "add", y, emit_scaled(import, c, beta, dtype)) : y);
 }
 
 static void convert_einsum(Import *import) {
@@ -77,6 +97,8 @@ static const Value *emit_convolution(Import *import, const Value *x, const Value
     }
     g_autofree char *op =
         g_strdup_printf("nn.conv%dd%s", x->rank - 2, transposed ? "_transpose" : "");
+    if (bias && dtype_is_half(x->dtype))
+        return emit(import, op, OF(x, weight, bias), "%s", attributes->str);
     const Value *y = emit(import, op, OF(x, weight), "%s", attributes->str);
     return bias ? EMIT(import, "nn.bias_add", y, bias) : y;
 }

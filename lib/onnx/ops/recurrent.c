@@ -127,6 +127,10 @@ static const Value *emit_activated(const Cell *cell, int activation, const Value
     return emit_activation(cell->import, cell->activations[activation], x);
 }
 
+static const Value *emit_dense(Import *import, const Value *x, const Value *weight) {
+    return emit(import, "nn.dense", OF(x, weight), "%s", widened_result_text(weight));
+}
+
 static const Value *emit_complement(Import *import, const Value *x) {
     return EMIT(import, "subtract", make_like(import, x, 1), x);
 }
@@ -141,8 +145,7 @@ static const Value *emit_sum_of_products(Import *import, const Value *a, const V
 static void step_rnn(const Cell *cell, const Value *drive, Values state) {
     Import *import = cell->import;
     state.at[0] = emit_activated(
-        cell, 0,
-        EMIT(import, "add", drive, EMIT(import, "nn.dense", state.at[0], cell->recurrence)));
+        cell, 0, EMIT(import, "add", drive, emit_dense(import, state.at[0], cell->recurrence)));
 }
 
 static void step_gru(const Cell *cell, const Value *drive, Values state) {
@@ -150,17 +153,17 @@ static void step_gru(const Cell *cell, const Value *drive, Values state) {
     Import *import = cell->import;
     bool resets_late = get_flag(import, "linear_before_reset", false);
     const Value *old = state.at[0];
-    const Value *echo = EMIT(import, "nn.dense", old,
-                             resets_late ? cell->recurrence
-                                         : emit_gates(cell, cell->recurrence, 0, UPDATE, HIDDEN));
+    const Value *echo = emit_dense(
+        import, old,
+        resets_late ? cell->recurrence : emit_gates(cell, cell->recurrence, 0, UPDATE, HIDDEN));
     const Value *gates[HIDDEN];
     for (int gate = UPDATE; gate < HIDDEN; gate++)
         gates[gate] = emit_activated(
             cell, 0,
             EMIT(import, "add", emit_gate(cell, drive, gate), emit_gate(cell, echo, gate)));
     echo = resets_late ? emit_gate(cell, echo, HIDDEN)
-                       : EMIT(import, "nn.dense", EMIT(import, "multiply", gates[RESET], old),
-                              emit_gates(cell, cell->recurrence, 0, HIDDEN, END));
+                       : emit_dense(import, EMIT(import, "multiply", gates[RESET], old),
+                                    emit_gates(cell, cell->recurrence, 0, HIDDEN, END));
     echo = cell->late_bias ? EMIT(import, "add", echo, cell->late_bias) : echo;
     echo = resets_late ? EMIT(import, "multiply", gates[RESET], echo) : echo;
     const Value *fresh =
@@ -182,7 +185,7 @@ static void step_lstm(const Cell *cell, const Value *drive, Values state) {
     enum { ADMIT, OUTPUT, FORGET, CANDIDATE };
     Import *import = cell->import;
     const Value *sums =
-        EMIT(import, "add", drive, EMIT(import, "nn.dense", state.at[0], cell->recurrence));
+        EMIT(import, "add", drive, emit_dense(import, state.at[0], cell->recurrence));
     const Value *admit = emit_lstm_gate(cell, sums, ADMIT, state.at[1]);
     const Value *forget = get_flag(import, "input_forget", false)
                               ? emit_complement(import, admit)
@@ -217,12 +220,13 @@ static const Value *emit_time_first(const Layer *layer, const Value *value) {
                               : value;
 }
 
-/* A direction's part of an input, or NULL if that is left out. */
+/* A direction's part of an input, or NULL if that is left out. Only the matrices stay 16-bit. */
 static const Value *get_part(const Layer *layer, int input, int direction) {
     const Value *whole = optional_input(layer->import, input);
     if (whole && input >= INITIAL_STATES && input < PEEPHOLES)
         whole = emit_time_first(layer, whole);
-    return whole ? emit_entry(layer->import, whole, direction) : NULL;
+    const Value *part = whole ? emit_entry(layer->import, whole, direction) : NULL;
+    return input == WEIGHTS || input == RECURRENCE ? part : emit_widened(layer->import, part);
 }
 
 /* Fills in `cell`, and returns what drives its gates: (time, batch, gates). */
@@ -236,9 +240,11 @@ static const Value *open_cell(const Layer *layer, int direction, Cell *cell) {
         cell->activations[i] = get_activation(import, direction * count + i,
                                               i == 0 && layer->kind != RNN ? SIGMOID : TANH);
     int gates = KINDS[layer->kind].gates;
+    const Value *weights = get_part(layer, WEIGHTS, direction);
+    const char *widens = widened_result_text(layer->input);
     const Value *drive =
-        emit(import, "nn.dense", OF(layer->input, get_part(layer, WEIGHTS, direction)),
-             "units=%" PRId64, gates * layer->size);
+        emit(import, "nn.dense", OF(layer->input, weights), "units=%" PRId64 "%s%s",
+             gates * layer->size, *widens ? ", " : "", widens);
     const Value *biases = get_part(layer, BIASES, direction);
     if (!biases)
         return drive;
@@ -263,7 +269,8 @@ static Values initial_state(const Layer *layer, int direction) {
         const Value *stated = get_part(layer, INITIAL_STATES + i, direction);
         state.at[i] =
             EMIT(import, "dyn.broadcast_to",
-                 stated ? stated : make_integer(import, layer->input->dtype, 0), layer->shape);
+                 stated ? stated : make_integer(import, computing_dtype(layer->input->dtype), 0),
+                 layer->shape);
     }
     return state;
 }
@@ -365,7 +372,7 @@ static void convert_recurrent(Import *import) {
             emit(import, "stack", parts, "axis=%d", i == states || layer.batch_first);
         if (i == states && layer.batch_first)
             joined = emit(import, "transpose", OF(joined), "axes=[2, 0, 1, 3]");
-        set_output(import, i == states ? 0 : i + 1, joined);
+        set_rounded_output(import, i == states ? 0 : i + 1, joined);
     }
 }
 

@@ -52,15 +52,20 @@ static const Value *reduce(Import *import, const char *op, const Value *x, Reduc
                 reduction.keeps_axes ? "True" : "False");
 }
 
-/* Taking out the largest element keeps the sum in range. */
+/* Taking out the largest element keeps the sum in range. Its own term is then 1, beside which small
+ * ones would be rounded away, so they are summed apart from it and go through log1p. */
 static const Value *log_sum_exp(Import *import, const Value *x, Reduction reduction) {
-    const Value *peak =
+    const Value *largest =
         reduce(import, "max", x, (Reduction){.axes = reduction.axes, .keeps_axes = true});
-    peak = EMIT(import, "where", EMIT(import, "isfinite", peak), peak, make_like(import, x, 0));
-    const Value *total =
-        reduce(import, "sum", EMIT(import, "exp", EMIT(import, "subtract", x, peak)), reduction);
-    return EMIT(import, "add", EMIT(import, "log", total),
-                EMIT(import, "reshape_like", peak, total));
+    const Value *powers =
+        EMIT(import, "where", EMIT(import, "less", x, largest),
+             EMIT(import, "exp", EMIT(import, "subtract", x, largest)), make_like(import, x, 0));
+    const Value *is_largest = EMIT(import, "equal", x, largest);
+    const Value *maxima = reduce(import, "sum", emit_cast(import, is_largest, x->dtype), reduction);
+    const Value *excess = EMIT(import, "add", emit_with(import, "subtract", maxima, 1),
+                               reduce(import, "sum", powers, reduction));
+    return EMIT(import, "add", EMIT(import, "log1p", excess),
+                EMIT(import, "reshape_like", largest, excess));
 }
 
 /* Those from L2 on are computed in floats. */

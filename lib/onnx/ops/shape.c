@@ -50,21 +50,29 @@ static void convert_flatten(Import *import) {
     set_output(import, 0, emit_reshape(import, x, emit_vector(import, dims)));
 }
 
-/* An unknown dimension stays only if the rank that the model declares says so. */
+/* The axes of size 1. Where the expected inputs do not say, the declared rank can: if it leaves all
+ * of the unknown dimensions, or none. */
 static IntegerList unit_axes(Import *import, const Value *x) {
-    IntegerList axes = new_integers(import, x->rank, 0);
-    IntegerList with_unknown = new_integers(import, x->rank, 0);
-    axes.count = with_unknown.count = 0;
+    IntegerList dims = dims_of(import, x);
+    int unknown = 0;
+    int kept = 0;
     for (int axis = 0; axis < x->rank; axis++) {
-        if (x->dims[axis] == 1)
-            axes.at[axes.count++] = axis;
-        if (x->dims[axis] == 1 || x->dims[axis] == DP_UNKNOWN_SIZE)
-            with_unknown.at[with_unknown.count++] = axis;
+        dims.at[axis] = expected_dim(import, x, axis);
+        unknown += dims.at[axis] == DP_UNKNOWN_SIZE;
+        kept += dims.at[axis] != DP_UNKNOWN_SIZE && dims.at[axis] != 1;
     }
-    int dropped = x->rank - declared_rank(import, 0);
-    if (axes.count != with_unknown.count && dropped != axes.count && dropped != with_unknown.count)
+    int rank = declared_rank(import, 0);
+    if (unknown && rank != kept && rank != kept + unknown)
         unsupported(import, "it has no axes, and the run decides which dimensions are 1");
-    return dropped == with_unknown.count ? with_unknown : axes;
+    IntegerList axes = new_integers(import, x->rank, 0);
+    axes.count = 0;
+    for (int axis = 0; axis < x->rank; axis++) {
+        bool is_unit = dims.at[axis] == DP_UNKNOWN_SIZE ? rank == kept : dims.at[axis] == 1;
+        assume_size(import, x, axis, 1, is_unit);
+        if (is_unit)
+            axes.at[axes.count++] = axis;
+    }
+    return axes;
 }
 
 static void convert_squeeze(Import *import) {
