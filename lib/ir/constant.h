@@ -60,7 +60,7 @@ static inline const Stage *constant_stage(Formula *formula, const Constant *cons
 
 /* For hash tables of Constant. Small ones are compared by their elements, and others by where their
  * bytes are or will come from. */
-guint constant_hash(gconstpointer constant);
+guint constant_hash(gconstpointer key);
 gboolean constant_same(gconstpointer first, gconstpointer second);
 
 /* By constant: the index of the first that is the same. For g_free(). */

@@ -38,10 +38,16 @@ static char *name_of_node(const DpModule *module, NodeId id) {
                 : g_strdup(node_label(module, id));
 }
 
-static char *name_of_function(const DpModule *module, FunctionId id) {
+/* A local function goes by the layer or line of `inner`, which is one of its nodes. */
+static char *name_of_function(const DpModule *module, FunctionId id, NodeId inner) {
     const Function *function = module_function(module, id);
-    return function->name ? g_strconcat("@", function->name, NULL)
-                          : name_of_node(module, module_body(module, id)->result);
+    if (function->name)
+        return g_strconcat("@", function->name, NULL);
+    g_autofree char *layer = node_layer(module_node(module, inner));
+    uint32_t line = dp_node_line(module, inner);
+    if (layer)
+        return g_strdup_printf("`%s`", layer);
+    return line ? g_strdup_printf("line %u", line) : g_strdup("a local function");
 }
 
 static FunctionId function_at(const DpModule *module, NodeId id) {
@@ -54,7 +60,7 @@ static void find_unpriced(Survey *survey, GPtrArray *subjects) {
         if (node_is_opaque(module_node(module, id)))
             list(survey, subjects, name_of_node(module, id));
         else if (module_node(module, id)->kind == NODE_EXTERN)
-            list(survey, subjects, name_of_function(module, function_at(module, id)));
+            list(survey, subjects, name_of_function(module, function_at(module, id), id));
     }
 }
 
@@ -108,9 +114,16 @@ static void find_uncounted(Survey *survey, GPtrArray *subjects) {
     if (!has_calls(survey))
         return;
     g_autofree bool *uncounted = frequencies_find_uncounted(module, sizes_halvings(survey->sizes));
-    for (FunctionId id = 0; id < module->functions->len; id++)
+    /* The last branch in a loop's body is the one that ends it. */
+    g_autofree NodeId *exits = ids_unset(module->functions->len);
+    for (NodeId id = 0; id < module->nodes->len; id++)
+        if (node_has_arms(module_node(module, id)))
+            exits[function_at(module, id)] = id;
+    for (FunctionId id = 0; id < module->functions->len; id++) {
+        NodeId inner = exits[id] == NO_ID ? module_body(module, id)->result : exits[id];
         if (uncounted[id])
-            list(survey, subjects, name_of_function(module, id));
+            list(survey, subjects, name_of_function(module, id, inner));
+    }
 }
 
 Assumptions assumptions_find(const DpModule *module, Sizes *sizes, const DpPlanOptions *options) {
