@@ -13,8 +13,8 @@ typedef struct {
     uint32_t vertex_room;
     uint32_t arc_count;
     uint32_t arc_room;
-    struct Vertex *vertices;
-    struct Arc *arcs;
+    struct FlowVertex *vertices;
+    struct FlowArc *arcs;
     uint64_t work; /* vertices and arcs visited by all cuts so far */
 } Network;
 
