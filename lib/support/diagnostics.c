@@ -1,5 +1,7 @@
 #include "support/diagnostics.h"
 
+#include "support/fork.h"
+
 struct DpDiagnostics {
     GPtrArray *list;
 };
@@ -22,12 +24,14 @@ static void diagnostic_free(gpointer data) {
 }
 
 DpDiagnostics *dp_diagnostics_new(void) {
+    FORK_BLOCK_SCOPE();
     DpDiagnostics *diagnostics = g_new(DpDiagnostics, 1);
     diagnostics->list = g_ptr_array_new_with_free_func(diagnostic_free);
     return diagnostics;
 }
 
 void dp_diagnostics_free(DpDiagnostics *diagnostics) {
+    FORK_BLOCK_SCOPE();
     if (diagnostics)
         g_ptr_array_unref(diagnostics->list);
     g_free(diagnostics);

@@ -3,7 +3,11 @@
  * A child has only the thread that forked. A lock that another thread held would stay locked, and
  * what it guards half changed. So threads block fork() around such work, which is a read lock that
  * a pthread_atfork() handler takes for writing. Whatever owns threads or a device notes
- * fork_count(), and so can tell later that it was inherited. */
+ * fork_count(), and so can tell later that it was inherited.
+ *
+ * Before version 2.76, GLib takes its containers from an allocator with such locks. So forks are
+ * also blocked while the objects of each request are made and freed: calls, diagnostics and
+ * borrowed tensors. */
 #ifndef DP_SUPPORT_FORK_H
 #define DP_SUPPORT_FORK_H
 
@@ -21,6 +25,14 @@ bool fork_made_this_thread(void);
 /* Between these two, a fork() on another thread waits. They nest, and inner ones cost little. */
 void fork_block(void);
 void fork_unblock(void);
+
+static inline void fork_end_scope(const bool *scope __attribute__((unused))) {
+    fork_unblock();
+}
+
+/* The same, up to the end of the enclosing braces. */
+#define FORK_BLOCK_SCOPE()                                                                         \
+    const bool fork_scope __attribute__((cleanup(fork_end_scope), unused)) = (fork_block(), true)
 
 /* For a thread that works only while another one blocks forks and waits for it. It must not block
  * them again, since it would queue behind a fork() that waits for the other. */

@@ -1,6 +1,7 @@
 #include "lower/llvm/target.h"
 
 #include "runtime/format/cpu_features.h"
+#include "support/fork.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Core.h>
@@ -40,6 +41,7 @@ static const char *const ARCHITECTURES[] = {"sm_60", "sm_61", "sm_62", "sm_70", 
 
 static void register_targets(void) {
     static gsize registered;
+    FORK_BLOCK_SCOPE();
     if (!g_once_init_enter(&registered))
         return;
     LLVMInitializeX86TargetInfo();

@@ -47,7 +47,7 @@ Pool *pool_new(Backend *backend, MemoryKind kind) {
 }
 
 static void remove_idle(Pool *pool, Block *block) {
-    g_queue_unlink(&pool->classes[size_class(block->size).index], &block->class_link);
+    g_queue_unlink(block->peers, &block->class_link);
     g_queue_unlink(&pool->ages, &block->age_link);
     pool->idle_bytes -= block->size;
 }
@@ -80,14 +80,14 @@ void pool_remove_budget(Pool *pool, size_t bytes) {
     mutex_unlock(&pool->lock);
 }
 
-static Block *find_idle(const Pool *pool, size_t size) {
-    const GList *link = pool->classes[size_class(size).index].head;
+static Block *find_idle(const GQueue *peers, size_t size) {
+    const GList *link = peers->head;
     while (link && ((const Block *)link->data)->size != size)
         link = link->next;
     return link ? link->data : NULL;
 }
 
-static Block *allocate(Pool *pool, size_t size, DpDiagnostics *diagnostics) {
+static Block *allocate(Pool *pool, GQueue *peers, size_t size, DpDiagnostics *diagnostics) {
     Backend *backend = pool->backend;
     if (pool->budget)
         trim(pool, pool->budget - MIN(pool->budget, pool->used_bytes + size));
@@ -100,7 +100,7 @@ static Block *allocate(Pool *pool, size_t size, DpDiagnostics *diagnostics) {
         return NULL;
     pool->allocation_count++;
     Block *block = g_new(Block, 1);
-    *block = (Block){address, size, {.data = block}, {.data = block}};
+    *block = (Block){address, size, peers, {.data = block}, {.data = block}};
     return block;
 }
 
@@ -110,12 +110,14 @@ Block *pool_take(Pool *pool, size_t size, DpDiagnostics *diagnostics) {
         return NULL;
     }
     mutex_lock(&pool->lock);
-    size = pool->budget ? tensor_storage_bytes(size) : size_class(size).size;
-    Block *block = find_idle(pool, size);
+    SizeClass class = size_class(size);
+    GQueue *peers = &pool->classes[class.index];
+    size = pool->budget ? tensor_storage_bytes(size) : class.size;
+    Block *block = find_idle(peers, size);
     if (block)
         remove_idle(pool, block);
     else
-        block = allocate(pool, size, diagnostics);
+        block = allocate(pool, peers, size, diagnostics);
     pool->used_bytes += block ? block->size : 0;
     pool->peak_bytes = MAX(pool->peak_bytes, pool->used_bytes);
     pool->most_held = MAX(pool->most_held, pool->used_bytes + pool->idle_bytes);
@@ -133,7 +135,7 @@ static void insert_in_order(GQueue *blocks, Block *block) {
 
 void pool_give_back(Pool *pool, Block *block) {
     mutex_lock(&pool->lock);
-    insert_in_order(&pool->classes[size_class(block->size).index], block);
+    insert_in_order(block->peers, block);
     g_queue_push_head_link(&pool->ages, &block->age_link);
     pool->used_bytes -= block->size;
     pool->idle_bytes += block->size;

@@ -17,7 +17,8 @@ typedef struct Pool Pool;
 typedef struct {
     Address address;
     size_t size;
-    GList class_link; /* while idle: among the blocks of its size, */
+    GQueue *peers;    /* the idle blocks of its class of sizes */
+    GList class_link; /* while idle: among those, */
     GList age_link;   /* and among all of them */
 } Block;
 

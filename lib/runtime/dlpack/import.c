@@ -4,6 +4,7 @@
 #include "runtime/tensor/tensor.h"
 #include "support/diagnostics.h"
 #include "support/dtype.h"
+#include "support/fork.h"
 
 #include <devplan/dlpack.h>
 #include <inttypes.h>
@@ -112,6 +113,7 @@ static Tensor *borrow(const Offer *offer, void *stream, DpDiagnostics *diagnosti
     if (!check_strides(offer, diagnostics) || !check_address(offer, diagnostics) ||
         !processor_follow(offer->processor, stream, diagnostics))
         return NULL;
+    FORK_BLOCK_SCOPE();
     g_autoptr(GBytes) memory = g_bytes_new_with_free_func(
         address_pointer(first_element(offer)), offer->size, offer->give_back, offer->owner);
     return tensor_borrow(offer->processor, memory, offer->dtype, (size_t)offer->source->ndim,
@@ -138,14 +140,18 @@ static DpTensor *take_offer(Offer *offer, DpRuntime *runtime, const char *device
 
 static void give_back_plain(void *owner) {
     struct DLManagedTensor *source = owner;
+    unsigned blocks = fork_suspend_blocks();
     if (source->deleter)
         source->deleter(source);
+    fork_resume_blocks(blocks);
 }
 
 static void give_back_versioned(void *owner) {
     struct DLManagedTensorVersioned *source = owner;
+    unsigned blocks = fork_suspend_blocks();
     if (source->deleter)
         source->deleter(source);
+    fork_resume_blocks(blocks);
 }
 
 DpTensor *dp_tensor_from_dlpack(struct DLManagedTensor *source, DpRuntime *runtime,

@@ -64,9 +64,8 @@ Storage *storage_new_behind(Backlog *backlog, Processor *processor, size_t size,
 static void return_to_lender(Storage *storage) {
     if (storage->processor && processor_is_ready(storage->processor, NULL))
         processor_wait(storage->processor, NULL);
-    unsigned blocks = fork_suspend_blocks();
+    FORK_BLOCK_SCOPE();
     g_bytes_unref(storage->lender);
-    fork_resume_blocks(blocks);
     g_clear_pointer(&storage->processor, processor_release);
 }
 

@@ -16,6 +16,7 @@ struct DpCall {
 };
 
 DpCall *dp_call_new(DpProgram *program) {
+    FORK_BLOCK_SCOPE();
     DpCall *call = g_new0(DpCall, 1);
     call->program = program_retain(program);
     arguments_init(&call->arguments, program);
@@ -29,6 +30,7 @@ DpCall *dp_call_new(DpProgram *program) {
 void dp_call_free(DpCall *call) {
     if (!call)
         return;
+    FORK_BLOCK_SCOPE();
     g_ptr_array_unref(call->results);
     machine_clear(&call->machine);
     queues_clear(&call->queues);
@@ -123,7 +125,9 @@ static bool devices_are_ready(const DpProgram *program, DpDiagnostics *diagnosti
     return true;
 }
 
-static bool run(DpCall *call, DpDiagnostics *diagnostics) {
+/* oneDNN has locks of its own, so a fork() comes only before a launch or a call. */
+bool dp_call_run(DpCall *call, DpDiagnostics *diagnostics) {
+    FORK_BLOCK_SCOPE();
     /* First, so that this run can reuse their memory. */
     g_ptr_array_set_size(call->results, 0);
     queues_reset(&call->queues);
@@ -141,14 +145,6 @@ static bool run(DpCall *call, DpDiagnostics *diagnostics) {
     bool succeeded = value && finished && collect_results(call, value, diagnostics);
     object_release(value);
     warn_if_over_budget(call, diagnostics);
-    return succeeded;
-}
-
-/* oneDNN and GLib have locks of their own, so a fork() comes only between two instructions. */
-bool dp_call_run(DpCall *call, DpDiagnostics *diagnostics) {
-    fork_block();
-    bool succeeded = run(call, diagnostics);
-    fork_unblock();
     return succeeded;
 }
 

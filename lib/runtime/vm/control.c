@@ -1,6 +1,7 @@
 /* The frame stack, and the instructions that call, return and jump. */
 #include "runtime/vm/instructions.h"
 #include "support/diagnostics.h"
+#include "support/fork.h"
 
 #include <string.h>
 
@@ -42,6 +43,7 @@ static bool make_room(Machine *machine, size_t register_count) {
 }
 
 bool push_frame(Machine *machine, const ExecutableFunction *function) {
+    fork_yield();
     Frame frame = {function, .base = machine->depth ? (uint32_t)frame_end(top_frame(machine)) : 0};
     if (!make_room(machine, frame_end(&frame))) {
         DpDiagnostic *error =

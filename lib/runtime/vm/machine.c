@@ -2,7 +2,6 @@
 
 #include "runtime/vm/instructions.h"
 #include "support/diagnostics.h"
-#include "support/fork.h"
 #include "support/ids.h"
 
 void machine_init(Machine *machine, Queues *queues) {
@@ -120,10 +119,8 @@ Object *machine_run(Machine *machine, Tensor **arguments, DpDiagnostics *diagnos
     for (uint32_t i = 0; i < entry->parameter_count; i++)
         g_ptr_array_add(machine->outgoing, arguments[i]);
     bool running = push_frame(machine, entry);
-    while (running && machine->depth) {
-        fork_yield();
+    while (running && machine->depth)
         running = may_go_on(machine) && step(machine);
-    }
     unwind(machine);
     Object *result = machine->result;
     machine->result = NULL;

@@ -2,6 +2,7 @@
 #include "runtime/vm/instructions.h"
 #include "support/diagnostics.h"
 #include "support/dtype.h"
+#include "support/fork.h"
 
 #include <inttypes.h>
 
@@ -204,6 +205,7 @@ bool op_copy(Machine *machine) {
 /* launch kernel, device, items, tensor count, tensors..., sizes...: queues a kernel, unless there
  * are no items. The tensors must be on the device already, and may be released at once. */
 bool op_launch(Machine *machine) {
+    fork_yield();
     DeviceId device = operand(machine, LAUNCH_DEVICE);
     int64_t items = read_size(machine, LAUNCH_ITEMS);
     if (items <= 0)
