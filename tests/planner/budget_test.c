@@ -128,9 +128,11 @@ static DpModule *four_weights(void) {
                    "%first = nn.dense(%x, %a);\n%1 = nn.dense(%first, %b);\n%2 = nn.dense(%1, "
                    "%c);\nnn.dense(%2, %d)\n}");
     g_autofree float *weight = g_new0(float, MIB);
-    for (char name[] = "a"; *name <= 'd'; (*name)++)
+    for (char name[] = "a"; *name <= 'd'; (*name)++) {
+        weight[0]++; /* Equal weights would be stored once. */
         cr_assert(dp_module_bind_parameter(module, name, DP_FLOAT32, 2, (int64_t[]){1024, 1024},
                                            weight, NULL));
+    }
     return module;
 }
 
