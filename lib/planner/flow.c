@@ -106,7 +106,6 @@ typedef struct {
     FlowVertex *vertices;
     FlowArc *arcs;
     uint32_t vertex_count;
-    uint32_t arc_count;
     uint32_t reversed; /* 1 if balances are negated, and each arc has the capacity of its pair */
     double narrow;     /* arcs with no more capacity left are ignored */
     uint32_t *order;   /* the vertices that have a level, nearest to a deficit first */
@@ -137,6 +136,7 @@ static bool measure_levels(Wave *wave) {
         end += deficit;
     }
     bool surplus = false;
+    uint64_t scanned = 0;
     for (uint32_t next = 0; next < end; next++) {
         const FlowVertex vertex = vertices[order[next]];
         surplus |= vertex.balance > 0;
@@ -149,10 +149,11 @@ static bool measure_levels(Wave *wave) {
                 order[end++] = arcs[arc].head;
             }
             arc = arcs[arc].next;
+            scanned++;
         } while (arc != vertex.current_arc);
     }
     wave->reached = end;
-    wave->work += wave->vertex_count + wave->arc_count;
+    wave->work += wave->vertex_count + scanned;
     return surplus;
 }
 
@@ -244,7 +245,6 @@ bool *network_cut(Network *network, bool largest) {
         .vertices = network->vertices,
         .arcs = network->arcs,
         .vertex_count = count,
-        .arc_count = network->arc_count,
         .order = lists,
         .tries = tries,
         .active = lists + count,

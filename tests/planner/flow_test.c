@@ -79,3 +79,56 @@ Test(flow, cuts_a_long_path_at_its_narrowest_arc) {
     g_autofree bool *source_side = network_cut(&network, true);
     cr_assert(source_side[NARROWEST] && !source_side[NARROWEST + 1]);
 }
+
+/* A chain that is dear to cut. Its first half leans slightly to the source and its second half to
+ * the sink, so all flow has far to go. With `shared`, every vertex also has narrow arcs to and from
+ * a hub, as the readers of one mask do. Returns the work for each vertex and arc. */
+static double work_on_chain(uint32_t length, bool shared) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_auto(Network) network = network_new();
+    uint32_t hub = network_add_vertex(&network);
+    for (uint32_t i = 0; i < length; i++) {
+        uint32_t vertex = network_add_vertex(&network);
+        network_add_arc(&network, FLOW_SOURCE, vertex, i < length / 2 ? 1.001 : 1);
+        network_add_arc(&network, vertex, FLOW_SINK, i < length / 2 ? 1 : 1.002);
+        if (i) {
+            network_add_arc(&network, vertex - 1, vertex, length);
+            network_add_arc(&network, vertex, vertex - 1, length);
+        }
+        if (shared) {
+            network_add_arc(&network, vertex, hub, g_rand_double_range(random, 0, 1e-4));
+            network_add_arc(&network, hub, vertex, g_rand_double_range(random, 0, 1e-4));
+        }
+    }
+    g_autofree bool *source_side = network_cut(&network, true);
+    cr_expect(!source_side[hub + 1] && !source_side[hub + length]);
+    return (double)network.work / (network.vertex_count + network.arc_count);
+}
+
+/* Surpluses and deficits that almost cancel are what a price on memory makes of equal layers. What
+ * is left of each must travel to the start of the chain. */
+static double work_on_layers(uint32_t count) {
+    g_auto(Network) network = network_new();
+    uint32_t last = network_add_vertex(&network);
+    network_add_arc(&network, last, FLOW_SINK, 5);
+    for (uint32_t i = 0; i < 3 * count; i++) {
+        uint32_t vertex = network_add_vertex(&network);
+        network_add_arc(&network, FLOW_SOURCE, vertex, i % 3 == 0 ? 1 + (4.0 / count) : 0);
+        network_add_arc(&network, vertex, FLOW_SINK, i % 3 == 1 ? 1 : 0);
+        network_add_arc(&network, last, vertex, 10);
+        network_add_arc(&network, vertex, last, 10);
+        last = vertex;
+    }
+    g_autofree bool *source_side = network_cut(&network, true);
+    cr_expect_not(source_side[last]);
+    return (double)network.work / (network.vertex_count + network.arc_count);
+}
+
+Test(flow, visits_each_arc_of_a_long_network_a_few_times) {
+    enum { MOST_VISITS = 40 };
+    for (uint32_t length = 1000; length <= 100000; length *= 10) {
+        cr_expect_leq(work_on_chain(length, false), MOST_VISITS, "%u", length);
+        cr_expect_leq(work_on_chain(length, true), MOST_VISITS, "%u", length);
+        cr_expect_leq(work_on_layers(length), MOST_VISITS, "%u", length);
+    }
+}

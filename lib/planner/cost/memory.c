@@ -105,12 +105,15 @@ static void cover(Range *range, uint64_t change) {
     range->peak += change;
 }
 
-static void refresh(Range *ranges, size_t index) {
+/* Returns whether the peak changed. */
+static bool refresh(Range *ranges, size_t index) {
+    uint64_t before = ranges[index].peak;
     ranges[index].peak =
         ranges[index].covering + MAX(ranges[2 * index].peak, ranges[(2 * index) + 1].peak);
+    return ranges[index].peak != before;
 }
 
-/* `change` wraps around to subtract. */
+/* Climbs the tree from both ends of the load. `change` wraps around to subtract. */
 static void change_load(Memory *memory, Range *ranges, const Load *load, uint64_t change) {
     if (load->last - load->first + 1 == memory->step_count) {
         cover(&ranges[1], change);
@@ -118,13 +121,16 @@ static void change_load(Memory *memory, Range *ranges, const Load *load, uint64_
     }
     size_t left = (size_t)memory->step_count + load->first;
     size_t right = (size_t)memory->step_count + load->last;
-    for (size_t low = left, high = right + 1; left > 1; low /= 2, high /= 2) {
+    size_t low = left;
+    size_t high = right + 1;
+    for (bool changed = true; left > 1 && (changed || low < high); low /= 2, high /= 2) {
         if (low < high && low % 2)
             cover(&ranges[low++], change);
         if (low < high && high % 2)
             cover(&ranges[--high], change);
-        refresh(ranges, left /= 2);
-        refresh(ranges, right /= 2);
+        changed = refresh(ranges, left /= 2);
+        if ((right /= 2) != left)
+            changed |= refresh(ranges, right);
         memory->instance->work++;
     }
 }

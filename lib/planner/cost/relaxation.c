@@ -126,6 +126,13 @@ static bool add_rows(Relaxation *relaxation, double dearest, bool rounding) {
     return relaxation->master.row_count > before;
 }
 
+static bool same_prices(const double *a, const double *b) {
+    for (uint32_t row = 0; row < MOST_ROWS; row++)
+        if (a[row] != b[row])
+            return false;
+    return true;
+}
+
 void relaxation_solve(Relaxation *relaxation, const double *times, double enough, uint64_t effort,
                       bool thorough) {
     Instance *instance = relaxation->memory->instance;
@@ -139,11 +146,14 @@ void relaxation_solve(Relaxation *relaxation, const double *times, double enough
     }
     double best_prices[MOST_ROWS] = {0};
     double best = 0;
+    double last_prices[MOST_ROWS] = {0};
     for (int round = 0; round < MOST_ROUNDS && instance->work < limit; round++) {
         double hoped = master_solve(master, dearest);
         instance->work +=
             100 + ((uint64_t)master->column_count * master->row_count * master->row_count);
-        add_column(relaxation, times);
+        if (round == 0 || !same_prices(master->prices, last_prices))
+            add_column(relaxation, times);
+        memcpy(last_prices, master->prices, sizeof last_prices);
         bool agreed = relaxation->estimate >= hoped * (1 - instance->tolerance);
         if (relaxation->estimate >= enough || (agreed && !add_rows(relaxation, dearest, thorough)))
             return;

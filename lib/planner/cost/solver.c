@@ -24,27 +24,35 @@ typedef struct {
     Bound *bound;         /* NULL with two devices, where a minimum cut is its own bound */
     const uint32_t *lean; /* the placement with the least excess */
     uint64_t effort;
+    uint64_t limit;     /* the instance's work at which the effort is spent */
     double unavoidable; /* the time of each node on its fastest device */
     double given_up;    /* the least bound of a branch that was closed */
 } Search;
+
+/* A gain on a placement of this cost that is not worth a search. The time that every placement
+ * takes does not count, or it would hide a poor choice for the rest. */
+static double negligible(const Search *search, double cost) {
+    return fmax(search->instance->tolerance * (cost - search->unavoidable),
+                1000 * ROUNDING_MARGIN * cost);
+}
 
 /* Branches with this bound or more are not worth searching. */
 static double cutoff(const Search *search) {
     Score best = search->incumbent->score;
     if (best.excess || best.cost >= search->instance->no_route)
         return search->instance->no_route / 2;
-    return best.cost - fmax(search->instance->tolerance * (best.cost - search->unavoidable),
-                            1000 * ROUNDING_MARGIN * best.cost);
+    return best.cost - negligible(search, best.cost);
 }
 
 static double bound_branch(Search *search, bool thorough) {
     Relaxation *relaxation = search->relaxation;
-    relaxation_solve(relaxation, search->tree->times, cutoff(search), search->effort, thorough);
+    uint64_t left = search->limit - MIN(search->limit, search->instance->work);
+    relaxation_solve(relaxation, search->tree->times, cutoff(search), left, thorough);
     double priced = relaxation->estimate + relaxation->refund;
     if (search->bound) {
         double enough = fmin(cutoff(search) + relaxation->refund,
-                             priced * (1 - (search->instance->tolerance / 10)));
-        priced = bound_raise(search->bound, relaxation->priced, enough, search->effort / 2);
+                             priced - (negligible(search, relaxation->estimate) / 10));
+        priced = bound_raise(search->bound, relaxation->priced, enough, left / 2);
     }
     return priced - relaxation->refund - (ROUNDING_MARGIN * (fabs(priced) + relaxation->refund));
 }
@@ -148,10 +156,10 @@ static bool is_open(const Search *search) {
 
 static void explore(Search *search) {
     const Instance *instance = search->instance;
-    uint64_t limit = instance->work + search->effort;
+    search->limit = instance->work + search->effort;
     uint64_t third = search->effort / TURNS / 3;
-    while (is_open(search) && instance->work < limit) {
-        uint64_t end = instance->work + (2 * third);
+    while (is_open(search) && instance->work < search->limit) {
+        uint64_t end = MIN(instance->work + (2 * third), search->limit);
         while (is_open(search) && instance->work < end)
             explore_branch(search);
         if (is_open(search))
