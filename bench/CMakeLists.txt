@@ -11,6 +11,7 @@ target_link_libraries(bench-placement PRIVATE devplan-lower PkgConfig::DEVPLAN_G
 target_include_directories(bench-placement PRIVATE .)
 devplan_warnings(bench-placement)
 
-add_executable(bench-solving solving.c)
+add_executable(bench-solving solving/main.c solving/problems.c)
 target_link_libraries(bench-solving PRIVATE devplan)
+target_include_directories(bench-solving PRIVATE .)
 devplan_warnings(bench-solving)
