@@ -5,7 +5,7 @@ devplan_library(devplan-core FOLDERS support
   PACKAGES GLIB LINKS -pthread -lm)
 
 if(planner IN_LIST components)
-  devplan_library(devplan FOLDERS unify ir planner picture
+  devplan_library(devplan FOLDERS unify ir kernel planner picture
     SUMMARY "Places tensor programs on devices, and transforms them"
     USES devplan-core PACKAGES GLIB JANSSON LINKS -lm)
 endif()

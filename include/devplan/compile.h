@@ -37,4 +37,15 @@ DP_API void dp_compile_options_set_pipeline(DpCompileOptions *options, const DpP
 DP_API DpExecutable *dp_compile(const DpPlan *plan, const DpCompileOptions *options,
                                 DpDiagnostics *diagnostics);
 
+/* The levels of IR between a module and an executable. */
+typedef enum {
+    DP_LEVEL_KERNELS, /* the fused kernels with their schedules, and each function's steps */
+    DP_LEVEL_LLVM     /* LLVM IR, before LLVM optimises it */
+} DpLevel;
+
+/* What dp_compile() would make at that level, as text for people, which any release may change.
+ * With the standard passes it reads no weight. Thread-safe. */
+DP_API char *dp_compile_to_text(const DpPlan *plan, const DpCompileOptions *options, DpLevel level,
+                                DpDiagnostics *diagnostics);
+
 #endif

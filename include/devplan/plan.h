@@ -104,6 +104,10 @@ DP_API uint64_t dp_plan_peak_bytes(const DpPlan *plan, const char *device);
  * Empty if there are none. Thread-safe. */
 DP_API char *dp_plan_assumptions_to_text(const DpPlan *plan);
 
+/* The kernels and library calls that one run starts on `device`, with the options' assumptions for
+ * what is unknown. Each arm of a branch counts. 0 if the plan has no estimates. Thread-safe. */
+DP_API uint64_t dp_plan_launch_count(const DpPlan *plan, const char *device);
+
 /* A summary, then each function's signature, each operator call and each copy. Thread-safe. */
 DP_API char *dp_plan_report_to_text(const DpPlan *plan);
 

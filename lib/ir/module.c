@@ -8,6 +8,22 @@ static void block_clear(gpointer block) {
     g_array_unref(((Block *)block)->nodes);
 }
 
+Tags *tags_new(uint32_t count) {
+    Tags *tags = g_new(Tags, 1);
+    *tags = (Tags){ids_new(), ids_new(), NO_ID};
+    for (uint32_t tag = 0; tag < count; tag++)
+        ids_push(tags->by_node, tag);
+    return tags;
+}
+
+void tags_free(Tags *tags) {
+    if (!tags)
+        return;
+    g_array_unref(tags->merged);
+    g_array_unref(tags->by_node);
+    g_free(tags);
+}
+
 DpModule *module_new(Store *store, DeviceTable *devices) {
     DpModule *module = g_new(DpModule, 1);
     *module = (DpModule){
@@ -33,6 +49,7 @@ void dp_module_free(DpModule *module) {
     g_array_unref(module->functions);
     g_array_unref(module->blocks);
     g_array_unref(module->operands);
+    tags_free(module->tags);
     g_array_unref(module->nodes);
     device_table_free(module->devices);
     store_unref(module->store);
@@ -48,6 +65,8 @@ NodeId module_add_node(DpModule *module, BlockId block, Node node, const NodeId 
     ids_push(module_block(module, block)->nodes, module->nodes->len);
     module_block(module, block)->parameter_count += node.kind == NODE_PARAMETER;
     g_array_append_val(module->nodes, node);
+    if (module->tags)
+        ids_push(module->tags->by_node, module->tags->current);
     return module->nodes->len - 1;
 }
 

@@ -114,6 +114,18 @@ typedef struct {
     SourceRange range;
 } Function;
 
+/* A number for each node, which transformations hand on to the nodes that they make for it. */
+typedef struct {
+    GArray *by_node;
+    GArray *merged;   /* pairs: the tag of an operator call that gave way to an equal one, and that
+                         one's */
+    uint32_t current; /* what a node gets when it is added */
+} Tags;
+
+/* With no node yet, or numbering `count` nodes from 0. */
+Tags *tags_new(uint32_t count);
+void tags_free(Tags *tags);
+
 struct DpModule {
     Store *store;
     DeviceTable *devices;
@@ -124,11 +136,18 @@ struct DpModule {
     GArray *constants;
     GArray *globals; /* the global functions, in order of definition */
     FunctionId main; /* NO_ID if there is none */
+    Tags *tags;      /* NULL unless the planner is following its nodes */
     bool planned;
     bool by_cost; /* it is, or is being, planned by cost, which may copy any operand */
 };
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DpModule, dp_module_free)
+
+/* What is added next stands for that node of `from`. */
+static inline void module_follow(DpModule *module, const DpModule *from, NodeId id) {
+    if (module->tags)
+        module->tags->current = ids_at(from->tags->by_node, id);
+}
 
 /* Takes over both arguments. */
 DpModule *module_new(Store *store, DeviceTable *devices);

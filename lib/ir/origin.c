@@ -8,6 +8,27 @@
 static const char NO_POSITION[] = ":0:0";
 static const char BEFORE_KIND[] = ":0:0 op=";
 
+char *node_describe(const DpModule *module, NodeId id) {
+    const Node *node = module_node(module, id);
+    g_autofree char *file = g_path_get_basename(module->store->source->name);
+    g_autofree char *layer = node_layer(node);
+    GString *text = g_string_new(NULL);
+    if (node->kind == NODE_EXTERN)
+        g_string_append_printf(
+            text, "the result of @%s",
+            module_function(module, module_global_of(module, node->block))->name);
+    else if (node->kind == NODE_PARAMETER)
+        node_append_name(text, module, id);
+    else
+        g_string_append(text, node_label(module, id));
+    uint32_t line = place_line(module_place(module, node->range));
+    if (line)
+        g_string_append_printf(text, " at %s:%u", file, line);
+    if (layer)
+        g_string_append_printf(text, " (in %s)", layer);
+    return g_string_free(text, FALSE);
+}
+
 const char *layer_span(Store *store, const char *layer, const char *kind) {
     /* A span is printed in a comment, which a star could end. */
     g_autofree char *safe_layer = g_uri_escape_string(layer, " !\"#$&'()+,/:;<=>?@[\\]^`{|}", TRUE);

@@ -8,6 +8,9 @@
 /* Of an operator: its name or, if it is opaque, the name of what it stands for. */
 const char *node_operator_name(const Node *node);
 
+/* "take at model.relay:5", as run-time messages call a node. For g_free(). */
+char *node_describe(const DpModule *module, NodeId id);
+
 /* A span that names a layer and its kind of operator: "conv1:0:0 op=Conv". */
 const char *layer_span(Store *store, const char *layer, const char *kind);
 

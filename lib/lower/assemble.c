@@ -1,9 +1,44 @@
-/* Encodes a listing: evaluates each size just before its first use, and releases each object just
- * after its last. Jumps only go forward, so "last" in the listing is last on every path, and a
- * label releases what the jumps to it have skipped. */
-#include "lower/listing.h"
+/* Encodes graphs as bytecode: evaluates each size just before its first use, and releases each
+ * object just after its last. Jumps only go forward, so "last" among the steps is last on every
+ * path, and a label releases what the jumps to it have skipped. */
+#include "ir/origin.h"
+#include "lower/lowering.h"
+#include "runtime/format/bytecode.h"
 
-struct Assembler {
+G_STATIC_ASSERT(MAX_TYPE_SIZE <= MAX_EXTERNAL_RESULTS);
+
+/* Each of these steps has the operands of its instruction. */
+static const Opcode OPCODE_OF_STEP[STEP_KIND_COUNT] = {
+    [STEP_STORAGE] = OP_ALLOC_STORAGE,
+    [STEP_TENSOR] = OP_ALLOC_TENSOR,
+    [STEP_CONSTANT] = OP_CONSTANT,
+    [STEP_VIEW] = OP_RESHAPE,
+    [STEP_COPY] = OP_COPY,
+    [STEP_LAUNCH] = OP_LAUNCH,
+    [STEP_DIM] = OP_DIM,
+    [STEP_READ] = OP_READ,
+    [STEP_CHECK] = OP_CHECK,
+    [STEP_RECORD] = OP_RECORD,
+    [STEP_FIELD] = OP_FIELD,
+    [STEP_TAG] = OP_TAG,
+    [STEP_CELL] = OP_CELL,
+    [STEP_CELL_READ] = OP_CELL_READ,
+    [STEP_CELL_WRITE] = OP_CELL_WRITE,
+    [STEP_CLOSURE] = OP_CLOSURE,
+    [STEP_CALL] = OP_CALL,
+    [STEP_TAIL_CALL] = OP_TAIL_CALL,
+    [STEP_APPLY] = OP_APPLY,
+    [STEP_TAIL_APPLY] = OP_TAIL_APPLY,
+    [STEP_RETURN] = OP_RETURN,
+    [STEP_MOVE] = OP_MOVE,
+    [STEP_JUMP] = OP_JUMP,
+    [STEP_JUMP_UNLESS] = OP_JUMP_UNLESS,
+    [STEP_EXTERNAL] = OP_EXTERNAL,
+    [STEP_EXPECT] = OP_EXPECT,
+};
+
+typedef struct {
+    const uint32_t *constants; /* by constant of the program: its index in the executable */
     DpExecutable *executable;
     GHashTable *literals; /* a constant to 1 + its operand */
 
@@ -12,27 +47,7 @@ struct Assembler {
     GHashTable *evaluated; /* likewise, since the last label */
     GPtrArray *pending;
     GArray *words;
-};
-
-Assembler *assembler_new(DpExecutable *executable) {
-    Assembler *assembler = g_new(Assembler, 1);
-    *assembler = (Assembler){.executable = executable,
-                             .literals = g_hash_table_new(NULL, NULL),
-                             .symbols = g_hash_table_new(NULL, NULL),
-                             .evaluated = g_hash_table_new(NULL, NULL),
-                             .pending = g_ptr_array_new(),
-                             .words = ids_new()};
-    return assembler;
-}
-
-void assembler_free(Assembler *assembler) {
-    g_array_unref(assembler->words);
-    g_ptr_array_unref(assembler->pending);
-    g_hash_table_unref(assembler->evaluated);
-    g_hash_table_unref(assembler->symbols);
-    g_hash_table_unref(assembler->literals);
-    g_free(assembler);
-}
+} Assembler;
 
 static void encode(Assembler *assembler, uint32_t opcode, const uint32_t *operands,
                    uint32_t count) {
@@ -118,19 +133,21 @@ static void encode_step(Assembler *assembler, const Step *step) {
         Operand operand = step->operands[i];
         if (operand.kind == OPERAND_SIZE)
             operand.number = evaluate(assembler, operand.size);
+        if (operand.kind == OPERAND_CONSTANT)
+            operand.number = assembler->constants[operand.number];
         if (operand.kind == OPERAND_SYMBOL)
             operand.number =
                 remember(assembler->symbols, operand.size, assembler->function->size_count++);
         ids_push(assembler->words, operand.number);
     }
-    encode(assembler, step->opcode, ids_data(assembler->words), step->count);
+    encode(assembler, OPCODE_OF_STEP[step->kind], ids_data(assembler->words), step->count);
 }
 
 typedef struct {
     uint32_t offset;        /* in the code */
     uint32_t first_skipped; /* among the released objects; NO_ID until something jumps here */
     uint32_t latest_jump;
-} Label;
+} JumpTarget;
 
 typedef struct {
     uint32_t *first_uses; /* by object: a step, counting from 1, or 0 for a parameter */
@@ -158,7 +175,7 @@ static void release_after(Assembler *assembler, const Step *step, uint32_t index
     g_array_set_size(assembler->words, 0);
     for (uint32_t i = 0; i < step->count; i++) {
         uint32_t object = step->operands[i].number;
-        if (step->operands[i].kind > OPERAND_WRITE)
+        if (!operand_is_object(step->operands[i]))
             continue;
         lifetimes->first_uses[object] = MIN(lifetimes->first_uses[object], index + 1);
         if (lifetimes->last_uses[object] != index)
@@ -167,11 +184,12 @@ static void release_after(Assembler *assembler, const Step *step, uint32_t index
         ids_push(assembler->words, object);
         ids_push(lifetimes->released, object);
     }
-    if (step->opcode != OP_RETURN && step->opcode != OP_TAIL_CALL && step->opcode != OP_TAIL_APPLY)
+    if (!step_exits(step))
         release_words(assembler);
 }
 
-static void release_skipped(Assembler *assembler, const Label *label, const Lifetimes *lifetimes) {
+static void release_skipped(Assembler *assembler, const JumpTarget *label,
+                            const Lifetimes *lifetimes) {
     g_array_set_size(assembler->words, 0);
     for (uint32_t i = label->first_skipped; i < lifetimes->released->len; i++)
         if (lifetimes->first_uses[ids_at(lifetimes->released, i)] <= label->latest_jump)
@@ -185,36 +203,36 @@ static void note_origin(ExecutableFunction *function, uint32_t node) {
         g_array_append_vals(origins, &(Origin){function->code->len, node}, 1);
 }
 
-void assembler_run(Assembler *assembler, const Listing *listing, ExecutableFunction *function) {
-    g_autofree uint32_t *first_uses = ids_unset(listing->object_count);
-    g_autofree uint32_t *last_uses = listing_last_uses(listing, listing->steps);
+static void assemble(Assembler *assembler, const KernelGraph *graph, ExecutableFunction *function) {
+    g_autofree uint32_t *first_uses = ids_unset(graph->object_count);
+    g_autofree uint32_t *last_uses = graph_last_uses(graph, graph->steps);
     g_autoptr(GArray) released = ids_new();
     Lifetimes lifetimes = {first_uses, last_uses, released};
-    g_autofree Label *labels = g_new0(Label, (size_t)listing->label_count + 1);
-    for (uint32_t i = 0; i < listing->label_count; i++)
+    g_autofree JumpTarget *labels = g_new0(JumpTarget, (size_t)graph->label_count + 1);
+    for (uint32_t i = 0; i < graph->label_count; i++)
         labels[i].first_skipped = NO_ID;
     g_autoptr(GArray) jumps = ids_new();
     assembler->function = function;
-    function->parameter_count = listing->parameter_count;
-    function->object_count = listing->object_count;
+    function->parameter_count = graph->parameters->len;
+    function->object_count = graph->object_count;
     g_hash_table_remove_all(assembler->evaluated);
     release_unused_parameters(assembler, &lifetimes);
-    for (uint32_t index = 0; index < listing->steps->len; index++) {
-        const Step *step = step_at(listing->steps, index);
+    for (uint32_t index = 0; index < graph->steps->len; index++) {
+        const Step *step = step_at(graph->steps, index);
         const Operand *last = &step->operands[step->count - 1];
-        if (step->opcode == STEP_LABEL) {
+        if (step->kind == STEP_LABEL) {
             labels[last->number].offset = function->code->len;
             release_skipped(assembler, &labels[last->number], &lifetimes);
             g_hash_table_remove_all(assembler->evaluated);
             continue;
         }
-        if (step->opcode == OP_LAUNCH || step->opcode == OP_COPY)
+        if (step->kind == STEP_LAUNCH || step->kind == STEP_COPY)
             note_origin(function, step->node);
         encode_step(assembler, step);
         if (last->kind == OPERAND_LABEL) {
-            Label *label = &labels[last->number];
-            *label = (Label){.first_skipped = MIN(label->first_skipped, released->len),
-                             .latest_jump = index};
+            JumpTarget *label = &labels[last->number];
+            *label = (JumpTarget){.first_skipped = MIN(label->first_skipped, released->len),
+                                  .latest_jump = index};
             ids_push(jumps, function->code->len - 1);
         }
         release_after(assembler, step, index, &lifetimes);
@@ -222,4 +240,35 @@ void assembler_run(Assembler *assembler, const Listing *listing, ExecutableFunct
     uint32_t *code = ids_data(function->code);
     for (uint32_t i = 0; i < jumps->len; i++)
         code[ids_at(jumps, i)] = labels[code[ids_at(jumps, i)]].offset;
+}
+
+/* Origins name nodes until they are put into words. */
+static void describe_origins(const DpModule *module, GArray *origins, GPtrArray *messages) {
+    for (uint32_t i = 0; i < origins->len; i++) {
+        uint32_t *origin = &g_array_index(origins, Origin, i).message;
+        g_ptr_array_add(messages, node_describe(module, *origin));
+        *origin = messages->len - 1;
+    }
+}
+
+void lower_functions(const KernelProgram *program, const uint32_t *constants,
+                     DpExecutable *executable) {
+    g_autoptr(GHashTable) literals = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) symbols = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) evaluated = g_hash_table_new(NULL, NULL);
+    g_autoptr(GPtrArray) pending = g_ptr_array_new();
+    g_autoptr(GArray) words = ids_new();
+    Assembler assembler = {constants, executable, literals, NULL,
+                           symbols,   evaluated,  pending,  words};
+    for (uint32_t i = 0; i < program->messages->len; i++)
+        g_ptr_array_add(executable->messages, g_strdup(program->messages->pdata[i]));
+    for (uint32_t i = 0; i < program->graphs->len; i++) {
+        const KernelGraph *graph = kernel_program_graph(program, i);
+        ExecutableFunction function = {.name = graph_name(graph),
+                                       .code = ids_new(),
+                                       .origins = g_array_new(FALSE, FALSE, sizeof(Origin))};
+        assemble(&assembler, graph, &function);
+        describe_origins(program->module, function.origins, executable->messages);
+        g_array_append_val(executable->functions, function);
+    }
 }

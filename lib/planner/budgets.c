@@ -44,8 +44,14 @@ static void list_largest_holds(const Placement *placement, DeviceId device, DpDi
     }
 }
 
-bool placement_check_budgets(const Placement *placement, const char *subject,
-                             DpDiagnostics *diagnostics) {
+static const char *subject_of(const Placement *placement) {
+    if (placement->policy != DP_POLICY_COST)
+        return "the placement";
+    return placement->is_proven ? "no placement fits: the closest"
+                                : "no placement was found that fits: the closest";
+}
+
+bool placement_check_budgets(const Placement *placement, DpDiagnostics *diagnostics) {
     const Problem *problem = placement->problem;
     bool all = true;
     for (uint32_t i = 0; placement->pricing && i < problem->memories->len; i++) {
@@ -56,9 +62,10 @@ bool placement_check_budgets(const Placement *placement, const char *subject,
             continue;
         DpDiagnostic *error = diagnostics_error(
             diagnostics, "over-budget",
-            "%s needs %s on %s, which is %" PRIu64 " byte%s more than its budget of %s", subject,
-            text_of_bytes(peak).text, device_table_name(problem->devices, device), peak - budget,
-            text_plural(peak - budget), text_of_bytes(budget).text);
+            "%s needs %s on %s, which is %" PRIu64 " byte%s more than its budget of %s",
+            subject_of(placement), text_of_bytes(peak).text,
+            device_table_name(problem->devices, device), peak - budget, text_plural(peak - budget),
+            text_of_bytes(budget).text);
         list_largest_holds(placement, device, error);
         diagnostic_set_help(error, "raise the budget to %" PRIu64 " bytes, or %s", peak,
                             placement->policy == DP_POLICY_COST

@@ -94,15 +94,12 @@ DeviceId *placement_find_cheapest(Placement *placement, Unifier *classes,
         return NULL;
     Solution solution = scopes_solve(pricing, placement->problem);
     pricing_place(pricing, solution.where);
-    if (solution.verdict == NO_ROUTE)
+    if (solution.verdict == NO_ROUTE) {
         report_missing_link(placement, solution.proven, diagnostics);
-    else if (solution.verdict == OVER_BUDGET)
-        placement_check_budgets(placement,
-                                solution.proven ? "no placement fits: the closest"
-                                                : "no placement was found that fits: the closest",
-                                diagnostics);
-    if (solution.verdict != SOLVED)
         return NULL;
+    }
+    placement->is_over_budget = solution.verdict == OVER_BUDGET;
+    placement->is_proven = placement->is_over_budget && solution.proven;
     placement->lower_bound = solution.lower_bound;
     DeviceId *devices = ids_unset(classes->count);
     for (ValueId value = 0; value < classes->count; value++)

@@ -1,6 +1,20 @@
 /* What takes memory, and for how long. */
 #include "planner/problem.h"
 
+void problem_add_hold(Problem *problem, uint64_t bytes, const ValueId *values, uint32_t count,
+                      uint32_t first, uint32_t last) {
+    if (!bytes || !count)
+        return;
+    Load hold = {{problem->holders->len, count}, bytes, first, last};
+    g_array_append_val(problem->holds, hold);
+    g_array_append_vals(problem->holders, values, count);
+}
+
+void problem_clear_holds(Problem *problem) {
+    g_array_set_size(problem->holds, 0);
+    g_array_set_size(problem->holders, 0);
+}
+
 void dp_problem_hold(DpProblem *problem, uint64_t bytes, const DpValue *values, uint32_t count,
                      uint32_t first, uint32_t last) {
     for (uint32_t i = 0; i < count; i++)
@@ -9,10 +23,8 @@ void dp_problem_hold(DpProblem *problem, uint64_t bytes, const DpValue *values, 
     if (first > last) {
         problem_refuse(problem, "%s was given a first step, %u, after its last, %u", __func__,
                        first, last);
-    } else if (bytes && count) {
-        Load hold = {{problem->holders->len, count}, bytes, first, last};
-        g_array_append_val(problem->holds, hold);
-        g_array_append_vals(problem->holders, values, count);
+    } else {
+        problem_add_hold(problem, bytes, values, count, first, last);
     }
 }
 

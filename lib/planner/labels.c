@@ -70,8 +70,8 @@ static void describe_link(const void *data, const Link *link, bool again, GStrin
 }
 
 DpProblem *dp_problem_new(void) {
-    ProblemOwner owner = {NULL,         place,         no_node,    name, name,
-                          describe_pin, describe_link, pin_origin, false};
+    ProblemOwner owner = {NULL,          place,      no_node,           name, name, describe_pin,
+                          describe_link, pin_origin, .has_flags = false};
     Problem *problem = problem_new(owner, device_table_new());
     problem->owner.data = problem;
     problem->labels = g_hash_table_new(g_int64_hash, g_int64_equal);

@@ -132,13 +132,11 @@ static bool find_devices(Placement *placement, Problem *problem, DpDiagnostics *
     if (!placement->pricing &&
         (problem->routes->len || problem->options->len || problem->holds->len))
         placement->pricing = pricing_new(problem, &classes, placement->devices);
-    return placement_check_budgets(placement, "the placement", diagnostics);
+    return problem->owner.counts_memory || placement_check_budgets(placement, diagnostics);
 }
 
-DpPlacement *dp_problem_solve(DpProblem *problem, DpPolicy policy, DpDiagnostics *diagnostics) {
-    if (!check_problem(problem, policy, diagnostics))
-        return NULL;
-    g_autoptr(Placement) placement = g_new(Placement, 1);
+static Placement *placement_new(const Problem *problem, DpPolicy policy) {
+    Placement *placement = g_new(Placement, 1);
     *placement = (Placement){
         .problem = problem,
         .policy = policy,
@@ -146,6 +144,27 @@ DpPlacement *dp_problem_solve(DpProblem *problem, DpPolicy policy, DpDiagnostics
         .conflicts = conflicts_new(),
         .fallbacks = g_array_new(FALSE, FALSE, sizeof(Fallback)),
     };
+    return placement;
+}
+
+Placement *problem_place_towards(Problem *problem, DeviceId device) {
+    if (!check_problem(problem, DP_POLICY_COST, NULL))
+        return NULL;
+    g_auto(Unifier) classes = unify_structure(problem);
+    if (!apply_pins(problem, &classes))
+        return NULL;
+    apply_links(problem, &classes, LINK_FIRM);
+    Placement *placement = placement_new(problem, DP_POLICY_COST);
+    placement->devices = problem_devices_towards(problem, &classes, device);
+    simplify_devices(placement, &classes);
+    list_copies(placement);
+    return placement;
+}
+
+DpPlacement *dp_problem_solve(DpProblem *problem, DpPolicy policy, DpDiagnostics *diagnostics) {
+    if (!check_problem(problem, policy, diagnostics))
+        return NULL;
+    g_autoptr(Placement) placement = placement_new(problem, policy);
     if (!find_devices(placement, problem, diagnostics))
         return NULL;
     lay_trail(placement);

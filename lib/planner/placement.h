@@ -29,9 +29,18 @@ struct DpPlacement {
     Search causes;    /* its sources are pins, and then `fallbacks` */
     Pricing *pricing; /* NULL for a problem that speaks of neither time nor memory */
     double lower_bound;
+    bool is_over_budget; /* the cost policy found none within the budgets, and this came closest */
+    bool is_proven;      /* that there is none */
 };
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Placement, dp_placement_free)
+
+/* The placement with all that can go to `device` there, whatever that costs. It has devices and
+ * copies, and no reasons. NULL if the problem's pins or devices are wrong. */
+Placement *problem_place_towards(Problem *problem, DeviceId device);
+
+/* towards.c: its devices. */
+DeviceId *problem_devices_towards(const Problem *problem, Unifier *classes, DeviceId device);
 
 /* Frees what only solving needs: the trail, the conflicts' chains and fixes, and the problem's
  * reads, fallbacks and the links that explain nothing. `problem` is the placement's own. */
@@ -62,9 +71,8 @@ DeviceId *placement_find_cheapest(Placement *placement, Unifier *classes,
 /* Why the cost policy chose as it did for a value that no pin holds. */
 void placement_append_cost_reason(const Placement *placement, ValueId value, GString *out);
 
-/* budgets.c: reports each budget that the placement passes. The message calls it `subject`. */
-bool placement_check_budgets(const Placement *placement, const char *subject,
-                             DpDiagnostics *diagnostics);
+/* budgets.c: reports each budget that the placement passes. */
+bool placement_check_budgets(const Placement *placement, DpDiagnostics *diagnostics);
 
 /* reasons.c */
 void placement_find_causes(Placement *placement);

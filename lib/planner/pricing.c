@@ -73,15 +73,17 @@ static void add_times(const Builder *builder, ValueId value) {
     }
 }
 
+static uint64_t capacity_of(const Problem *problem, DeviceId device) {
+    return MIN(problem_budget(problem, device), problem_shared_budget(problem, device));
+}
+
 static void add_devices(const Builder *builder) {
     Model *model = &builder->pricing->model;
     const GArray *devices = builder->pricing->devices;
     model->favourite = ids_find(
         devices, problem_simplify_device(builder->problem, builder->problem->default_device));
     for (uint32_t from = 0; from < devices->len; from++) {
-        model->capacities[from] =
-            MIN(problem_budget(builder->problem, ids_at(devices, from)),
-                problem_shared_budget(builder->problem, ids_at(devices, from)));
+        model->capacities[from] = capacity_of(builder->problem, ids_at(devices, from));
         for (uint32_t to = 0; to < devices->len; to++)
             *model_tariff(model, from, to) =
                 problem_tariff(builder->problem, ids_at(devices, from), ids_at(devices, to));
@@ -240,6 +242,13 @@ static double time_around(const Pricing *pricing, uint32_t node, uint32_t device
 double pricing_time_to_move(const Pricing *pricing, uint32_t node, uint32_t device) {
     double there = time_around(pricing, node, device);
     return isinf(there) ? there : there - time_around(pricing, node, pricing->where[node]);
+}
+
+void pricing_set_peaks(Pricing *pricing, const Problem *problem, const uint64_t *peaks) {
+    for (uint32_t i = 0; i < pricing->devices->len; i++) {
+        pricing->peaks[i] = peaks[ids_at(pricing->devices, i)];
+        pricing->model.capacities[i] = capacity_of(problem, ids_at(pricing->devices, i));
+    }
 }
 
 uint64_t pricing_peak(const Pricing *pricing, const Problem *problem, DeviceId device) {

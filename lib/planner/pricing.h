@@ -31,6 +31,10 @@ uint32_t pricing_find_device(const Pricing *pricing, const Problem *problem, Dev
 /* How much longer a run would take if the node went to `device`. Infinite if it cannot. */
 double pricing_time_to_move(const Pricing *pricing, uint32_t node, uint32_t device);
 
+/* Replaces the peaks by the owner's own count, which is by DeviceId, and the capacities by the
+ * budgets that the problem has now. */
+void pricing_set_peaks(Pricing *pricing, const Problem *problem, const uint64_t *peaks);
+
 /* Counts all the scopes of a device together. */
 uint64_t pricing_peak(const Pricing *pricing, const Problem *problem, DeviceId device);
 

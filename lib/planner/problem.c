@@ -145,6 +145,15 @@ void dp_problem_allow(DpProblem *problem, DpValue value, DpDevice device, double
     g_array_append_val(problem->options, option);
 }
 
+void problem_add_time(Problem *problem, ValueId value, DeviceId device, double time) {
+    for (uint32_t index = problem_value(problem, value)->last_option; index != NO_ID;) {
+        Option *option = &g_array_index(problem->options, Option, index);
+        if (option->device == device)
+            option->time = MIN(option->time + time, FLT_MAX);
+        index = option->previous;
+    }
+}
+
 void dp_problem_pin(DpProblem *problem, DpValue value, DpDevice device, DpHandle site) {
     Pin pin = {value, device, site};
     if (device != DEVICE_ID_OPEN && check_data(problem, value, __func__) &&

@@ -110,6 +110,10 @@ typedef struct {
 
     /* Whether help may speak of the flags of devplan's tools. */
     bool has_flags;
+
+    /* Its holds only guide the solver. It counts what a placement really takes, and checks the
+     * budgets itself, so solving gives it the closest placement where none fits. */
+    bool counts_memory;
 } ProblemOwner;
 
 struct DpProblem {
@@ -152,7 +156,14 @@ bool problem_check_device(Problem *problem, DeviceId device, const char *caller)
 /* The same for a number that must be finite and not negative. */
 bool problem_check_amount(Problem *problem, double amount, const char *what, const char *caller);
 
+/* These are for an owner inside the library. They check nothing, and work after solving too. */
 void problem_add_link(Problem *problem, Link link);
+void problem_add_hold(Problem *problem, uint64_t bytes, const ValueId *values, uint32_t count,
+                      uint32_t first, uint32_t last);
+void problem_clear_holds(Problem *problem);
+
+/* Adds to the time of a value on a device that it was allowed on. */
+void problem_add_time(Problem *problem, ValueId value, DeviceId device, double time);
 
 static inline Value *problem_value(const Problem *problem, ValueId id) {
     return &g_array_index(problem->values, Value, id);

@@ -292,9 +292,11 @@ static DpExecutable *compile_copy(CodegenOptions options, int32_t device_kind,
     DpExecutable *executable = executable_new();
     Codegen *codegen = codegen_new(executable, &options, diagnostics);
     if (codegen) {
-        const Expr *items = NULL;
-        cr_assert_eq(codegen_add(codegen, &kernel, device_kind, "nn.copy", &items), 0);
-        cr_assert_eq(codegen_add(codegen, &kernel, device_kind, "the same", &items), 0);
+        g_autoptr(KernelTable) table = kernel_table_new();
+        Device device = {.kind = device_kind};
+        cr_assert_eq(kernel_table_add(table, &kernel, &device, "nn.copy"), 0);
+        cr_assert_eq(kernel_table_add(table, &kernel, &device, "the same"), 0);
+        codegen_add(codegen, table);
         cr_assert(codegen_finish(codegen, diagnostics));
     } else {
         g_clear_pointer(&executable, dp_executable_free);

@@ -317,11 +317,13 @@ void rig_check(Rig *rig) {
     DpExecutable *executable = executable_new();
     Codegen *codegen = codegen_new(executable, &options, diagnostics);
     cr_assert_not_null(codegen);
+    g_autoptr(KernelTable) table = kernel_table_new();
     for (guint i = 0; i < rig->cases->len; i++) {
         Case *test = &g_array_index(rig->cases, Case, i);
-        test->index = codegen_add(codegen, &test->kernel, rig->processor->device.kind, test->label,
-                                  &test->items);
+        test->index = kernel_table_add(table, &test->kernel, &rig->processor->device, test->label);
+        test->items = kernel_table_at(table, test->index)->schedule.items;
     }
+    codegen_add(codegen, table);
     cr_assert(codegen_finish(codegen, diagnostics), "%s",
               dp_diagnostics_to_text(diagnostics, DP_SEVERITY_ERROR, false));
     codegen_free(codegen);

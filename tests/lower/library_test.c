@@ -230,12 +230,12 @@ Test(library, a_routine_cannot_name_an_argument_that_its_kernel_lacks) {
     dp_executable_free(executable);
 }
 
-Test(library, a_plan_with_a_budget_has_no_routines) {
+Test(library, a_plan_with_a_budget_keeps_its_library_calls) {
     const Case test = {"x 64,64; w 64,64", .body = "nn.dense(%x, %w)"};
     for (uint64_t budget = 0; budget <= 1 << 20; budget += 1 << 20) {
         DpExecutable *executable =
             pair_compile(pair_module(&test, DP_FLOAT32), "cpu", false, budget);
-        cr_expect_eq(executable->routines->len, !budget);
+        cr_expect_eq(executable->routines->len, 1);
         dp_executable_free(executable);
     }
 }

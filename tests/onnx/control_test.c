@@ -2,7 +2,7 @@
 #include "models.h"
 
 #include "common/modules.h"
-#include "planner/module/frequency.h"
+#include "kernel/sizes/frequency.h"
 
 static void check_if(Hardware hardware) {
     g_auto(Fixture) fixture = model_fixture(

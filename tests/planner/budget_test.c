@@ -116,7 +116,7 @@ Test(budget, a_run_beyond_the_hints_succeeds_with_one_warning) {
     cr_assert(dp_call_run(fixture.call, fixture.diagnostics));
     cr_assert_eq(dp_diagnostics_count(fixture.diagnostics), 1);
     ASSERT_SAID(fixture.diagnostics, DP_SEVERITY_WARNING,
-                "warning[over-budget]: the run took 1.5 MiB on cuda:0, which is more than");
+                "warning[over-budget]: the run took 1.0 MiB on cuda:0, which is more than");
 }
 
 /* Four layers, each with a weight of 4 MiB. */
@@ -160,8 +160,8 @@ Test(budget, f18_four_weights_one_pinned_and_room_for_two) {
     cr_assert_eq(count_layers_on_gpu(fixture.plan), 2);
     FIXTURE_RUN(&fixture, zeros(64, 1024));
     cr_assert_eq(dp_call_copy_count(fixture.call, NULL, NULL), 2);
-    cr_assert_eq(dp_plan_peak_bytes(fixture.plan, "cuda:0"), (8 * MIB) + (512 * KIB));
-    cr_assert_eq(dp_call_peak_bytes(fixture.call, "cuda:0"), (8 * MIB) + (512 * KIB));
+    cr_assert_eq(dp_plan_peak_bytes(fixture.plan, "cuda:0"), (8 * MIB) + (768 * KIB));
+    cr_assert_eq(dp_call_peak_bytes(fixture.call, "cuda:0"), (8 * MIB) + (768 * KIB));
 }
 
 Test(budget, f18_a_weight_that_does_not_fit_stays_on_the_host_or_is_refused) {

@@ -271,13 +271,13 @@ Test(cost_policy, a_closure_is_specialised_only_where_that_pays) {
     for (size_t i = 0; i < G_N_ELEMENTS(TYPES); i++) {
         g_autofree char *text =
             g_strdup_printf("def @main(%%x: %s, %%y {" GPU "}: %s, " GPU ") {\n"
-                            "  let %%f = fn (%%v: %s) { abs(%%v) };\n"
+                            "  let %%f = fn (%%v: %s) { nn.softmax(%%v) };\n"
                             "  add(on_device(%%f(%%f(%%x)), " CPU "), %%f(%%f(%%f(%%f(%%y)))))\n}",
                             TYPES[i], TYPES[i], TYPES[i]);
         DpPlanOptions *options = by_cost();
         dp_plan_options_set_costs(options, costs);
         g_auto(Fixture) fixture = plan_with(text, options);
-        expect_devices(&fixture, "abs", i ? "cpu" : "cpu cuda:0");
+        expect_devices(&fixture, "nn.softmax", i ? "cpu" : "cpu cuda:0");
     }
     dp_costs_free(costs);
 }

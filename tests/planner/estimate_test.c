@@ -12,7 +12,7 @@ static uint64_t result_bytes(const char *text, const char *dimension, uint64_t s
     g_autoptr(DpDiagnostics) diagnostics = dp_diagnostics_new();
     g_autoptr(GArray) hints = size_hints_new();
     ASSERT_OK(!dimension || size_hints_add(hints, dimension, size, diagnostics), diagnostics);
-    g_autoptr(Sizes) sizes = sizes_new(module, hints, 64, 10, diagnostics);
+    g_autoptr(Sizes) sizes = sizes_new(module, &(SizeOptions){hints, 64, 10}, diagnostics);
     ASSERT_OK(sizes, diagnostics);
     return sizes_bytes(sizes, module_body(module, module->main)->result).bytes;
 }
@@ -85,15 +85,14 @@ Test(sizes, a_hint_for_nothing_is_refused_with_the_choices) {
     g_autoptr(DpDiagnostics) diagnostics = dp_diagnostics_new();
     g_autoptr(GArray) hints = size_hints_new();
     size_hints_add(hints, "x:0", 8, NULL);
-    cr_assert_null(sizes_new(module, hints, 64, 10, diagnostics));
+    cr_assert_null(sizes_new(module, &(SizeOptions){hints, 64, 10}, diagnostics));
     ASSERT_SAID(diagnostics, DP_SEVERITY_ERROR, "x:1 (length)");
 }
 
 Test(sizes, calls_that_differ_only_in_their_data_are_measured_once) {
     g_autoptr(DpModule) module =
         test_parse("def @main(%x: Tensor[(?), int32]) { add(add(%x, 1), 2) }");
-    g_autoptr(Sizes) sizes =
-        sizes_new(module, NULL, DEFAULT_UNKNOWN_SIZE, DEFAULT_TRIP_COUNT, NULL);
+    g_autoptr(Sizes) sizes = sizes_new(module, &DEFAULT_SIZE_OPTIONS, NULL);
     NodeId outer = module_body(module, module->main)->result;
     cr_expect_eq(sizes_instance(sizes, outer),
                  sizes_instance(sizes, module_operand(module, outer, 0)));
@@ -179,12 +178,12 @@ Test(times, a_size_that_is_read_from_a_gpu_costs_a_download) {
 Test(times, the_heavy_operator_of_a_kernel_bears_its_time) {
     g_autoptr(DpModule) module =
         test_parse("def @main(%x: Tensor[(512, 512), float32]) { nn.relu(nn.dense(%x, %x)) }");
-    g_autoptr(Sizes) sizes = sizes_new(module, NULL, 64, 10, NULL);
-    g_autoptr(Timing) timing = timing_new(module, sizes, NULL);
-    NodeId relu = module_body(module, module->main)->result;
-    cr_expect_gt(timing_of_node(timing, relu, &GPU), 0);
-    cr_expect_gt(timing_of_node(timing, module_operand(module, relu, 0), &GPU),
-                 10 * timing_of_node(timing, relu, &GPU));
+    g_autoptr(LoweredModule) trial = trial_of_module(module, &GPU);
+    g_auto(Workload) workload = workload_new(trial->program, trial->sizes);
+    g_auto(NodeCosts) costs = node_costs_new(trial, &workload, NULL, &GPU);
+    NodeId relu = module_body(trial->module, trial->module->main)->result;
+    cr_expect_gt(costs.times[relu], 0);
+    cr_expect_gt(costs.times[module_operand(trial->module, relu, 0)], 10 * costs.times[relu]);
 }
 
 /* Both have as many multiplications and as many weights. */

@@ -1,6 +1,6 @@
 /* Fitting figures to times. The times are those of made-up machines, so nothing is measured. */
 #include "common/programs.h"
-#include "planner/module/estimate/profile.h"
+#include "planner/module/profile.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* Cost profiles: making, saving and loading them. */
-#include "planner/module/estimate/profile.h"
+#include "planner/module/profile.h"
 #include "tools/shell.h"
 
 #include <math.h>

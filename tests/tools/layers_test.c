@@ -13,7 +13,7 @@ typedef struct {
 #define SUPPORT "lib/support/|<glib|<jansson"
 #define PLANNER SUPPORT "|lib/unify/|lib/planner/(?!module/)"
 #define LOWER                                                                                      \
-    SUPPORT "|lib/(ir|planner|lower)/|lib/runtime/format/|" PUBLIC(                                \
+    SUPPORT "|lib/(ir|kernel|planner|lower)/|lib/runtime/format/|" PUBLIC(                         \
         "module|graph|plan|compile|executable")
 
 static const Layer LAYERS[] = {
@@ -21,8 +21,10 @@ static const Layer LAYERS[] = {
     {"lib/support/", SUPPORT "|" PUBLIC("file")},
     {"lib/unify/", SUPPORT "|lib/unify/|" PUBLIC("")},
     {"lib/ir/", SUPPORT "|lib/ir/|" PUBLIC("module|graph|builder|pass|operator")},
+    {"lib/kernel/", SUPPORT "|lib/(ir|kernel)/|" PUBLIC("")},
     {"lib/onnx/", SUPPORT "|lib/(ir|onnx)/|" PUBLIC("module|onnx")},
-    {"lib/planner/module/", SUPPORT "|lib/(unify|planner|ir)/|" PUBLIC("module|graph|plan|costs")},
+    {"lib/planner/module/",
+     SUPPORT "|lib/(unify|planner|kernel|ir)/|" PUBLIC("module|graph|plan|costs")},
     {"lib/planner/", PLANNER "|" PUBLIC("plan|problem|problem_text")},
     {"lib/picture/", PLANNER "|lib/picture/|" PUBLIC("graph|plan|problem|picture")},
     {"lib/lower/llvm/", LOWER "|<llvm"},

@@ -7,10 +7,12 @@
 bool command_compile(char **arguments, Outcome *outcome) {
     g_auto(Compiling) compiling = {0};
     g_autofree char *output = NULL;
-    gboolean without_emulation = FALSE;
+    g_autofree char *dump = NULL;
     const GOptionEntry entries[] = {
         FLAG_OUTPUT(&output, "X.dpx", "Where to save the executable"),
-        FLAG_SWITCH("no-emulation", &without_emulation,
+        FLAG_VALUE("dump", &dump, "kernels|llvm",
+                   "Print that level of the IR; -o is then optional"),
+        FLAG_SWITCH("no-emulation", &compiling.without_emulation,
                     "Leave out the code that run --emulate needs"),
         G_OPTION_ENTRY_NULL,
     };
@@ -21,12 +23,18 @@ bool command_compile(char **arguments, Outcome *outcome) {
     g_autofree char *path = flags_parse(flags, arguments, outcome);
     if (!path)
         return false;
-    if (!output)
+    if (!output && !dump)
         return outcome_misuse(outcome, "say where to save the executable, with -o X.dpx");
-    if (!claim_output(output, outcome))
+    bool dumps_llvm = g_strcmp0(dump, "llvm") == 0;
+    if (dump && !dumps_llvm && !g_str_equal(dump, "kernels"))
+        return outcome_misuse(outcome, "--dump takes kernels or llvm, not `%s`", dump);
+    if ((output && !claim_output(output, outcome)) ||
+        !planning_run(&compiling.planning, path, outcome))
         return false;
-
-    g_autoptr(DpExecutable) executable =
-        compiling_run(&compiling, path, !without_emulation, outcome);
+    if (dump && !compiling_dump(&compiling, dumps_llvm ? DP_LEVEL_LLVM : DP_LEVEL_KERNELS, outcome))
+        return false;
+    if (!output)
+        return true;
+    g_autoptr(DpExecutable) executable = compiling_run(&compiling, outcome);
     return executable && dp_executable_save(executable, output, outcome->diagnostics);
 }

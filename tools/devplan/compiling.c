@@ -1,5 +1,7 @@
 #include "compiling.h"
 
+#include "common/output.h"
+
 void compiling_add_flags(Compiling *compiling, GOptionContext *flags) {
     const GOptionEntry entries[] = {
         FLAG_VALUE("cpu-target", &compiling->cpu_target, "NAME",
@@ -19,16 +21,26 @@ bool compiling_has_flags(const Compiling *compiling) {
            compiling->cuda_arch || compiling->tf32;
 }
 
-DpExecutable *compiling_run(Compiling *compiling, const char *path, bool emulation,
-                            Outcome *outcome) {
-    if (!planning_run(&compiling->planning, path, outcome))
-        return NULL;
-    g_autoptr(DpCompileOptions) options = dp_compile_options_new();
+static DpCompileOptions *make_options(const Compiling *compiling) {
+    DpCompileOptions *options = dp_compile_options_new();
     dp_compile_options_set_cpu_target(options, compiling->cpu_target);
     dp_compile_options_set_cuda_arch(options, compiling->cuda_arch);
     dp_compile_options_set_tf32(options, compiling->tf32);
-    dp_compile_options_set_emulation(options, emulation);
+    dp_compile_options_set_emulation(options, !compiling->without_emulation);
+    return options;
+}
+
+DpExecutable *compiling_run(const Compiling *compiling, Outcome *outcome) {
+    g_autoptr(DpCompileOptions) options = make_options(compiling);
     return dp_compile(compiling->planning.plan, options, outcome->diagnostics);
+}
+
+bool compiling_dump(const Compiling *compiling, DpLevel level, Outcome *outcome) {
+    g_autoptr(DpCompileOptions) options = make_options(compiling);
+    char *text = dp_compile_to_text(compiling->planning.plan, options, level, outcome->diagnostics);
+    bool printed = text && output_print(text, outcome);
+    dp_free(text);
+    return printed;
 }
 
 void compiling_clear(Compiling *compiling) {

@@ -10,14 +10,17 @@ typedef struct {
     char *cpu_target;
     char *cuda_arch;
     gboolean tf32;
+    gboolean without_emulation; /* the executable need not run on emulated devices */
 } Compiling;
 
 void compiling_add_flags(Compiling *compiling, GOptionContext *flags);
 bool compiling_has_flags(const Compiling *compiling);
 
-/* `emulation` says whether the executable must also run on emulated devices. */
-DpExecutable *compiling_run(Compiling *compiling, const char *path, bool emulation,
-                            Outcome *outcome);
+/* These two compile the plan that planning_run() has made. */
+DpExecutable *compiling_run(const Compiling *compiling, Outcome *outcome);
+
+/* Prints a level of the IR on standard output. */
+bool compiling_dump(const Compiling *compiling, DpLevel level, Outcome *outcome);
 
 void compiling_clear(Compiling *compiling);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Compiling, compiling_clear)

@@ -143,9 +143,11 @@ static void warn_of_idle_emulation(const Run *run, Outcome *outcome) {
 
 static bool make_call(Run *run, const char *path, Outcome *outcome) {
     run->compiling.planning.inputs = run->flags.inputs;
-    run->executable = input_is_executable(path)
-                          ? dp_executable_load(path, outcome->diagnostics)
-                          : compiling_run(&run->compiling, path, run->flags.emulate, outcome);
+    run->compiling.without_emulation = !run->flags.emulate;
+    if (input_is_executable(path))
+        run->executable = dp_executable_load(path, outcome->diagnostics);
+    else if (planning_run(&run->compiling.planning, path, outcome))
+        run->executable = compiling_run(&run->compiling, outcome);
     g_autoptr(DpProgram) program =
         run->executable ? dp_program_new(run->runtime, run->executable, outcome->diagnostics)
                         : NULL;

@@ -145,6 +145,11 @@ const Expr *expr_substitute(const Expr *expr, const Expr *const replacements[MAX
  */
 GPtrArray *expr_parts(const Expr *const *roots, int count);
 
+/* Calls visit(part, data) for each part that is no key of `done`, operands first. It must make the
+ * part a key. This looks inside sizes, which may be as deep as a program is long, and so keeps its
+ * own stack. */
+void expr_visit(const Expr *root, GHashTable *done, GFunc visit, void *data);
+
 /* The parts that every evaluation of `root` reaches. Each comes before all that contain it, even
  * in a side or a body, so computing them in order computes none twice. */
 GPtrArray *expr_certain_parts(const Expr *root);

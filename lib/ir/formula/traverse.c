@@ -72,3 +72,20 @@ GPtrArray *expr_certain_parts(const Expr *root) {
             g_ptr_array_add(ordered, parts->pdata[i]);
     return ordered;
 }
+
+void expr_visit(const Expr *root, GHashTable *done, GFunc visit, void *data) {
+    if (g_hash_table_contains(done, root))
+        return;
+    g_autoptr(GPtrArray) pending = g_ptr_array_new();
+    g_ptr_array_add(pending, (gpointer)root);
+    while (pending->len) {
+        const Expr *part = pending->pdata[pending->len - 1];
+        int missing = 0;
+        while (missing < part->count && g_hash_table_contains(done, part->operands[missing]))
+            missing++;
+        if (missing < part->count)
+            g_ptr_array_add(pending, (gpointer)part->operands[missing]);
+        else
+            visit(g_ptr_array_steal_index(pending, pending->len - 1), data);
+    }
+}

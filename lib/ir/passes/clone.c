@@ -159,7 +159,7 @@ static uint32_t *rank_globals(const DpModule *module, const CallGraph *graph) {
     return ranks;
 }
 
-DpModule *module_clone_functions(const DpModule *module, GArray *tags) {
+DpModule *module_clone_functions(const DpModule *module) {
     g_auto(CallGraph) graph = call_graph_new(module);
     g_autofree uint64_t *sizes = g_new0(uint64_t, (size_t)graph.group_count + 1);
     g_autofree bool *shared = g_new0(bool, (size_t)graph.group_count + 1);
@@ -181,6 +181,5 @@ DpModule *module_clone_functions(const DpModule *module, GArray *tags) {
                                     .node = clone_node,
                                     .operand = clone_operand,
                                     .finish = define_clones,
-                                    .renumbers_functions = true,
-                                    .tags = tags});
+                                    .renumbers_functions = true});
 }

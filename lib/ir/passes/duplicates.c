@@ -112,9 +112,15 @@ static NodeId number_node(Numbering *numbering, NodeId id) {
 
 static NodeId merge(Rewriter *rewriter, NodeId id) {
     const NodeId *values = rewriter->data;
-    return values[id] == id || is_free(module_node(rewriter->from, id))
-               ? rewriter_copy(rewriter, id)
-               : rewriter->nodes[values[id]];
+    const Node *node = module_node(rewriter->from, id);
+    if (values[id] == id || is_free(node))
+        return rewriter_copy(rewriter, id);
+    const Tags *tags = rewriter->from->tags;
+    if (tags && node->kind == NODE_OPERATOR) {
+        ids_push(rewriter->to->tags->merged, ids_at(tags->by_node, id));
+        ids_push(rewriter->to->tags->merged, ids_at(tags->by_node, values[id]));
+    }
+    return rewriter->nodes[values[id]];
 }
 
 DpModule *module_merge_duplicates(const DpModule *module) {

@@ -97,6 +97,7 @@ static NodeId add(Editor *editor, Node node, const NodeId *operands, uint32_t co
     node.device = current->device;
     node.range = current->range;
     node.span = current->span;
+    module_follow(rewriter->to, rewriter->from, editor->current);
     g_autofree NodeId *uses = g_new(NodeId, (size_t)count + 1);
     for (uint32_t i = 0; i < count; i++)
         uses[i] = module_use(rewriter->to, rewriter->block, operands[i]);
@@ -173,8 +174,14 @@ NodeId editor_call(Editor *editor, const Operator *op, const Attributes *attribu
         return operands[0];
     }
     uint32_t constant = fold(editor, &node, operands, count);
-    return constant == NO_ID ? add(editor, node, direct, direct_count)
-                             : add_constant(editor, constant, new_node(editor, operands[0])->name);
+    if (constant == NO_ID)
+        return add(editor, node, direct, direct_count);
+    /* A weight keeps its name and its tag when it is rearranged. */
+    NodeId folded = add_constant(editor, constant, new_node(editor, operands[0])->name);
+    const Tags *tags = editor->rewriter.to->tags;
+    if (tags)
+        ids_data(tags->by_node)[folded] = ids_at(tags->by_node, operands[0]);
+    return folded;
 }
 
 NodeId editor_apply(Editor *editor, const char *op, NodeId operand, Attribute attribute) {

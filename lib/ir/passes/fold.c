@@ -148,7 +148,7 @@ static NodeId add_constant(Rewriter *rewriter, NodeId id) {
     node.kind = NODE_CONSTANT;
     node.attributes = NULL;
     node.constant = folded->number - 1;
-    return module_add_node(rewriter->to, rewriter->block, node, NULL, 0);
+    return rewriter_add(rewriter, id, node, NULL, 0);
 }
 
 static void forget(Folding *folding, NodeId id) {

@@ -138,7 +138,7 @@ static void name_clones(DpModule *module) {
         module_function(module, id)->family = 0;
 }
 
-DpModule *module_merge_clones(const DpModule *module, GArray *tags) {
+DpModule *module_merge_clones(const DpModule *module) {
     g_autofree FunctionId *callees = module_find_callees(module);
     g_autofree uint32_t *positions = ids_unset(module->nodes->len);
     g_autofree NodeId *closures = ids_unset(module->functions->len);
@@ -155,8 +155,7 @@ DpModule *module_merge_clones(const DpModule *module, GArray *tags) {
                                                 .data = &merger,
                                                 .node = merge,
                                                 .renumbers_functions = true,
-                                                .dropped = dropped,
-                                                .tags = tags});
+                                                .dropped = dropped});
     g_free(merger.classes);
     name_clones(merged);
     return merged;

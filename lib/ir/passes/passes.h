@@ -26,17 +26,17 @@ DpModule *module_fold_scales(const DpModule *module);
 DpModule *module_choose_layouts(const DpModule *module);
 DpModule *module_merge_products(const DpModule *module);
 
-/* These four surround planning by cost. `tags` is as in rewriter.h, and may be NULL. */
+/* These four surround planning by cost. */
 
 /* Afterwards a tuple with fields is either a NODE_TUPLE that has one user, or is read only by one
  * NODE_FIELD for each field. No `let`, pin or copy takes a tuple, and no unpinned `let` a constant.
  * Labels keep the names of tuples and fields, until module_join_tuples(). */
-DpModule *module_split_tuples(const DpModule *module, GArray *tags);
-DpModule *module_join_tuples(const DpModule *module, GArray *tags);
+DpModule *module_split_tuples(const DpModule *module);
+DpModule *module_join_tuples(const DpModule *module);
 
 /* A clone has the name of its original until module_merge_clones(). The module at most triples,
  * unless it is small. Functions that are recursive together are cloned together. */
-DpModule *module_clone_functions(const DpModule *module, GArray *tags);
-DpModule *module_merge_clones(const DpModule *module, GArray *tags);
+DpModule *module_clone_functions(const DpModule *module);
+DpModule *module_merge_clones(const DpModule *module);
 
 #endif

@@ -2,8 +2,7 @@
 
 NodeId rewriter_add(Rewriter *rewriter, NodeId id, Node node, const NodeId *operands,
                     uint32_t count) {
-    if (rewriter->tags)
-        ids_push(rewriter->new_tags, ids_at(rewriter->tags, id));
+    module_follow(rewriter->to, rewriter->from, id);
     return module_add_node(rewriter->to, rewriter->block, node, operands, count);
 }
 
@@ -25,6 +24,7 @@ NodeId rewriter_splice(Rewriter *rewriter, BlockId id, uint32_t first) {
     const Block *old = module_block(rewriter->from, id);
     for (uint32_t i = first; i < old->nodes->len; i++) {
         NodeId node = ids_at(old->nodes, i);
+        module_follow(rewriter->to, rewriter->from, node);
         if (module_node(rewriter->from, node)->kind != NODE_CONSTANT)
             rewriter->nodes[node] =
                 rewriter->node ? rewriter->node(rewriter, node) : rewriter_copy(rewriter, node);
@@ -107,6 +107,10 @@ DpModule *rewriter_run(Rewriter *rewriter) {
     DpModule *to = module_new(store_ref(from->store), device_table_copy(from->devices));
     to->planned = from->planned;
     to->by_cost = from->by_cost;
+    if (from->tags) {
+        to->tags = tags_new(0);
+        g_array_append_vals(to->tags->merged, from->tags->merged->data, from->tags->merged->len);
+    }
     for (uint32_t i = 0; i < from->constants->len; i++)
         constants_add(to->constants, module_constant(from, i));
 
@@ -115,7 +119,6 @@ DpModule *rewriter_run(Rewriter *rewriter) {
     rewriter->nodes = ids_unset(from->nodes->len);
     rewriter->blocks = ids_unset(from->blocks->len);
     rewriter->functions = ids_unset(from->functions->len);
-    rewriter->new_tags = ids_new();
     declare_globals(rewriter);
     for (uint32_t i = 0; i < from->globals->len; i++) {
         FunctionId id = ids_at(from->globals, i);
@@ -124,10 +127,6 @@ DpModule *rewriter_run(Rewriter *rewriter) {
     }
     if (rewriter->finish)
         rewriter->finish(rewriter);
-    if (rewriter->tags)
-        g_array_append_vals(g_array_set_size(rewriter->tags, 0), rewriter->new_tags->data,
-                            rewriter->new_tags->len);
-    g_clear_pointer(&rewriter->new_tags, g_array_unref);
     g_clear_pointer(&rewriter->nodes, g_free);
     g_clear_pointer(&rewriter->blocks, g_free);
     g_clear_pointer(&rewriter->functions, g_free);

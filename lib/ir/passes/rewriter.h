@@ -22,10 +22,6 @@ struct Rewriter {
     /* Called last, to define the global functions that the other hooks have added. */
     void (*finish)(Rewriter *rewriter);
 
-    /* A number for each old node, if set. It is left with one for each new node: that of the old
-     * node that it was made for. The hooks must then add nodes by the functions below. */
-    GArray *tags;
-
     /* Gives functions new ids, which a pass must ask for if it may drop or repeat one. Only then
      * may it leave out the global functions that `dropped` marks. */
     bool renumbers_functions;
@@ -36,7 +32,6 @@ struct Rewriter {
     NodeId *nodes;         /* old id to new */
     BlockId *blocks;       /* old id to new */
     FunctionId *functions; /* old id to new, of global functions */
-    GArray *new_tags;
 };
 
 DpModule *rewriter_run(Rewriter *rewriter);

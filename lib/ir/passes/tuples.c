@@ -177,14 +177,11 @@ static NodeId split_node(Rewriter *rewriter, NodeId id) {
     return part.is_constant ? NO_ID : part.node;
 }
 
-DpModule *module_split_tuples(const DpModule *module, GArray *tags) {
+DpModule *module_split_tuples(const DpModule *module) {
     g_autofree Part *parts = g_new0(Part, (size_t)module->nodes->len + 1);
     Splitter splitter = {.parts = parts};
-    DpModule *result = rewriter_run(&(Rewriter){.from = module,
-                                                .data = &splitter,
-                                                .node = split_node,
-                                                .operand = assemble_operand,
-                                                .tags = tags});
+    DpModule *result = rewriter_run(&(Rewriter){
+        .from = module, .data = &splitter, .node = split_node, .operand = assemble_operand});
     arena_clear(&splitter.arena);
     return result;
 }
@@ -219,7 +216,7 @@ static NodeId join(Rewriter *rewriter, NodeId id) {
     return joiner->wholes[id] == id ? NO_ID : rewriter->nodes[joiner->wholes[id]];
 }
 
-DpModule *module_join_tuples(const DpModule *module, GArray *tags) {
+DpModule *module_join_tuples(const DpModule *module) {
     g_autofree NodeId *wholes = module_find_wholes(module);
     g_autofree bool *used = g_new0(bool, (size_t)module->nodes->len + 1);
     Joiner joiner = {wholes, used};
@@ -231,5 +228,5 @@ DpModule *module_join_tuples(const DpModule *module, GArray *tags) {
         for (uint32_t i = 0;
              i < module_node(module, id)->operand_count && !is_dropped(&joiner, module, id); i++)
             used[wholes[module_operand(module, id, i)]] = true;
-    return rewriter_run(&(Rewriter){.from = module, .data = &joiner, .node = join, .tags = tags});
+    return rewriter_run(&(Rewriter){.from = module, .data = &joiner, .node = join});
 }

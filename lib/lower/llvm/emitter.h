@@ -9,7 +9,7 @@
 #ifndef DP_LOWER_LLVM_EMITTER_H
 #define DP_LOWER_LLVM_EMITTER_H
 
-#include "lower/llvm/axes.h"
+#include "kernel/axes.h"
 
 #include <llvm-c/Core.h>
 

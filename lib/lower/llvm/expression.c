@@ -1,6 +1,6 @@
 /* Expressions as instructions. Recursion is bounded by the size of one kernel. */
+#include "kernel/schedule.h"
 #include "lower/llvm/emitter.h"
-#include "lower/llvm/schedule.h"
 
 enum { MAX_OPERANDS = 3, SIZE_BITS = 64 };
 

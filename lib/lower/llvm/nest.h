@@ -2,8 +2,8 @@
 #ifndef DP_LOWER_LLVM_NEST_H
 #define DP_LOWER_LLVM_NEST_H
 
+#include "kernel/schedule.h"
 #include "lower/llvm/emitter.h"
-#include "lower/llvm/schedule.h"
 #include "lower/llvm/target.h"
 
 /* The items that one thread does. */

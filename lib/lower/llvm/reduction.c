@@ -1,7 +1,7 @@
 /* Reductions: in order within each lane, or divided among the lanes or the threads of a team. */
 #include "ir/formula/algebra.h"
+#include "kernel/schedule.h"
 #include "lower/llvm/emitter.h"
-#include "lower/llvm/schedule.h"
 
 typedef struct {
     ExprKind combiner;

@@ -1,6 +1,6 @@
 /* The CUDA threads of one item, a warp or a block, as they share a loop and join its results. */
+#include "kernel/schedule.h"
 #include "lower/llvm/emitter.h"
-#include "lower/llvm/schedule.h"
 
 /* The bound is on the parts of all copies of a body. */
 enum { MOST_UNROLLED_PARTS = 2048, MOST_UNROLLED_TURNS = 32, TURNS_AT_ONCE = 8, LIGHT_PARTS = 24 };

@@ -199,3 +199,10 @@ DpModule *walk_apply(const Walk *walk, const Placement *placement, GArray *prove
             &application, walk->functions[id].result, module_function(planned, id)->result_type);
     return planned;
 }
+
+Tags *provenance_to_tags(const GArray *provenance) {
+    Tags *tags = tags_new(0);
+    for (guint i = 0; i < provenance->len; i++)
+        ids_push(tags->by_node, g_array_index(provenance, Provenance, i).value);
+    return tags;
+}

@@ -2,7 +2,7 @@
 
 #include "ir/origin.h"
 #include "ir/passes/calls.h"
-#include "planner/module/frequency.h"
+#include "kernel/sizes/frequency.h"
 #include "support/text.h"
 
 enum { MOST_NAMED = 8 };

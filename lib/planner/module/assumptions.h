@@ -2,8 +2,8 @@
 #ifndef DP_PLANNER_MODULE_ASSUMPTIONS_H
 #define DP_PLANNER_MODULE_ASSUMPTIONS_H
 
+#include "kernel/sizes/sizes.h"
 #include "planner/module/options.h"
-#include "planner/module/sizes.h"
 
 typedef enum {
     ASSUMED_FREE,      /* an opaque operator or a function without a body takes no time */

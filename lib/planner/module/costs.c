@@ -1,130 +1,151 @@
-/* A kernel's time is shared among its stages by what each would take alone, and a plan that cuts it
- * pays for the second kernel with the copy. */
+/* A kernel's time is shared among the stages that are fused in it. Those that reduce claim its
+ * whole time, and each of the others what one pass over its tensor would take alone. The claims are
+ * then scaled to add up to the kernel's time. */
 #include "planner/module/costs.h"
 
-#include "planner/module/estimate/speed.h"
-#include "planner/module/fusion.h"
+#include "planner/module/speed.h"
 
 #include <math.h>
 
+/* The launch of a stored stage. */
 typedef struct {
-    Device device;
-    double *of_node;
-} DeviceTimes;
+    KernelTime time;
+    double frequency; /* 0 if it is not priced */
+    double claims;
+} PricedLaunch;
 
-struct Timing {
-    Fusion fusion;
-    const DpCosts *costs;
-    bool *is_operand; /* by node: an operator reads it, or a name or a field of it */
-    GArray *times;    /* DeviceTimes */
-};
+typedef struct {
+    const LoweredModule *lowered;
+    const Device *device;
+    Figures figures;
+    double download;
+    NodeCosts costs;
+} Pricer;
 
-static void find_operands(Timing *timing) {
-    const DpModule *module = timing->fusion.module;
-    for (NodeId id = module->nodes->len; id-- > 0;) {
-        const Node *node = module_node(module, id);
-        bool passes_on =
-            node_is_alias(node) || node->kind == NODE_FIELD || node->kind == NODE_TUPLE;
-        for (uint32_t i = 0; i < node->operand_count; i++)
-            timing->is_operand[module_operand(module, id, i)] |=
-                node->kind == NODE_OPERATOR || (passes_on && timing->is_operand[id]);
+static bool is_priced(const Pricer *pricer, DeviceId device) {
+    return device_table_get(pricer->lowered->module->devices, device)->kind == pricer->device->kind;
+}
+
+/* Of storing a tensor and loading it again. */
+static double pass_time(const Pricer *pricer, Ranges *ranges, const Stage *stage) {
+    double bytes = ranges_bytes(ranges, &stage->shape);
+    Work pass = {.bytes = 2 * bytes,
+                 .span = 2 * bytes,
+                 .outputs = ranges_count(ranges, &stage->shape),
+                 .grains = pricer->figures.of[FIGURE_THREADS]};
+    return kernel_time(&pass, &pricer->figures).busy;
+}
+
+static void share_times(const Pricer *pricer, uint32_t index, const Stage *const *kernels,
+                        PricedLaunch *launches) {
+    static const double LEAST_CLAIM = 1e-9;
+    const KernelGraph *graph = kernel_program_graph(pricer->lowered->program, index);
+    Ranges *ranges = graph_sizes_ranges(pricer->lowered->sizes, index);
+    g_autofree double *claims = g_new0(double, (size_t)graph->stages->len + 1);
+    for (uint32_t i = 0; i < graph->stages->len; i++) {
+        const Stage *stage = formula_stage(&graph->formula, i);
+        PricedLaunch *launch = kernels[i] ? &launches[kernels[i]->number] : NULL;
+        if (!launch || launch->frequency == 0 || !stage->body)
+            continue;
+        bool reduces = graph_stage_info(graph, stage)->reduces;
+        claims[i] =
+            LEAST_CLAIM + (reduces ? launch->time.busy
+                                   : fmin(pass_time(pricer, ranges, stage), launch->time.busy));
+        launch->claims += claims[i];
+    }
+    for (uint32_t i = 0; i < graph->stages->len; i++) {
+        if (claims[i] == 0)
+            continue;
+        const PricedLaunch *launch = &launches[kernels[i]->number];
+        NodeId node = graph_stage_info(graph, formula_stage(&graph->formula, i))->node;
+        pricer->costs.times[node] +=
+            launch->frequency * kernel_total(launch->time) * claims[i] / launch->claims;
     }
 }
 
-static void clear_times(gpointer times) {
-    g_free(((DeviceTimes *)times)->of_node);
-}
-
-Timing *timing_new(const DpModule *module, Sizes *sizes, const DpCosts *costs) {
-    Timing *timing = g_new(Timing, 1);
-    *timing = (Timing){.fusion = fusion_predict(module, sizes),
-                       .costs = costs,
-                       .is_operand = g_new0(bool, (size_t)module->nodes->len + 1),
-                       .times = g_array_new(FALSE, FALSE, sizeof(DeviceTimes))};
-    g_array_set_clear_func(timing->times, clear_times);
-    find_operands(timing);
-    return timing;
-}
-
-void timing_free(Timing *timing) {
-    if (!timing)
-        return;
-    g_array_unref(timing->times);
-    g_free(timing->is_operand);
-    fusion_clear(&timing->fusion);
-    g_free(timing);
-}
-
-/* A stage's claim on its kernel's time. */
-static double time_alone(const StageWork *stage, const Figures *figures) {
-    static const double LEAST = 1e-9;
-    Work work = stage->work;
-    work.bytes = stage->bytes;
-    for (guint i = 0; i < stage->accesses->len; i++)
-        work.bytes += g_array_index(stage->accesses, Access, i).bytes;
-    work.span = work.bytes;
-    return LEAST + kernel_time(&work, figures).busy;
-}
-
-static double *time_nodes(const Timing *timing, const Device *device) {
-    const Fusion *fusion = &timing->fusion;
-    Figures figures = costs_figures(timing->costs, device);
-    g_autofree double *claims = g_new(double, (size_t)fusion->members->len + 1);
-    g_autofree double *rates = g_new0(double, (size_t)fusion->kernels->len + 1);
-    for (guint i = 0; i < fusion->members->len; i++) {
-        const Member *member = &g_array_index(fusion->members, Member, i);
-        claims[i] = time_alone(member->stage, &figures);
-        rates[member->kernel] += claims[i];
+static void price_cuts(const Pricer *pricer, uint32_t index, const Stage *const *kernels,
+                       const PricedLaunch *launches) {
+    const KernelGraph *graph = kernel_program_graph(pricer->lowered->program, index);
+    Ranges *ranges = graph_sizes_ranges(pricer->lowered->sizes, index);
+    for (uint32_t i = 0; i < graph->facts->len; i++) {
+        const Fact *fact = &g_array_index(graph->facts, Fact, i);
+        const Stage *stage = fact->kind == FACT_VALUE ? stage_holder(fact->stage) : NULL;
+        const Stage *kernel = stage && stage->body ? kernels[stage->number] : NULL;
+        if (kernel && kernel != stage && launches[kernel->number].frequency > 0)
+            pricer->costs.cuts[fact->node] =
+                launches[kernel->number].time.overhead + pass_time(pricer, ranges, stage);
     }
-    for (guint i = 0; i < fusion->kernels->len; i++) {
-        KernelTime time = kernel_time(&g_array_index(fusion->kernels, Kernel, i).work, &figures);
-        rates[i] = kernel_total(time) / rates[i];
-    }
-    double *times = g_new0(double, (size_t)fusion->module->nodes->len + 1);
-    for (guint i = 0; i < fusion->members->len; i++) {
-        const Member *member = &g_array_index(fusion->members, Member, i);
-        times[member->node] += claims[i] * rates[member->kernel];
-    }
-    double download = costs_link(timing->costs, device, &HOST_DEVICE).latency;
-    for (guint i = 0; device->kind != DEVICE_CPU && i < fusion->downloads->len; i++)
-        times[ids_at(fusion->downloads, i)] += download;
-    return times;
 }
 
-double timing_of_node(Timing *timing, NodeId id, const Device *device) {
-    for (guint i = 0; i < timing->times->len; i++) {
-        const DeviceTimes *times = &g_array_index(timing->times, DeviceTimes, i);
-        if (device_equal(&times->device, device))
-            return times->of_node[id];
+/* Any other copy is the plan's own, and is priced with it. */
+static void price_downloads(const Pricer *pricer, const KernelGraph *graph) {
+    for (uint32_t i = 0; i < graph->steps->len; i++) {
+        const Step *step = step_at(graph->steps, i);
+        if (step->kind == STEP_COPY && is_priced(pricer, step->operands[2].number) &&
+            module_node(graph->module, step->node)->kind == NODE_OPERATOR)
+            pricer->costs.times[step->node] +=
+                pricer->download *
+                graph_sizes_frequency(pricer->lowered->sizes, graph->module, step->node);
     }
-    DeviceTimes times = {*device, time_nodes(timing, device)};
-    g_array_append_val(timing->times, times);
-    return times.of_node[id];
 }
 
-double timing_of_cut(const Timing *timing, NodeId id, const Figures *figures) {
-    const Fusion *fusion = &timing->fusion;
-    NodeKind kind = module_node(fusion->module, id)->kind;
-    if (!timing->is_operand[id] || (kind != NODE_OPERATOR && kind != NODE_FIELD))
-        return 0;
-    double handover = figures->of[FIGURE_HANDOVER];
-    if (fusion->fused_into[id] == NO_ID)
-        return handover;
-    const Work *whole = &g_array_index(fusion->kernels, Kernel, fusion->fused_into[id]).work;
-    double bytes = (double)sizes_bytes(fusion->sizes, id).bytes;
-    Work pass = {.bytes = 2 * bytes, .span = 2 * bytes, .items = bytes / sizeof(float)};
-    return handover + kernel_time(whole, figures).overhead + kernel_time(&pass, figures).busy;
+NodeCosts node_costs_new(const LoweredModule *lowered, const Workload *workload,
+                         const DpCosts *costs, const Device *device) {
+    size_t count = (size_t)lowered->module->nodes->len + 1;
+    Pricer pricer = {lowered,
+                     device,
+                     costs_figures(costs, device),
+                     costs_link(costs, device, &HOST_DEVICE).latency,
+                     {g_new0(double, count), g_new0(double, count)}};
+    uint32_t next = 0;
+    for (uint32_t index = 0; index < lowered->program->graphs->len; index++) {
+        const KernelGraph *graph = kernel_program_graph(lowered->program, index);
+        g_autofree PricedLaunch *launches = g_new0(PricedLaunch, (size_t)graph->stages->len + 1);
+        for (; next < workload->launches->len && workload_launch(workload, next)->graph == index;
+             next++) {
+            const CountedLaunch *launch = workload_launch(workload, next);
+            if (is_priced(&pricer, launch->device))
+                launches[launch->stage->number] =
+                    (PricedLaunch){kernel_time(workload_work(workload, launch), &pricer.figures),
+                                   launch->frequency, 0};
+        }
+        g_autofree const Stage **kernels = graph_find_kernels(graph);
+        share_times(&pricer, index, kernels, launches);
+        price_cuts(&pricer, index, kernels, launches);
+        price_downloads(&pricer, graph);
+    }
+    return pricer.costs;
+}
+
+void node_costs_clear(NodeCosts *costs) {
+    g_clear_pointer(&costs->times, g_free);
+    g_clear_pointer(&costs->cuts, g_free);
+}
+
+GArray *module_work_on(const DpModule *module, const Device *device) {
+    g_autoptr(LoweredModule) trial = trial_of_module(module, device);
+    if (!trial)
+        return NULL;
+    g_auto(Workload) workload = workload_new(trial->program, trial->sizes);
+    GArray *works = g_array_new(FALSE, FALSE, sizeof(Work));
+    for (uint32_t i = 0; i < workload.launches->len; i++) {
+        const CountedLaunch *launch = workload_launch(&workload, i);
+        if (device_table_get(trial->module->devices, launch->device)->kind == device->kind)
+            g_array_append_vals(works, workload_work(&workload, launch), 1);
+    }
+    return works;
 }
 
 double dp_costs_module_time(const DpCosts *costs, const DpModule *module, const char *device) {
     Device parsed;
-    if (!device_parse(device, &parsed, NULL))
+    g_autoptr(LoweredModule) trial =
+        device_parse(device, &parsed, NULL) ? trial_of_module(module, &parsed) : NULL;
+    if (!trial)
         return NAN;
-    g_autoptr(Sizes) sizes =
-        sizes_new(module, NULL, DEFAULT_UNKNOWN_SIZE, DEFAULT_TRIP_COUNT, NULL);
-    g_autoptr(Timing) timing = timing_new(module, sizes, costs);
+    g_auto(Workload) workload = workload_new(trial->program, trial->sizes);
+    g_auto(NodeCosts) priced = node_costs_new(trial, &workload, costs, &parsed);
     double total = 0;
-    for (NodeId id = 0; id < module->nodes->len; id++)
-        total += timing_of_node(timing, id, &parsed);
+    for (NodeId id = 0; id < trial->module->nodes->len; id++)
+        total += priced.times[id] / graph_sizes_frequency(trial->sizes, trial->module, id);
     return total;
 }

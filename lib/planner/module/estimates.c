@@ -2,15 +2,16 @@
 #include "planner/module/plan.h"
 #include "planner/text/figures.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 double dp_plan_time(const DpPlan *plan) {
-    return plan->has_estimates ? dp_placement_time(plan->placement) : NAN;
+    return plan->has_estimates ? dp_placement_time(plan->chosen.placement) : NAN;
 }
 
 double dp_plan_lower_bound(const DpPlan *plan) {
     return plan->has_estimates && assumptions_price_all(&plan->walk.assumptions)
-               ? dp_placement_lower_bound(plan->placement)
+               ? dp_placement_lower_bound(plan->chosen.placement)
                : NAN;
 }
 
@@ -32,12 +33,28 @@ static DeviceId find_device(const DpPlan *plan, const char *name) {
 }
 
 double dp_plan_time_on(const DpPlan *plan, const char *device) {
-    return plan->has_estimates ? dp_placement_time_on(plan->placement, find_device(plan, device))
-                               : NAN;
+    return plan->has_estimates
+               ? dp_placement_time_on(plan->chosen.placement, find_device(plan, device))
+               : NAN;
 }
 
 uint64_t dp_plan_peak_bytes(const DpPlan *plan, const char *device) {
-    return dp_placement_peak_bytes(plan->placement, find_device(plan, device));
+    return dp_placement_peak_bytes(plan->chosen.placement, find_device(plan, device));
+}
+
+/* Counts all the scopes of a device together. */
+static uint64_t launches_on(const DpPlan *plan, DeviceId device) {
+    const DeviceTable *devices = plan->chosen.result->devices;
+    double count = 0;
+    for (DeviceId id = DEVICE_ID_HOST; device != NO_ID && id < device_table_count(devices); id++)
+        if (device_matches(problem_device(plan->walk.problem, device),
+                           device_table_get(devices, id)))
+            count += plan->chosen.launches[id];
+    return (uint64_t)fmin(round(count), 0x1p63);
+}
+
+uint64_t dp_plan_launch_count(const DpPlan *plan, const char *device) {
+    return plan->has_estimates ? launches_on(plan, find_device(plan, device)) : 0;
 }
 
 void plan_append_estimates(const DpPlan *plan, GString *out) {
@@ -45,7 +62,7 @@ void plan_append_estimates(const DpPlan *plan, GString *out) {
     if (!plan->has_estimates)
         return;
     if (assumptions_price_all(&plan->walk.assumptions))
-        figures_append_times(plan->placement, out);
+        figures_append_times(plan->chosen.placement, out);
     else if (dp_plan_time(plan) > 0)
         g_string_append_printf(out, "\na run takes %s, plus what is not priced\n",
                                text_of_time(dp_plan_time(plan)).text);
@@ -56,14 +73,19 @@ void plan_append_estimates(const DpPlan *plan, GString *out) {
         DeviceId device = ids_at(problem->memories, i);
         g_string_append_printf(
             out, "%s%s", i ? ", " : "",
-            text_of_bytes(dp_placement_peak_bytes(plan->placement, device)).text);
+            text_of_bytes(dp_placement_peak_bytes(plan->chosen.placement, device)).text);
         if (problem_budget(problem, device) != UNLIMITED)
             g_string_append_printf(out, " of %s",
                                    text_of_bytes(problem_budget(problem, device)).text);
         g_string_append_printf(out, " on %s", dp_problem_device_name(problem, device));
     }
-    /* Only a budget keeps lowering from trading memory for speed. */
-    g_string_append(out, problem->budgets->len ? "\n" : " (a bound only under a budget)\n");
+    g_string_append(out, "\nlaunches: ");
+    for (uint32_t i = 0; i < problem->available->len; i++) {
+        DeviceId device = ids_at(problem->available, i);
+        g_string_append_printf(out, "%s%" PRIu64 " on %s", i ? ", " : "", launches_on(plan, device),
+                               dp_problem_device_name(problem, device));
+    }
+    g_string_append_c(out, '\n');
 }
 
 void plan_append_estimates_json(const DpPlan *plan, GString *out) {
@@ -76,8 +98,9 @@ void plan_append_estimates_json(const DpPlan *plan, GString *out) {
     for (uint32_t i = 0; i < problem->memories->len; i++) {
         g_string_append(out, i ? ",\n  {\"name\": " : "\n  {\"name\": ");
         text_append_json(out, dp_problem_device_name(problem, ids_at(problem->memories, i)));
-        figures_append_device_json(plan->placement, ids_at(problem->memories, i), out);
-        g_string_append_c(out, '}');
+        figures_append_device_json(plan->chosen.placement, ids_at(problem->memories, i), out);
+        g_string_append_printf(out, ", \"launches\": %" PRIu64 "}",
+                               launches_on(plan, ids_at(problem->memories, i)));
     }
     g_string_append(out, "],\n");
 }

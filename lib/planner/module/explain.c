@@ -42,9 +42,9 @@ static bool refuse(const DpModule *module, const char *value, const Question *qu
 static bool *find_survivors(const DpPlan *plan) {
     const DpModule *module = plan->walk.module;
     bool *survives = g_new0(bool, (size_t)module->functions->len + 1);
-    for (NodeId id = 0; id < plan->provenance->len; id++) {
+    for (NodeId id = 0; id < plan->chosen.provenance->len; id++) {
         Handle handle = dp_problem_value_handle(
-            plan->walk.problem, g_array_index(plan->provenance, Provenance, id).value);
+            plan->walk.problem, g_array_index(plan->chosen.provenance, Provenance, id).value);
         if (handle_role(handle) == ROLE_NODE)
             survives[module_block(module, module_node(module, handle_node(handle))->block)
                          ->function] = true;
@@ -61,17 +61,17 @@ static void explain_node(const DpPlan *plan, NodeId id, bool *explained,
     if (explained[id])
         return;
     explained[id] = true;
-    dp_placement_explain(plan->placement, plan->walk.nodes[id].value, diagnostics);
+    dp_placement_explain(plan->chosen.placement, plan->walk.nodes[id].value, diagnostics);
     /* A written copy is also a copy of its operand, which says why it exists. */
     if (module_node(module, id)->kind == NODE_COPY)
-        dp_placement_explain(plan->placement, plan->walk.nodes[module_operand(module, id, 0)].value,
-                             diagnostics);
+        dp_placement_explain(plan->chosen.placement,
+                             plan->walk.nodes[module_operand(module, id, 0)].value, diagnostics);
 }
 
 bool dp_plan_explain(const DpPlan *plan, const char *value, DpDiagnostics *diagnostics) {
     const DpModule *module = plan->walk.module;
     if (g_str_equal(value, "result") && module->main != NO_ID) {
-        dp_placement_explain(plan->placement, plan->walk.functions[module->main].result,
+        dp_placement_explain(plan->chosen.placement, plan->walk.functions[module->main].result,
                              diagnostics);
         return true;
     }

@@ -1,7 +1,7 @@
 /* Fits a device's figures to measured times, by a pattern search. The model has steps and corners,
  * which would mislead a method that follows gradients. */
-#include "planner/module/estimate/speed.h"
-#include "planner/module/fusion.h"
+#include "planner/module/costs.h"
+#include "planner/module/speed.h"
 #include "support/diagnostics.h"
 
 #include <math.h>
@@ -118,17 +118,6 @@ static double rounded(double value) {
     return g_ascii_strtod(g_ascii_formatd(text, sizeof text, "%.3g", value), NULL);
 }
 
-/* The Work of each kernel, at the sizes that dp_costs_module_time() takes. */
-static GArray *kernels_of_module(const DpModule *module) {
-    g_autoptr(Sizes) sizes =
-        sizes_new(module, NULL, DEFAULT_UNKNOWN_SIZE, DEFAULT_TRIP_COUNT, NULL);
-    g_auto(Fusion) fusion = fusion_predict(module, sizes);
-    GArray *works = g_array_new(FALSE, FALSE, sizeof(Work));
-    for (guint i = 0; i < fusion.kernels->len; i++)
-        g_array_append_val(works, g_array_index(fusion.kernels, Kernel, i).work);
-    return works;
-}
-
 double dp_costs_fit(DpCosts *costs, const char *device, const DpModule *const *modules,
                     const double *times, size_t count, DpDiagnostics *diagnostics) {
     Device parsed;
@@ -142,7 +131,13 @@ double dp_costs_fit(DpCosts *costs, const char *device, const DpModule *const *m
             return NAN;
         }
         fit.least_time = fmin(fit.least_time, times[i]);
-        g_ptr_array_add(kernels, kernels_of_module(modules[i]));
+        GArray *works = module_work_on(modules[i], &parsed);
+        if (!works) {
+            diagnostics_error(diagnostics, "bad-costs", "module %zu cannot be planned on %s", i,
+                              device);
+            return NAN;
+        }
+        g_ptr_array_add(kernels, works);
     }
     search(&fit);
     Figures found = figures_of(&fit, &fit.best);

@@ -1,177 +1,106 @@
-/* States what a module holds in memory, so that a placement's peak bounds a run's.
+/* States a lowered module's buffers as holds, so that the solver can keep within a budget.
  *
- * Every value counts in full, even one that only shares another's memory, as a reshape, a field or
- * a parameter does. It starts to count after the step that makes it, when what it shares may stop.
- * So the bound needs no analysis of aliases, and still counts little twice. */
-#include "planner/module/frequency.h"
-#include "planner/module/timeline.h"
-#include "planner/module/walk.h"
-
-#include <math.h>
+ * A buffer is held wherever the operators that make it or read it go. That is exact for the
+ * placement that was lowered. Another one cuts kernels elsewhere and needs other copies, so what
+ * the solver finds is lowered and counted again (attempts.c). */
+#include "kernel/element.h"
+#include "kernel/timeline.h"
+#include "planner/module/trial.h"
 
 typedef struct {
     Walk *walk;
-    const float *frequencies;
-    Groups reads;         /* by origin */
-    GArray *members;      /* the value at hand, then its readers */
-    GHashTable *workings; /* an Instance, to the bytes of its stages */
-    uint64_t downloaded;  /* the largest tensor that an operator reads a size from */
-} Counter;
+    const LoweredModule *lowered;
+    const Timeline *timeline;
+    uint32_t *first_buffers; /* by graph. The weights come before all of those */
+    GArray *buffers;         /* these two pair a buffer with a value that holds it */
+    GArray *values;
+} HoldBuilder;
 
-static uint64_t bytes_of(const Extent *extent) {
-    uint64_t bytes = extent->kind == TYPE_TENSOR ? tensor_storage_bytes(extent->size.bytes) : 0;
-    for (uint32_t i = 0; extent->kind == TYPE_TUPLE && i < extent->count; i++)
-        bytes += bytes_of(extent->fields[i]);
-    return MAX(bytes, extent->size.bytes);
+static uint32_t buffer_number(const HoldBuilder *builder, uint32_t graph, uint32_t index) {
+    const LiveRange *range = liveness_range(&builder->timeline->liveness[graph], index);
+    return range->kind == BUFFER_WEIGHT ? range->constant : builder->first_buffers[graph] + index;
 }
 
-static uint64_t capped(double bytes) {
-    return (uint64_t)fmin(bytes, (double)MAX_TENSOR_BYTES);
-}
-
-static uint64_t stage_bytes(const Instance *instance, const Stage *stage) {
-    return tensor_storage_bytes(capped(instance_count(instance, &stage->shape) *
-                                       (double)dp_dtype_size(stage->shape.dtype)));
-}
-
-/* All that an operator call allocates, if none of its stages is fused. */
-static uint64_t working_bytes(Counter *counter, NodeId id) {
-    Instance *instance = sizes_instance(counter->walk->sizes, id);
-    if (!instance->call.result_count)
-        return bytes_of(sizes_extent(counter->walk->sizes, id));
-    gpointer known = NULL;
-    if (g_hash_table_lookup_extended(counter->workings, instance, NULL, &known))
-        return GPOINTER_TO_SIZE(known);
-    const Formula *formula = &instance->formula;
-    uint64_t bytes = 0;
-    for (uint32_t i = 0; i < formula->stages->len; i++)
-        if (formula_stage(formula, i)->kind != STAGE_INPUT && !formula_stage(formula, i)->base)
-            bytes += stage_bytes(instance, formula_stage(formula, i));
-    for (uint32_t i = 0; i < formula->events->len; i++) {
-        const Event *event = &g_array_index(formula->events, Event, i);
-        if (event->kind == EVENT_READ && event->stage->kind != STAGE_INPUT)
-            counter->downloaded = MAX(counter->downloaded, stage_bytes(instance, event->stage));
-    }
-    g_hash_table_insert(counter->workings, instance, GSIZE_TO_POINTER(bytes));
-    return bytes;
-}
-
-static void hold_members(const Counter *counter, uint64_t bytes, uint32_t count, uint32_t first,
-                         uint32_t last) {
-    if (first <= last)
-        dp_problem_hold(counter->walk->problem, bytes, ids_data(counter->members), count, first,
-                        last);
-}
-
-static void hold_value(Counter *counter, const Life *life, ValueId value, uint64_t bytes) {
-    const Walk *walk = counter->walk;
-    const Node *node = module_node(walk->module, life->node);
-    ids_push(g_array_set_size(counter->members, 0), value);
-    for (uint32_t i = counter->reads.start[value]; i < counter->reads.start[value + 1]; i++)
-        ids_push(counter->members, problem_read_at(walk->problem, counter->reads.members[i])->user);
-    uint32_t all = counter->members->len;
-    if (node->kind == NODE_CONSTANT && all == 1)
-        return;
-    if (life->lasting) {
-        hold_members(counter,
-                     capped((double)bytes * fmax(ceilf(counter->frequencies[node->block]), 1)), all,
-                     0, UINT32_MAX);
-        return;
-    }
-    if (life->waiting) {
-        hold_members(counter, bytes, all, life->first_read, life->last_read);
-        return;
-    }
-    /* The caller keeps its arguments, and no copy is made before something reads it. */
-    bool argument = node_is_main_parameter(walk->module, node);
-    hold_members(counter, bytes, 1, argument ? 0 : life->made + 1, life->first_read - 1);
-    hold_members(counter, bytes, all, life->first_read, life->last_read);
-    if (argument)
-        hold_members(counter, bytes, 1, life->last_read + 1, UINT32_MAX);
-}
-
-/* `extent` is in that `field` of the node's value, or is all of it for NO_ID. Each outer call of a
- * loop has its own, but their stacks halve. */
-static uint64_t held_bytes(const Life *life, const Extent *extent, uint32_t field) {
-    const Halving *loop = life->waiting;
-    if (!loop)
-        return bytes_of(extent);
-    uint64_t bytes = 0;
-    if (field == NO_ID && extent->kind == TYPE_TUPLE) {
-        for (uint32_t i = 0; i < extent->count; i++)
-            bytes += held_bytes(life, extent->fields[i], i);
-    } else if (life->node == loop->first_half && halving_stacks(loop, field)) {
-        bytes = 2 * bytes_of(extent) + (uint64_t)halving_depth(loop) * TENSOR_ALIGNMENT;
-    } else {
-        bytes = bytes_of(extent) * halving_depth(loop);
-    }
-    return capped((double)bytes);
-}
-
-static void hold_parts(Counter *counter, const Life *life, ValueId value, const Extent *extent,
-                       uint32_t field) {
-    if (extent->kind == TYPE_TUPLE && walk_is_split(counter->walk, value)) {
-        for (uint32_t i = 0; i < extent->count; i++)
-            hold_parts(counter, life, walk_field_of(counter->walk, value, i), extent->fields[i],
-                       field == NO_ID ? i : field);
-    } else if (!problem_value(counter->walk->problem, value)->is_function) {
-        hold_value(counter, life, value, held_bytes(life, extent, field));
+/* A tuple that is split is held wherever one of its fields is. */
+static void add_value(HoldBuilder *builder, uint32_t buffer, ValueId value, const Type *type) {
+    bool is_split = type->kind == TYPE_TUPLE && walk_is_split(builder->walk, value);
+    for (uint32_t i = 0; is_split && i < type->count; i++)
+        add_value(builder, buffer, walk_field_of(builder->walk, value, i), type->parts[i]);
+    if (!problem_value(builder->walk->problem, value)->is_function) {
+        ids_push(builder->buffers, buffer);
+        ids_push(builder->values, value);
     }
 }
 
-static void hold_life(const Life *life, void *data) {
-    Counter *counter = data;
-    Walk *walk = counter->walk;
-    const Node *node = module_node(walk->module, life->node);
-    ValueId home = walk->nodes[life->node].home;
-    if (node_is_alias(node))
-        return;
-    if (node->kind == NODE_OPERATOR && !life->waiting)
-        dp_problem_hold(walk->problem, working_bytes(counter, life->node), &home, 1,
-                        life->lasting ? 0 : life->made, life->lasting ? UINT32_MAX : life->made);
-    hold_parts(counter, life, home, sizes_extent(walk->sizes, life->node), NO_ID);
+static void add_holder(HoldBuilder *builder, uint32_t graph, uint32_t range, NodeId node) {
+    if (range != NO_ID)
+        add_value(builder, buffer_number(builder, graph, range),
+                  lowered_value(builder->lowered, node),
+                  module_node(builder->lowered->module, node)->type);
 }
 
-/* A constant is loaded once on each device where it is used. */
-static void hold_constants(Counter *counter) {
-    const Walk *walk = counter->walk;
-    const DpModule *module = walk->module;
-    g_autofree uint32_t *keys = ids_unset(module->nodes->len);
-    for (NodeId id = 0; id < module->nodes->len; id++)
-        if (module_node(module, id)->kind == NODE_CONSTANT)
-            keys[id] = module_node(module, id)->constant;
-    g_auto(Groups) uses = groups_by_key(keys, module->nodes->len, module->constants->len);
-    for (uint32_t constant = 0; constant < module->constants->len; constant++) {
-        g_array_set_size(counter->members, 0);
-        for (uint32_t i = uses.start[constant]; i < uses.start[constant + 1]; i++)
-            ids_push(counter->members, walk->nodes[uses.members[i]].home);
-        hold_members(
-            counter,
-            tensor_storage_bytes(g_bytes_get_size(module_constant(module, constant)->data)),
-            counter->members->len, 0, UINT32_MAX);
+static uint32_t range_of_stage(const HoldBuilder *builder, uint32_t graph, const Stage *stage) {
+    const KernelGraph *owner = kernel_program_graph(builder->lowered->program, graph);
+    uint32_t object = graph_stage_info(owner, stage_holder(stage))->object;
+    return object == NO_ID ? NO_ID : builder->timeline->liveness[graph].holders[object];
+}
+
+/* Each operator of a kernel holds its output, for want of the intermediate that a cut would store.
+ * What is loaded on the way to the anchor is the anchor's operand too. */
+static void add_holders_of_stage(HoldBuilder *builder, uint32_t index, const Stage *stage,
+                                 const Stage *kernel) {
+    const KernelGraph *graph = kernel_program_graph(builder->lowered->program, index);
+    const Stage *anchor = graph_stage_info(graph, kernel)->anchor;
+    NodeId node = graph_stage_info(graph, stage)->node;
+    bool feeds_anchor = stage->number < anchor->number && graph_stage_info(graph, anchor)->reduces;
+    add_holder(builder, index, range_of_stage(builder, index, kernel), node);
+    g_autoptr(GPtrArray) sources = stage_sources(stage);
+    for (guint i = 0; i < sources->len; i++) {
+        uint32_t range = range_of_stage(builder, index, sources->pdata[i]);
+        add_holder(builder, index, range, node);
+        if (feeds_anchor)
+            add_holder(builder, index, range, graph_stage_info(graph, anchor)->node);
     }
 }
 
-/* Lowering downloads conditions and sizes by itself, one at a time. */
-static void hold_downloads(const Counter *counter) {
-    Problem *problem = counter->walk->problem;
-    Handle handle = handle_of(counter->walk->module->main, ROLE_RESULT, 0);
-    ValueId host = dp_problem_add_value(problem, handle, 0);
-    dp_problem_pin(problem, host, DEVICE_ID_HOST, handle);
-    dp_problem_hold(problem, tensor_storage_bytes(counter->downloaded), &host, 1, 0, UINT32_MAX);
+static void add_holders(HoldBuilder *builder, uint32_t index) {
+    const KernelGraph *graph = kernel_program_graph(builder->lowered->program, index);
+    const Liveness *liveness = &builder->timeline->liveness[index];
+    /* A copy has the tag of its source, which does not hold it. */
+    for (uint32_t i = 0; i < liveness->ranges->len; i++)
+        if (liveness_range(liveness, i)->kind != BUFFER_COPY)
+            add_holder(builder, index, i, liveness_range(liveness, i)->node);
+    g_autofree const Stage **kernels = graph_find_kernels(graph);
+    for (uint32_t i = 0; i < graph->stages->len; i++)
+        if (kernels[i] && formula_stage(&graph->formula, i)->body)
+            add_holders_of_stage(builder, index, formula_stage(&graph->formula, i), kernels[i]);
 }
 
-void walk_add_holds(Walk *walk, uint32_t trip_count) {
-    if (walk->module->main == NO_ID)
-        return;
-    const Halving *halvings = sizes_halvings(walk->sizes);
-    g_autofree float *frequencies = frequencies_find(walk->module, trip_count, halvings);
-    g_autofree ValueId *origins = problem_find_origins(walk->problem, NULL);
-    g_auto(Groups) reads = problem_group_reads(walk->problem, origins);
-    g_autoptr(GArray) members = ids_new();
-    g_autoptr(GHashTable) workings = g_hash_table_new(NULL, NULL);
-    Counter counter = {walk, frequencies, reads, members, workings, 0};
-    hold_constants(&counter);
-    timeline_visit(walk->module, halvings, hold_life, &counter);
-    hold_downloads(&counter);
+void walk_set_holds(Walk *walk, const LoweredModule *lowered) {
+    const KernelProgram *program = lowered->program;
+    g_auto(Timeline) timeline = timeline_new(program, lowered->sizes);
+    g_autofree uint32_t *first_buffers = ids_unset(program->graphs->len);
+    g_autoptr(GArray) buffers = ids_new();
+    g_autoptr(GArray) values = ids_new();
+    HoldBuilder builder = {walk, lowered, &timeline, first_buffers, buffers, values};
+    uint32_t count = program->constants->len;
+    for (uint32_t index = 0; index < program->graphs->len; index++) {
+        if (!timeline.liveness[index].ranges)
+            continue;
+        first_buffers[index] = count;
+        count += timeline.liveness[index].ranges->len;
+        add_holders(&builder, index);
+    }
+
+    problem_clear_holds(walk->problem);
+    g_auto(Groups) holders = groups_by_key(ids_data(buffers), buffers->len, count);
+    for (uint32_t i = 0; i < buffers->len; i++)
+        holders.members[i] = ids_at(values, holders.members[i]);
+    for (uint32_t i = 0; i < timeline.residences->len; i++) {
+        const Residence *stay = &g_array_index(timeline.residences, Residence, i);
+        uint32_t buffer = buffer_number(&builder, stay->graph, stay->range);
+        problem_add_hold(walk->problem, stay->bytes, holders.members + holders.start[buffer],
+                         holders.start[buffer + 1] - holders.start[buffer], stay->first,
+                         stay->last);
+    }
 }

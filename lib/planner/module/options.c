@@ -1,8 +1,8 @@
 #include "planner/module/options.h"
 
 #include "ir/origin.h"
-#include "planner/module/estimate/profile.h"
-#include "planner/module/sizes.h"
+#include "kernel/sizes/sizes.h"
+#include "planner/module/profile.h"
 #include "support/diagnostics.h"
 
 #include <string.h>

@@ -1,15 +1,7 @@
 #include "planner/module/plan.h"
 
 #include "ir/origin.h"
-#include "ir/passes/verify.h"
-#include "planner/module/prepare.h"
 #include "support/diagnostics.h"
-
-/* Only the cost policy gives a bound, so under the others the same problem is solved by it too. */
-static double find_lower_bound(Problem *problem) {
-    g_autoptr(Placement) cheapest = dp_problem_solve(problem, DP_POLICY_COST, NULL);
-    return cheapest ? dp_placement_lower_bound(cheapest) : 0;
-}
 
 /* A list of devices that has only the host was asked for. */
 static void warn_of_no_choice(const Problem *problem, const DpPlanOptions *options,
@@ -22,34 +14,34 @@ static void warn_of_no_choice(const Problem *problem, const DpPlanOptions *optio
                         "name one, as with --devices cpu,cuda:0");
 }
 
+static bool solve(DpPlan *plan, const DpPlanOptions *options, DpDiagnostics *diagnostics) {
+    if (plan->has_estimates)
+        return attempt_with_estimates(&plan->chosen, &plan->walk, options, diagnostics);
+    plan->chosen.placement = dp_problem_solve(plan->walk.problem, options->policy, diagnostics);
+    return plan->chosen.placement;
+}
+
 static bool make_plan(DpPlan *plan, const DpModule *module, const DpPlanOptions *options,
                       DpDiagnostics *diagnostics) {
     plan->policy = options->policy;
+    plan->has_estimates = options_want_estimates(options);
     if (!mappings_check(module->store->mappings, diagnostics) ||
-        !walk_module(&plan->walk, module, options, diagnostics))
-        return false;
-    plan->placement = dp_problem_solve(plan->walk.problem, options->policy, diagnostics);
-    if (!plan->placement)
+        !walk_module(&plan->walk, module, options, diagnostics) ||
+        !solve(plan, options, diagnostics))
         return false;
     warn_of_no_choice(plan->walk.problem, options, diagnostics);
-    plan->has_estimates = options_want_estimates(options);
     assumptions_keep(&plan->walk.assumptions, plan->has_estimates,
-                     dp_placement_copy_count(plan->placement) > 0);
-    if (plan->has_estimates && !plan->walk.by_cost)
-        plan->placement->lower_bound = find_lower_bound(plan->walk.problem);
-    placement_trim(plan->placement, plan->walk.problem);
-    plan->result = walk_apply(&plan->walk, plan->placement, plan->provenance);
-    if (plan->walk.by_cost)
-        plan->result = walk_tidy(plan->result, plan->provenance);
-    return mappings_check(module->store->mappings, diagnostics) &&
-           module_verify(plan->result, "planning", diagnostics);
+                     dp_placement_copy_count(plan->chosen.placement) > 0);
+    /* Trimming comes before the new module is made, where it can, to lower the peak of planning. */
+    placement_trim(plan->chosen.placement, plan->walk.problem);
+    return (plan->chosen.result || attempt_apply(&plan->chosen, &plan->walk, diagnostics)) &&
+           mappings_check(module->store->mappings, diagnostics);
 }
 
 DpPlan *dp_plan_module(const DpModule *module, const DpPlanOptions *options,
                        DpDiagnostics *diagnostics) {
     g_autoptr(DpPlanOptions) defaults = options ? NULL : dp_plan_options_new();
     DpPlan *plan = g_new0(DpPlan, 1);
-    plan->provenance = g_array_new(FALSE, FALSE, sizeof(Provenance));
     if (make_plan(plan, module, options ? options : defaults, diagnostics))
         return plan;
     dp_plan_free(plan);
@@ -59,32 +51,30 @@ DpPlan *dp_plan_module(const DpModule *module, const DpPlanOptions *options,
 void dp_plan_free(DpPlan *plan) {
     if (!plan)
         return;
-    g_array_unref(plan->provenance);
-    dp_module_free(plan->result);
-    dp_placement_free(plan->placement);
+    attempt_clear(&plan->chosen);
     walk_clear(&plan->walk);
     g_free(plan);
 }
 
 const DpModule *dp_plan_result(const DpPlan *plan) {
-    return plan->result;
+    return plan->chosen.result;
 }
 
 void plan_append_reason(const DpPlan *plan, NodeId node, GString *out) {
-    Provenance provenance = g_array_index(plan->provenance, Provenance, node);
+    Provenance provenance = g_array_index(plan->chosen.provenance, Provenance, node);
     if (provenance.copy != NO_ID)
-        placement_append_copy_reason(plan->placement, provenance.copy, out);
-    else if (module_node(plan->result, node)->device == DEVICE_ID_OPEN)
+        placement_append_copy_reason(plan->chosen.placement, provenance.copy, out);
+    else if (module_node(plan->chosen.result, node)->device == DEVICE_ID_OPEN)
         g_string_append(out, "its fields are placed one by one");
-    else if (plan->walk.by_cost && node_is_opaque(module_node(plan->result, node)) &&
+    else if (plan->walk.by_cost && node_is_opaque(module_node(plan->chosen.result, node)) &&
              !dp_plan_is_pinned(plan, node))
         g_string_append(out, "it is not priced, so only its copies count");
     else
-        placement_append_reason(plan->placement, provenance.value, out);
+        placement_append_reason(plan->chosen.placement, provenance.value, out);
 }
 
 char *dp_plan_reason(const DpPlan *plan, DpNode node) {
-    if (node >= plan->provenance->len)
+    if (node >= plan->chosen.provenance->len)
         return NULL;
     GString *reason = g_string_new(NULL);
     plan_append_reason(plan, node, reason);
@@ -92,20 +82,21 @@ char *dp_plan_reason(const DpPlan *plan, DpNode node) {
 }
 
 bool dp_plan_is_pinned(const DpPlan *plan, DpNode node) {
-    if (node >= plan->provenance->len)
+    if (node >= plan->chosen.provenance->len)
         return false;
-    Provenance provenance = g_array_index(plan->provenance, Provenance, node);
-    return provenance.copy == NO_ID && dp_placement_is_pinned(plan->placement, provenance.value);
+    Provenance provenance = g_array_index(plan->chosen.provenance, Provenance, node);
+    return provenance.copy == NO_ID &&
+           dp_placement_is_pinned(plan->chosen.placement, provenance.value);
 }
 
 ByteCount plan_size_of(const DpPlan *plan, NodeId node) {
-    const Value *value =
-        problem_value(plan->walk.problem, g_array_index(plan->provenance, Provenance, node).value);
-    return value->is_function
-               ? type_byte_count(module_node(plan->result, node)->type, plan->walk.unknown_size)
-               : (ByteCount){value->bytes, value->estimated};
+    const Value *value = problem_value(
+        plan->walk.problem, g_array_index(plan->chosen.provenance, Provenance, node).value);
+    return value->is_function ? type_byte_count(module_node(plan->chosen.result, node)->type,
+                                                plan->walk.size_options.unknown_size)
+                              : (ByteCount){value->bytes, value->estimated};
 }
 
 uint64_t dp_plan_bytes(const DpPlan *plan, DpNode node) {
-    return node < plan->result->nodes->len ? plan_size_of(plan, node).bytes : 0;
+    return node < plan->chosen.result->nodes->len ? plan_size_of(plan, node).bytes : 0;
 }

@@ -2,15 +2,13 @@
 #ifndef DP_PLANNER_MODULE_PLAN_H
 #define DP_PLANNER_MODULE_PLAN_H
 
-#include "planner/module/walk.h"
+#include "planner/module/attempts.h"
 
 struct DpPlan {
     DpPolicy policy;
     bool has_estimates;
     Walk walk;
-    Placement *placement;
-    DpModule *result;
-    GArray *provenance; /* by node of `result` */
+    Attempt chosen;
 };
 
 void plan_append_reason(const DpPlan *plan, NodeId node, GString *out);

@@ -15,13 +15,20 @@ static void keep_true_pins(DpModule *module) {
     }
 }
 
+static GArray *take_tags(DpModule *module) {
+    GArray *tags = g_array_ref(module->tags->by_node);
+    g_clear_pointer(&module->tags, tags_free);
+    return tags;
+}
+
 void walk_prepare(Walk *walk) {
-    walk->sources = ids_new();
-    for (NodeId id = 0; id < walk->source->nodes->len; id++)
-        ids_push(walk->sources, id);
-    g_autoptr(DpModule) split = module_split_tuples(walk->source, walk->sources);
+    DpModule tagged = *walk->source;
+    tagged.tags = tags_new(tagged.nodes->len);
+    g_autoptr(DpModule) split = module_split_tuples(&tagged);
+    tags_free(tagged.tags);
     keep_true_pins(split);
-    walk->module = walk->prepared = module_clone_functions(split, walk->sources);
+    walk->module = walk->prepared = module_clone_functions(split);
+    walk->sources = take_tags(walk->prepared);
     walk->prepared->by_cost = true;
 
     g_autofree DeviceId *selected = walk->selected;
@@ -34,13 +41,12 @@ void walk_prepare(Walk *walk) {
 }
 
 DpModule *walk_tidy(DpModule *planned, GArray *provenance) {
-    g_autoptr(GArray) tags = ids_new();
-    for (NodeId id = 0; id < planned->nodes->len; id++)
-        ids_push(tags, id);
-    g_autoptr(DpModule) joined = module_join_tuples(planned, tags);
+    planned->tags = tags_new(planned->nodes->len);
+    g_autoptr(DpModule) joined = module_join_tuples(planned);
     dp_module_free(planned);
-    DpModule *merged = module_merge_clones(joined, tags);
+    DpModule *merged = module_merge_clones(joined);
 
+    g_autoptr(GArray) tags = take_tags(merged);
     g_autofree Provenance *before = g_array_steal(provenance, NULL);
     for (NodeId id = 0; id < tags->len; id++)
         g_array_append_val(provenance, before[ids_at(tags, id)]);

@@ -9,11 +9,12 @@
 enum { USUAL_LINE_LENGTH = 64 };
 
 static const char *device_text(const DpPlan *plan, DeviceId device) {
-    return device == DEVICE_ID_OPEN ? "several" : device_table_name(plan->result->devices, device);
+    return device == DEVICE_ID_OPEN ? "several"
+                                    : device_table_name(plan->chosen.result->devices, device);
 }
 
 static void append_summary(const DpPlan *plan, GString *out) {
-    const DpModule *module = plan->result;
+    const DpModule *module = plan->chosen.result;
     g_autofree uint32_t *operators = g_new0(uint32_t, device_table_count(module->devices));
     uint32_t copies = 0;
     ByteCount moved = {0};
@@ -35,30 +36,31 @@ static void append_summary(const DpPlan *plan, GString *out) {
 }
 
 static void append_signature(const DpPlan *plan, FunctionId id, GString *out) {
-    const Block *body = module_body(plan->result, id);
-    g_string_append_printf(out, "\n@%s\n", module_function(plan->result, id)->name);
+    const Block *body = module_body(plan->chosen.result, id);
+    g_string_append_printf(out, "\n@%s\n", module_function(plan->chosen.result, id)->name);
     for (uint32_t i = 0; i < body->parameter_count; i++) {
-        const Node *parameter = module_node(plan->result, ids_at(body->nodes, i));
+        const Node *parameter = module_node(plan->chosen.result, ids_at(body->nodes, i));
         g_string_append_printf(out, "  %-8s %%%s\n", device_text(plan, parameter->device),
                                parameter->name);
     }
-    g_string_append_printf(out, "  %-8s result\n",
-                           device_text(plan, module_function(plan->result, id)->result_device));
+    g_string_append_printf(
+        out, "  %-8s result\n",
+        device_text(plan, module_function(plan->chosen.result, id)->result_device));
 }
 
 static void append_row(const DpPlan *plan, NodeId id, GString *out) {
-    const Node *node = module_node(plan->result, id);
-    uint32_t line = dp_node_line(plan->result, id);
+    const Node *node = module_node(plan->chosen.result, id);
+    uint32_t line = dp_node_line(plan->chosen.result, id);
     if (line)
         g_string_append_printf(out, "%6u  ", line);
     else
         g_string_append(out, "     -  ");
     if (node->kind == NODE_OPERATOR) {
         g_string_append_printf(out, "%-8s %-22s ", device_text(plan, node->device),
-                               node_label(plan->result, id));
+                               node_label(plan->chosen.result, id));
     } else {
-        problem_append_sized_name(plan->walk.problem,
-                                  g_array_index(plan->provenance, Provenance, id).value, out);
+        problem_append_sized_name(
+            plan->walk.problem, g_array_index(plan->chosen.provenance, Provenance, id).value, out);
         g_string_append_printf(out, ", %s -> %s: ", device_text(plan, node->from),
                                device_text(plan, node->to));
     }
@@ -70,8 +72,8 @@ static void append_row(const DpPlan *plan, NodeId id, GString *out) {
 }
 
 static void append_table(const DpPlan *plan, NodeKind kind, const char *heading, GString *out) {
-    for (NodeId id = 0; id < plan->result->nodes->len; id++) {
-        if (module_node(plan->result, id)->kind != kind)
+    for (NodeId id = 0; id < plan->chosen.result->nodes->len; id++) {
+        if (module_node(plan->chosen.result, id)->kind != kind)
             continue;
         g_string_append(out, heading);
         heading = "";
@@ -80,35 +82,36 @@ static void append_table(const DpPlan *plan, NodeKind kind, const char *heading,
 }
 
 char *dp_plan_report_to_text(const DpPlan *plan) {
-    GString *out = g_string_sized_new((gsize)plan->result->nodes->len * USUAL_LINE_LENGTH);
+    GString *out = g_string_sized_new((gsize)plan->chosen.result->nodes->len * USUAL_LINE_LENGTH);
     append_summary(plan, out);
     plan_append_estimates(plan, out);
     assumptions_append_text(&plan->walk.assumptions, out);
-    for (uint32_t i = 0; i < plan->result->globals->len; i++)
-        append_signature(plan, ids_at(plan->result->globals, i), out);
+    for (uint32_t i = 0; i < plan->chosen.result->globals->len; i++)
+        append_signature(plan, ids_at(plan->chosen.result->globals, i), out);
     append_table(plan, NODE_OPERATOR, "\n  line  device   operator               reason\n", out);
     append_table(plan, NODE_COPY, "\n  line  copy\n", out);
     return g_string_free(out, FALSE);
 }
 
 static void append_function_json(const DpPlan *plan, FunctionId id, GString *out) {
-    const Block *body = module_body(plan->result, id);
-    text_append_json_after(out, "\n  {\"name\": ", module_function(plan->result, id)->name);
+    const Block *body = module_body(plan->chosen.result, id);
+    text_append_json_after(out, "\n  {\"name\": ", module_function(plan->chosen.result, id)->name);
     g_string_append(out, ", \"params\": [");
     for (uint32_t i = 0; i < body->parameter_count; i++) {
-        const Node *parameter = module_node(plan->result, ids_at(body->nodes, i));
+        const Node *parameter = module_node(plan->chosen.result, ids_at(body->nodes, i));
         text_append_json_after(out, i ? "}, {\"name\": " : "{\"name\": ", parameter->name);
         text_append_json_after(out, ", \"device\": ", device_text(plan, parameter->device));
     }
-    text_append_json_after(out, body->parameter_count ? "}], \"result\": " : "], \"result\": ",
-                           device_text(plan, module_function(plan->result, id)->result_device));
+    text_append_json_after(
+        out, body->parameter_count ? "}], \"result\": " : "], \"result\": ",
+        device_text(plan, module_function(plan->chosen.result, id)->result_device));
     g_string_append_c(out, '}');
 }
 
 static void append_node_json(const DpPlan *plan, NodeId id, GString *out) {
-    const Node *node = module_node(plan->result, id);
+    const Node *node = module_node(plan->chosen.result, id);
     if (node->kind == NODE_OPERATOR) {
-        text_append_json_after(out, "\n  {\"op\": ", node_label(plan->result, id));
+        text_append_json_after(out, "\n  {\"op\": ", node_label(plan->chosen.result, id));
         text_append_json_after(out, ", \"device\": ", device_text(plan, node->device));
     } else {
         text_append_json_after(out, "\n  {\"from\": ", device_text(plan, node->from));
@@ -116,7 +119,7 @@ static void append_node_json(const DpPlan *plan, NodeId id, GString *out) {
         g_string_append_printf(out, ", \"bytes\": %" PRIu64 "%s", plan_size_of(plan, id).bytes,
                                plan_size_of(plan, id).estimated ? ", \"estimated\": true" : "");
     }
-    uint32_t line = dp_node_line(plan->result, id);
+    uint32_t line = dp_node_line(plan->chosen.result, id);
     g_string_append(out, line ? ", \"line\": " : ", \"line\": null");
     if (line)
         text_append_number(out, line);
@@ -130,8 +133,8 @@ static void append_node_json(const DpPlan *plan, NodeId id, GString *out) {
 
 static void append_list_json(const DpPlan *plan, NodeKind kind, GString *out) {
     const char *separator = "";
-    for (NodeId id = 0; plan && id < plan->result->nodes->len; id++) {
-        if (module_node(plan->result, id)->kind != kind)
+    for (NodeId id = 0; plan && id < plan->chosen.result->nodes->len; id++) {
+        if (module_node(plan->chosen.result, id)->kind != kind)
             continue;
         append_node_json(plan, id, g_string_append(out, separator));
         separator = ",";
@@ -148,8 +151,8 @@ char *dp_plan_report_to_json(const DpPlan *plan, DpPolicy policy,
         assumptions_append_json(&plan->walk.assumptions, out);
     }
     g_string_append(out, " \"functions\": [");
-    for (uint32_t i = 0; plan && i < plan->result->globals->len; i++)
-        append_function_json(plan, ids_at(plan->result->globals, i),
+    for (uint32_t i = 0; plan && i < plan->chosen.result->globals->len; i++)
+        append_function_json(plan, ids_at(plan->chosen.result->globals, i),
                              g_string_append(out, i ? "," : ""));
     append_list_json(plan, NODE_OPERATOR, g_string_append(out, "],\n \"calls\": ["));
     append_list_json(plan, NODE_COPY, g_string_append(out, "],\n \"copies\": ["));

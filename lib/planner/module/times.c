@@ -1,7 +1,8 @@
 /* States what operators and copies take. */
 #include "planner/module/costs.h"
-#include "planner/module/walk.h"
+#include "planner/module/trial.h"
 
+#include <float.h>
 #include <math.h>
 
 /* A link from a device to itself is for copies between its memory scopes. */
@@ -29,40 +30,160 @@ static bool downloads_condition(const Walk *walk, NodeId id) {
            walk->sorts[module_operand(walk->module, id, 0)] != SORT_SHAPE;
 }
 
-static void add_times_on(Walk *walk, DeviceId place, Timing *timing, const DpCosts *costs) {
+static void add_choices_on(Walk *walk, DeviceId place, const DpCosts *costs) {
     Device device = *problem_device(walk->problem, place);
     Tariff link = costs_link(costs, &device, &HOST_DEVICE);
     double download = place == DEVICE_ID_HOST ? 0 : link.latency + link.per_byte;
     for (NodeId id = 0; id < walk->module->nodes->len; id++) {
         const Node *node = module_node(walk->module, id);
         if (node->kind == NODE_OPERATOR && has_kernel(node, &device))
-            dp_problem_allow(walk->problem, walk->nodes[id].home, place,
-                             timing_of_node(timing, id, &device));
+            dp_problem_allow(walk->problem, walk->nodes[id].home, place, 0);
         else if (downloads_condition(walk, id))
             dp_problem_allow(walk->problem, walk->nodes[id].home, place, download);
     }
 }
 
-/* Where a cut will be is not known yet, so it is priced on the device where it is dearest. */
-static void add_cuts(Walk *walk, const Timing *timing, const DpCosts *costs) {
-    const GArray *devices = walk->problem->available;
-    g_autofree Figures *figures = g_new(Figures, devices->len);
-    for (uint32_t i = 0; i < devices->len; i++)
-        figures[i] = costs_figures(costs, problem_device(walk->problem, ids_at(devices, i)));
-    for (NodeId id = 0; id < walk->module->nodes->len; id++) {
-        double dearest = 0;
-        for (uint32_t i = 0; i < devices->len; i++)
-            dearest = fmax(dearest, timing_of_cut(timing, id, &figures[i]));
-        if (dearest > 0)
-            dp_problem_set_copy_overhead(walk->problem, walk->nodes[id].home, dearest);
+void walk_add_choices(Walk *walk, const DpCosts *costs) {
+    add_links(walk->problem, costs);
+    DeviceId device = NO_ID;
+    for (uint32_t i = 0; (device = dp_problem_device_at(walk->problem, i)) != NO_ID; i++)
+        add_choices_on(walk, device, costs);
+}
+
+typedef struct {
+    Walk *walk;
+    const DpCosts *costs;
+    bool *is_operand; /* by value: it is an operator's result, and another operator reads it */
+    ValueId *twins;   /* by value: the operator call that it gave way to in every trial so far */
+    uint32_t trial_count;
+} Timing;
+
+/* An operator may also read it under another name, or as a field. */
+static void find_operands(const Timing *timing) {
+    const DpModule *module = timing->walk->module;
+    g_autofree bool *is_read = g_new0(bool, (size_t)module->nodes->len + 1);
+    for (NodeId id = module->nodes->len; id-- > 0;) {
+        const Node *node = module_node(module, id);
+        bool passes_on =
+            node_is_alias(node) || node->kind == NODE_FIELD || node->kind == NODE_TUPLE;
+        for (uint32_t i = 0; i < node->operand_count; i++)
+            is_read[module_operand(module, id, i)] |=
+                node->kind == NODE_OPERATOR || (passes_on && is_read[id]);
+        if (is_read[id] && (node->kind == NODE_OPERATOR || node->kind == NODE_FIELD))
+            timing->is_operand[timing->walk->nodes[id].home] = true;
     }
 }
 
-void walk_add_times(Walk *walk, const DpCosts *costs) {
-    add_links(walk->problem, costs);
-    g_autoptr(Timing) timing = timing_new(walk->module, walk->sizes, costs);
-    DeviceId device = NO_ID;
-    for (uint32_t i = 0; (device = dp_problem_device_at(walk->problem, i)) != NO_ID; i++)
-        add_times_on(walk, device, timing, costs);
-    add_cuts(walk, timing, costs);
+/* Where a cut will be is not known yet, so it is priced on the device where it is dearest. Of the
+ * nodes that the passes make for one operator, the last is its result. */
+static void set_times_on(const Timing *timing, const LoweredModule *trial, const Workload *workload,
+                         DeviceId device) {
+    Problem *problem = timing->walk->problem;
+    g_auto(NodeCosts) priced =
+        node_costs_new(trial, workload, timing->costs, problem_device(problem, device));
+    g_autofree double *cuts = g_new0(double, (size_t)problem->values->len + 1);
+    for (NodeId id = 0; id < trial->module->nodes->len; id++) {
+        ValueId value = lowered_value(trial, id);
+        if (priced.times[id] > 0)
+            problem_add_time(problem, value, device,
+                             priced.times[id] / problem_value(problem, value)->frequency);
+        if (module_node(trial->module, id)->kind == NODE_OPERATOR)
+            cuts[value] = priced.cuts[id];
+    }
+    double handover =
+        costs_figures(timing->costs, problem_device(problem, device)).of[FIGURE_HANDOVER];
+    for (ValueId value = 0; value < problem->values->len; value++) {
+        float *overhead = &problem_value(problem, value)->copy_overhead;
+        if (timing->is_operand[value])
+            *overhead = (float)fmin(fmax(*overhead, handover + cuts[value]), FLT_MAX);
+    }
+}
+
+static void note_twins(Timing *timing, const LoweredModule *trial) {
+    uint32_t count = timing->walk->problem->values->len;
+    const GArray *merged = trial->module->tags->merged;
+    g_autofree ValueId *twins = ids_unset(count);
+    for (uint32_t i = 0; i < merged->len; i += 2)
+        twins[ids_at(merged, i)] = ids_at(merged, i + 1);
+    for (ValueId value = 0; value < count; value++)
+        timing->twins[value] =
+            !timing->trial_count || timing->twins[value] == twins[value] ? twins[value] : NO_ID;
+    timing->trial_count++;
+}
+
+static bool takes_time(const Problem *problem, ValueId value) {
+    for (uint32_t i = 0; i < problem->available->len; i++) {
+        double time = problem_time(problem, value, ids_at(problem->available, i));
+        if (time > 0 && isfinite(time))
+            return true;
+    }
+    return false;
+}
+
+/* A call that repeats another is free only on that one's device, so the two go together. Where a
+ * pin holds one of them, some trial has kept them apart, and has priced both. */
+static void tie_twins(const Timing *timing) {
+    Problem *problem = timing->walk->problem;
+    for (ValueId value = 0; value < problem->values->len; value++) {
+        ValueId twin = timing->twins[value];
+        if (twin == NO_ID || twin == value || !takes_time(problem, twin))
+            continue;
+        Handle site = handle_of(handle_node(problem_value(problem, value)->handle), ROLE_SILENT, 0);
+        problem_add_link(problem, (Link){twin, value, site, LINK_SAME});
+    }
+}
+
+static int32_t kind_at(const Problem *problem, uint32_t index) {
+    return problem_device(problem, ids_at(problem->available, index))->kind;
+}
+
+static bool is_first_of_kind(const Problem *problem, uint32_t index) {
+    for (uint32_t i = 0; i < index; i++)
+        if (kind_at(problem, i) == kind_at(problem, index))
+            return false;
+    return true;
+}
+
+static bool has_budget(const Problem *problem, int32_t kind) {
+    for (uint32_t i = 0; i < problem->memories->len; i++)
+        if (problem_device(problem, ids_at(problem->memories, i))->kind == kind &&
+            problem_budget(problem, ids_at(problem->memories, i)) != UNLIMITED)
+            return true;
+    return false;
+}
+
+/* Prices every device of the kind of the one at `first`. */
+static LoweredModule *run_trial(Timing *timing, uint32_t first) {
+    const Problem *problem = timing->walk->problem;
+    LoweredModule *trial = trial_new(timing->walk, ids_at(problem->available, first));
+    if (!trial)
+        return NULL;
+    g_auto(Workload) workload = workload_new(trial->program, trial->sizes);
+    for (uint32_t i = first; i < problem->available->len; i++)
+        if (kind_at(problem, i) == kind_at(problem, first))
+            set_times_on(timing, trial, &workload, ids_at(problem->available, i));
+    note_twins(timing, trial);
+    return trial;
+}
+
+LoweredModule *walk_set_times(Walk *walk, const DpCosts *costs) {
+    const Problem *problem = walk->problem;
+    g_autofree bool *is_operand = g_new0(bool, (size_t)problem->values->len + 1);
+    g_autofree ValueId *twins = ids_unset(problem->values->len);
+    Timing timing = {walk, costs, is_operand, twins, 0};
+    find_operands(&timing);
+    /* The holds come from an accelerator that has a budget, or else from the host. */
+    LoweredModule *kept = NULL;
+    for (uint32_t i = 0; i < problem->available->len; i++) {
+        g_autoptr(LoweredModule) trial =
+            is_first_of_kind(problem, i) ? run_trial(&timing, i) : NULL;
+        if (trial && has_budget(problem, kind_at(problem, i)) &&
+            (!kept || kind_at(problem, i) != DEVICE_CPU)) {
+            lowered_module_free(kept);
+            kept = g_steal_pointer(&trial);
+        }
+    }
+    if (walk->by_cost && problem->available->len > 1)
+        tie_twins(&timing);
+    return kept;
 }

@@ -1,6 +1,6 @@
 /* States the rules of docs/placement.md as a problem, one node at a time. */
 #include "ir/loop.h"
-#include "planner/module/frequency.h"
+#include "kernel/sizes/frequency.h"
 #include "planner/module/prepare.h"
 #include "planner/module/walker.h"
 
@@ -395,13 +395,13 @@ static bool *find_unplanned(const DpModule *module) {
     return unplanned;
 }
 
-static void state_rules(Walk *walk, uint32_t trip_count) {
+static void state_rules(Walk *walk) {
     const DpModule *module = walk->module;
     walk->nodes = g_new0(NodeValues, (size_t)module->nodes->len + 1);
     walk->functions = g_new0(FunctionValues, (size_t)module->functions->len + 1);
     walk->sorts = shapes_find(module, walk->problem->devices, walk->selected);
     g_autofree float *frequencies =
-        frequencies_find(module, trip_count, sizes_halvings(walk->sizes));
+        frequencies_find(module, walk->size_options.trip_count, sizes_halvings(walk->sizes));
     g_autofree bool *unplanned = find_unplanned(module);
     walk_all(&(Walker){.walk = walk,
                        .module = module,
@@ -421,7 +421,8 @@ bool walk_module(Walk *walk, const DpModule *module, const DpPlanOptions *option
         .module = module,
         .by_cost = options->policy == DP_POLICY_COST,
         .problem = problem_new(walk_owner(walk), device_table_copy(module->devices)),
-        .unknown_size = options->unknown_size,
+        .size_options = {size_hints_copy(options->size_hints), options->unknown_size,
+                         options->trip_count},
         .fields = g_hash_table_new(NULL, NULL),
         .selected = g_new0(DeviceId, (size_t)module->nodes->len + 1),
     };
@@ -435,15 +436,12 @@ bool walk_module(Walk *walk, const DpModule *module, const DpPlanOptions *option
         return false;
     if (walk->by_cost)
         walk_prepare(walk);
-    walk->sizes = sizes_new(walk->module, options->size_hints, options->unknown_size,
-                            options->trip_count, diagnostics);
+    walk->sizes = sizes_new(walk->module, &walk->size_options, diagnostics);
     if (!walk->sizes)
         return false;
-    state_rules(walk, options->trip_count);
-    if (options_want_estimates(options)) {
-        walk_add_times(walk, options->costs);
-        walk_add_holds(walk, options->trip_count);
-    }
+    state_rules(walk);
+    if (options_want_estimates(options))
+        walk_add_choices(walk, options->costs);
     walk->assumptions = assumptions_find(walk->module, walk->sizes, options);
     g_clear_pointer(&walk->sizes, sizes_free);
     return true;
@@ -451,6 +449,7 @@ bool walk_module(Walk *walk, const DpModule *module, const DpPlanOptions *option
 
 void walk_clear(Walk *walk) {
     assumptions_clear(&walk->assumptions);
+    g_clear_pointer(&walk->size_options.hints, g_array_unref);
     dp_module_free(walk->prepared);
     g_clear_pointer(&walk->sources, g_array_unref);
     g_clear_pointer(&walk->fields, g_hash_table_unref);

@@ -2,10 +2,10 @@
 #ifndef DP_PLANNER_MODULE_WALK_H
 #define DP_PLANNER_MODULE_WALK_H
 
+#include "kernel/sizes/sizes.h"
 #include "planner/module/assumptions.h"
 #include "planner/module/options.h"
 #include "planner/module/shapes.h"
-#include "planner/module/sizes.h"
 #include "planner/placement.h"
 
 /* A handle is a node, a role, and for some roles an index. */
@@ -61,7 +61,7 @@ typedef struct {
     GArray *sources; /* by node of `prepared` */
     bool by_cost;
     Problem *problem;
-    uint32_t unknown_size;
+    SizeOptions size_options;
     Sizes *sizes;       /* until the problem is stated */
     GHashTable *fields; /* a split value, to its first field. The others follow that */
     NodeValues *nodes;
@@ -96,11 +96,9 @@ static inline ValueId walk_field_of(const Walk *walk, ValueId tuple, uint32_t in
 /* entry.c */
 void walk_pin_entry(Walk *walk);
 
-/* times.c: adds the links, and the time of each operator on each device. */
-void walk_add_times(Walk *walk, const DpCosts *costs);
-
-/* memory.c: adds the holds of constants and live tensors. */
-void walk_add_holds(Walk *walk, uint32_t trip_count);
+/* times.c: adds the links, and says which devices each operator may go to. It takes no time there
+ * until walk_set_times(). */
+void walk_add_choices(Walk *walk, const DpCosts *costs);
 
 /* fallbacks.c: adds the preferences and the order in which open devices are settled. */
 void walk_add_fallbacks(Walk *walk);
@@ -116,5 +114,8 @@ typedef struct {
 
 /* apply.c: the planned module. Appends a Provenance for each of its nodes. */
 DpModule *walk_apply(const Walk *walk, const Placement *placement, GArray *provenance);
+
+/* Tags each of those nodes with its value. */
+Tags *provenance_to_tags(const GArray *provenance);
 
 #endif

@@ -162,6 +162,7 @@ static void describe_link(const void *data, const Link *link, bool again, GStrin
 }
 
 ProblemOwner walk_owner(const Walk *walk) {
-    return (ProblemOwner){walk,         place,         node_of,    name, operation,
-                          describe_pin, describe_link, pin_origin, true};
+    return (ProblemOwner){walk,          place,      node_of,
+                          name,          operation,  describe_pin,
+                          describe_link, pin_origin, .has_flags = true};
 }

@@ -5,7 +5,7 @@
 #define DP_RUNTIME_CPU_DNNL_H
 
 #include "runtime/cpu/openmp.h"
-#include "runtime/format/routine.h"
+#include "support/routine.h"
 
 typedef unsigned DnnlStatus;
 typedef struct dnnl_engine *DnnlEngine;

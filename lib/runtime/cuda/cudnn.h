@@ -3,8 +3,8 @@
 #define DP_RUNTIME_CUDA_CUDNN_H
 
 #include "runtime/cuda/driver.h"
-#include "runtime/format/routine.h"
 #include "runtime/library/symbols.h"
+#include "support/routine.h"
 
 #include <glib.h>
 

@@ -2,10 +2,11 @@
 #ifndef DP_RUNTIME_FORMAT_EXECUTABLE_H
 #define DP_RUNTIME_FORMAT_EXECUTABLE_H
 
-#include "runtime/format/routine.h"
 #include "support/device.h"
 #include "support/dtype.h"
+#include "support/launch_limits.h"
 #include "support/mappings.h"
+#include "support/routine.h"
 
 #include <devplan/executable.h>
 
@@ -33,7 +34,6 @@ typedef struct {
  * On CUDA its parameters are `items` and then the arguments. It wants items * threads_per_item
  * threads in blocks of CUDA_BLOCK_THREADS, and loops if the grid is smaller. */
 typedef void HostKernel(const uint64_t *arguments, int64_t begin, int64_t end);
-enum { CUDA_BLOCK_THREADS = 256, MAX_KERNEL_ARGUMENTS = 256 };
 #define NO_HOST_CODE UINT32_MAX
 
 typedef struct {

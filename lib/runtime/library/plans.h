@@ -2,7 +2,7 @@
 #ifndef DP_RUNTIME_LIBRARY_PLANS_H
 #define DP_RUNTIME_LIBRARY_PLANS_H
 
-#include "runtime/format/routine.h"
+#include "support/routine.h"
 
 #include <glib.h>
 

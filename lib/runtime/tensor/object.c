@@ -71,7 +71,7 @@ static void return_to_lender(Storage *storage) {
 
 static void storage_clear(Storage *storage) {
     if (storage->meter)
-        meter_remove(storage->meter, storage->size);
+        meter_remove(storage->meter, tensor_storage_bytes(storage->size));
     if (storage->lender) {
         return_to_lender(storage);
         return;

@@ -93,7 +93,8 @@ static void count_arguments(DpCall *call) {
     const DpProgram *program = call->program;
     for (uint32_t i = 0; i < program->executable->parameters->len; i++) {
         DeviceId device = dp_executable_parameter(program->executable, i)->device;
-        call->queues.states[program->site_of_device[device]].given_bytes += call->bound[i]->size;
+        call->queues.states[program->site_of_device[device]].given_bytes +=
+            tensor_storage_bytes(call->bound[i]->size);
     }
 }
 

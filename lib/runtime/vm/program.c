@@ -110,7 +110,7 @@ static bool load_constant(DpProgram *program, uint32_t index, DpDiagnostics *dia
     if (!open_device(program, spec->device, diagnostics))
         return false;
     Site *site = program_site(program, spec->device);
-    site->constant_bytes += g_bytes_get_size(constant->data);
+    site->constant_bytes += tensor_storage_bytes(g_bytes_get_size(constant->data));
     program->constants[index] =
         can_borrow(program, site, constant->data)
             ? tensor_borrow(NULL, constant->data, spec->dtype, spec->rank, spec->dims)

@@ -71,7 +71,7 @@ void queues_charge(Queues *queues, DeviceId device, Storage *storage) {
     if (!state->meter)
         state->meter = meter_new();
     storage->meter = state->meter;
-    size_t live_bytes = meter_add(state->meter, storage->size);
+    size_t live_bytes = meter_add(state->meter, tensor_storage_bytes(storage->size));
     state->peak_bytes = MAX(state->peak_bytes, live_bytes);
 }
 

@@ -1,0 +1,57 @@
+/* A stride is the derivative of an offset, taken by the rules for sums and products. */
+#include "kernel/affine.h"
+
+#include "ir/formula/algebra.h"
+
+/* Leaves any other expression of the variable as it is, so the result then still has it. */
+static const Expr *differentiate(ExprRewrite *rewrite, const Expr *expr) {
+    const Expr *index = rewrite->data;
+    if (!(expr->indices & index->indices))
+        return expr_size(rewrite->pool, 0);
+    switch (expr->kind) {
+    case EXPR_INDEX: return expr_size(rewrite->pool, 1);
+    case EXPR_ADD:
+    case EXPR_SUBTRACT: return NULL;
+    case EXPR_MULTIPLY: {
+        int moving = expr->operands[0]->indices & index->indices ? 0 : 1;
+        return times(expr_rewrite(rewrite, expr->operands[moving]), expr->operands[1 - moving]);
+    }
+    default: return expr;
+    }
+}
+
+const Expr *affine_stride(const Expr *offset, const Expr *index) {
+    if (offset == index || !(offset->indices & index->indices))
+        return expr_size(offset->pool, offset == index);
+    g_auto(ExprRewrite) rewrite = {
+        .rule = differentiate, .data = (void *)index, .pool = offset->pool};
+    const Expr *stride = expr_rewrite(&rewrite, offset);
+    return stride->indices & index->indices ? NULL : stride;
+}
+
+bool affine_in_one_variable(const Expr *index) {
+    if (index->is_size || index->kind == EXPR_INDEX)
+        return true;
+    bool arithmetic =
+        index->kind == EXPR_ADD || index->kind == EXPR_SUBTRACT || index->kind == EXPR_MULTIPLY;
+    return arithmetic && !(index->operands[0]->indices && index->operands[1]->indices) &&
+           affine_in_one_variable(index->operands[0]) && affine_in_one_variable(index->operands[1]);
+}
+
+LoadPattern affine_load_pattern(const Expr *offset, const Expr *index) {
+    const Expr *stride = affine_stride(offset, index);
+    if (stride && !expr_is_constant(stride))
+        return LOAD_UNKNOWN_STRIDE;
+    return stride && stride->value <= 1 ? LOAD_CONTIGUOUS : LOAD_SCATTERED;
+}
+
+LoadCounts affine_count_loads(const Expr *expr, const Expr *index) {
+    g_autoptr(GPtrArray) parts = expr_parts(&expr, 1);
+    LoadCounts counts = {0};
+    for (guint i = 0; i < parts->len; i++) {
+        const Expr *part = parts->pdata[i];
+        if (part->kind == EXPR_LOAD)
+            counts.of[affine_load_pattern(part->operands[0], index)]++;
+    }
+    return counts;
+}

@@ -1,0 +1,32 @@
+/* The analysis of indices: how an index or an offset moves as loop variables count. */
+#ifndef DP_KERNEL_AFFINE_H
+#define DP_KERNEL_AFFINE_H
+
+#include "ir/formula/expr.h"
+
+/* How far `offset` moves with each step of the loop variable `index`, or NULL if that differs from
+ * step to step. A stride may depend on other variables, and on loads. */
+const Expr *affine_stride(const Expr *offset, const Expr *index);
+
+/* Whether `index` is one loop variable, scaled and shifted, or none. Unless its scale turns out to
+ * be 0, it then takes no value twice. */
+bool affine_in_one_variable(const Expr *index);
+
+/* How a load's offset moves as a loop variable counts. */
+typedef enum {
+    LOAD_CONTIGUOUS,     /* by one element, or not at all */
+    LOAD_UNKNOWN_STRIDE, /* evenly, by an amount that only the run knows */
+    LOAD_SCATTERED,
+    LOAD_PATTERN_COUNT
+} LoadPattern;
+
+LoadPattern affine_load_pattern(const Expr *offset, const Expr *index);
+
+typedef struct {
+    int of[LOAD_PATTERN_COUNT];
+} LoadCounts;
+
+/* Of the loads in a kernel's expression, whose one operand is their offset. */
+LoadCounts affine_count_loads(const Expr *expr, const Expr *index);
+
+#endif

@@ -1,0 +1,28 @@
+/* Fusion: a stage that need not be stored is computed inside the kernels that read it.
+ * Whatever crosses devices is stored, so a kernel never spans two. */
+#ifndef DP_KERNEL_FUSE_H
+#define DP_KERNEL_FUSE_H
+
+#include "kernel/program.h"
+
+/* A stored stage's expressions, which load from stored stages only. */
+typedef struct {
+    const Expr *body;
+    const Expr *extra;
+    bool is_library_call;
+} Fused;
+
+/* Gives an object to every stage that must be stored, starting from those that have one, and says
+ * in each StageInfo what became of the stage. Returns a Fused by stage, for g_free(); its body is
+ * NULL where there is no kernel. */
+Fused *graph_fuse(KernelGraph *graph, KernelOptions options);
+
+/* fuse_attention.c: comes first, since fusion alone would store both the scores and the weights.
+ * Rewrites the last matmul of each attention on CUDA so that it computes the scores and their
+ * softmax itself, as match/attention.h describes. The stages that held those are left unread. */
+void graph_fuse_attention(KernelGraph *graph, KernelOptions options);
+
+/* Whether a kernel that stores `body` as `stage` would be scheduled as attention. */
+bool attention_fits(const Stage *stage, const Expr *body);
+
+#endif

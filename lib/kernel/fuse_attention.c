@@ -1,0 +1,229 @@
+/* From a matmul, this walks back through the stages that nothing else reads, as far as another
+ * matmul. It then writes all that lies between the two into the later one, and keeps the result
+ * if that is attention. Masks, and the moves around the heads, are left to fusion. */
+#include "kernel/fuse.h"
+
+#include "ir/formula/scalar.h"
+#include "kernel/element.h"
+#include "kernel/match/attention.h"
+
+#include <math.h>
+
+/* Exporters need about half of either. */
+enum { MOST_STAGES = 32, MOST_EXPANSIONS = 48 };
+
+enum { KEY_VARIABLE = DP_MAX_RANK, FEATURE_VARIABLE };
+
+typedef struct {
+    const KernelGraph *graph;
+    bool prefers_libraries;  /* for wide heads */
+    const uint32_t *readers; /* by stage: how many stages read it */
+    const Stage *scores;     /* the earlier matmul */
+    GPtrArray *between;      /* it, and the stages that lead from it to the later one */
+    int expansions;
+    bool failed;
+} Joining;
+
+static void count_reads(const Stage *reader, uint32_t *readers) {
+    g_autoptr(GPtrArray) sources = stage_sources(reader);
+    for (guint i = 0; i < sources->len; i++)
+        readers[((const Stage *)sources->pdata[i])->number]++;
+}
+
+static bool is_matmul(const Stage *stage) {
+    return stage->kind == STAGE_MAP && is_sum_of_products(stage->body);
+}
+
+static bool may_vanish(const KernelGraph *graph, const Stage *stage) {
+    return (stage->kind == STAGE_MAP || stage->kind == STAGE_VIEW) &&
+           graph_stage_info(graph, stage)->object == NO_ID;
+}
+
+/* `last`, and the stages that serve it alone, each after its readers. It stops at matmuls. */
+static GPtrArray *find_single_use_producers(const Joining *joining, const Stage *last) {
+    g_autoptr(GHashTable) reads = g_hash_table_new(NULL, NULL);
+    GPtrArray *producers = g_ptr_array_new();
+    g_ptr_array_add(producers, (gpointer)last);
+    for (guint next = 0; next < MIN(producers->len, MOST_STAGES); next++) {
+        if (next && is_matmul(producers->pdata[next]))
+            continue;
+        g_autoptr(GPtrArray) sources = stage_sources(producers->pdata[next]);
+        for (guint i = 0; i < sources->len; i++) {
+            Stage *source = sources->pdata[i];
+            guint count = GPOINTER_TO_UINT(g_hash_table_lookup(reads, source)) + 1;
+            g_hash_table_insert(reads, source, GUINT_TO_POINTER(count));
+            if (count == joining->readers[source->number] && may_vanish(joining->graph, source))
+                g_ptr_array_add(producers, source);
+        }
+    }
+    return producers;
+}
+
+static bool reads_any(const Stage *stage, GPtrArray *stages) {
+    g_autoptr(GPtrArray) sources = stage_sources(stage);
+    for (guint i = 0; i < sources->len; i++)
+        if (g_ptr_array_find(stages, sources->pdata[i], NULL))
+            return true;
+    return false;
+}
+
+/* The element of `stage` where `load` reads it. Its reduction, if any, counts with `variable`. */
+static const Expr *element_at(Joining *joining, const Stage *stage, const Expr *load,
+                              int variable) {
+    const Expr *element = stage_element(stage, REGROUPS_BATCH);
+    bool reduces = element && element->kind == EXPR_REDUCE;
+    if (!element || joining->expansions++ == MOST_EXPANSIONS ||
+        (reduces && load->indices & index_bit((uint64_t)variable))) {
+        joining->failed = true;
+        return load;
+    }
+    const Expr *replacements[MAX_INDICES] = {0};
+    for (int axis = 0; axis < load->count; axis++)
+        replacements[axis] = load->operands[axis];
+    g_autoptr(GPtrArray) parts = expr_parts(&element, 1);
+    for (guint i = 0; i + 1 < parts->len; i++)
+        joining->failed |= ((const Expr *)parts->pdata[i])->kind == EXPR_REDUCE;
+    if (reduces)
+        replacements[element->operands[0]->value] = expr_index(load->pool, variable);
+    return expr_substitute(element, replacements);
+}
+
+/* If `expr` is x times or over an ordinary number, returns x and multiplies `scale` to match. */
+static const Expr *unscaled(const Joining *joining, const Expr *expr, double *scale) {
+    bool divides = expr->kind == EXPR_DIVIDE;
+    for (int i = divides; (divides || expr->kind == EXPR_MULTIPLY) && i < 2; i++) {
+        const Expr *constant = as_constant(&joining->graph->formula, expr->operands[i]);
+        if (!expr_is_constant(constant) || constant->dtype != DP_FLOAT32)
+            continue;
+        double number = scalar_to_real(DP_FLOAT32, constant->value);
+        double combined = divides ? *scale / number : *scale * number;
+        if (!isnormal((float)combined))
+            continue;
+        *scale = combined;
+        return expr->operands[1 - i];
+    }
+    return NULL;
+}
+
+/* A factor of the scores, without the scaling that a kernel of its own would otherwise do. */
+static const Expr *strip_scale(Joining *joining, const Expr *factor, double *scale) {
+    const Stage *stage = loaded_stage(&joining->graph->formula, factor);
+    if (!stage || stage->kind != STAGE_MAP || !may_vanish(joining->graph, stage))
+        return factor;
+    double trial = *scale;
+    const Expr *rest = unscaled(joining, stage->body, &trial);
+    if (!rest || rest->kind != EXPR_LOAD)
+        return factor;
+    rest = unscaled(joining, element_at(joining, stage, factor, FEATURE_VARIABLE), scale);
+    return rest ? rest : factor;
+}
+
+/* The queries take both scales, since they are read once and nothing waits for the keys. */
+static const Expr *gather_scales(Joining *joining, const Expr *dot) {
+    double scale = 1;
+    const Expr *query = strip_scale(joining, dot->operands[2]->operands[0], &scale);
+    const Expr *key = strip_scale(joining, dot->operands[2]->operands[1], &scale);
+    if (scale != 1)
+        query = times(query, real_like(query, scale));
+    return expr_reduce(EXPR_ADD, dot->operands[0], dot->operands[1], times(query, key));
+}
+
+static const Expr *expand(ExprRewrite *rewrite, const Expr *expr) {
+    Joining *joining = rewrite->data;
+    const Stage *stage = loaded_stage(&joining->graph->formula, expr);
+    if (expr->is_size || joining->failed)
+        return expr;
+    /* A division would cost a third as much as the dot that it scales. */
+    double scale = 1;
+    const Expr *dividend = expr->kind == EXPR_DIVIDE ? unscaled(joining, expr, &scale) : NULL;
+    if (dividend)
+        return times(expr_rewrite(rewrite, dividend), real_like(expr, scale));
+    if (!stage)
+        return NULL;
+    if (!g_ptr_array_find(joining->between, stage, NULL))
+        return as_constant(&joining->graph->formula, expr);
+    bool is_dot = stage == joining->scores;
+    const Expr *element =
+        element_at(joining, stage, expr, is_dot ? FEATURE_VARIABLE : KEY_VARIABLE);
+    if (joining->failed)
+        return expr;
+    return is_dot ? gather_scales(joining, element) : expr_rewrite(rewrite, element);
+}
+
+static bool find_attention(const Stage *stage, const Expr *body, Attention *attention) {
+    Axes axes = axes_none(body->pool);
+    for (int axis = 0; axis < stage->domain->rank; axis++)
+        if (!expr_is(stage->domain->dims[axis], 1))
+            axes_append(&axes, expr_index(body->pool, axis), stage->domain->dims[axis]);
+    return attention_find(body, &axes, attention);
+}
+
+/* With wide heads the matmuls are most of the work, and tensor cores do them twice as fast. */
+static bool is_worthwhile(const Joining *joining, const Stage *stage, const Expr *body) {
+    Attention attention;
+    return find_attention(stage, body, &attention) &&
+           (attention.width == NARROW_HEAD || !joining->prefers_libraries);
+}
+
+/* The body of the first of the producers as attention to the one at `scores`, or NULL. */
+static const Expr *join(Joining joining, const GPtrArray *producers, guint scores) {
+    const Stage *last = producers->pdata[0];
+    g_autoptr(GPtrArray) between = g_ptr_array_new();
+    joining.between = between;
+    joining.scores = producers->pdata[scores];
+    for (guint i = scores; i > 0; i--)
+        if (i == scores || reads_any(producers->pdata[i], between))
+            g_ptr_array_add(between, producers->pdata[i]);
+
+    ExprPool *pool = last->formula->pool;
+    const Expr *replacements[MAX_INDICES] = {0};
+    replacements[last->body->operands[0]->value] = expr_index(pool, KEY_VARIABLE);
+    g_auto(ExprRewrite) rewrite = {.rule = expand, .data = &joining, .pool = pool};
+    const Expr *body = expr_rewrite(&rewrite, expr_substitute(last->body, replacements));
+    if (joining.failed || !is_worthwhile(&joining, last, body))
+        return NULL;
+    for (guint i = 0; i < between->len; i++) {
+        const Stage *stage = between->pdata[i];
+        StageInfo *info = graph_stage_info(joining.graph, stage);
+        info->fused_into = last;
+        info->reduces = is_matmul(stage);
+    }
+    return body;
+}
+
+bool attention_fits(const Stage *stage, const Expr *body) {
+    Attention attention;
+    return find_attention(stage, body, &attention);
+}
+
+static bool may_be_attention(const KernelGraph *graph, const Stage *stage) {
+    return is_matmul(stage) && graph_device(graph, stage)->kind == DEVICE_CUDA;
+}
+
+static uint32_t *count_readers(const Formula *formula) {
+    uint32_t *readers = g_new0(uint32_t, formula->stages->len);
+    for (uint32_t i = 0; i < formula->stages->len; i++)
+        count_reads(formula_stage(formula, i), readers);
+    return readers;
+}
+
+void graph_fuse_attention(KernelGraph *graph, KernelOptions options) {
+    g_autofree uint32_t *readers = NULL;
+    for (uint32_t number = graph->formula.stages->len; number-- > 0;) {
+        Stage *stage = graph->formula.stages->pdata[number];
+        if (!may_be_attention(graph, stage))
+            continue;
+        readers = readers ? readers : count_readers(&graph->formula);
+        Joining joining = {.graph = graph,
+                           .prefers_libraries = options.tf32 && !options.saves_memory,
+                           .readers = readers};
+        g_autoptr(GPtrArray) producers = find_single_use_producers(&joining, stage);
+        const Expr *body = NULL;
+        for (guint i = 1; !body && i < producers->len; i++)
+            body = is_matmul(producers->pdata[i]) ? join(joining, producers, i) : NULL;
+        if (body) {
+            stage->body = body;
+            graph_stage_info(graph, stage)->label = "attention";
+        }
+    }
+}

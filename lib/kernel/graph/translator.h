@@ -1,0 +1,83 @@
+/* What the files of the translator share. Tensors stay stages, and tuples stay lists of their
+ * fields, until something needs them as objects. */
+#ifndef DP_KERNEL_GRAPH_TRANSLATOR_H
+#define DP_KERNEL_GRAPH_TRANSLATOR_H
+
+#include "kernel/graph/translate.h"
+
+typedef enum {
+    TRANSLATED_TENSOR,
+    TRANSLATED_TUPLE,
+    TRANSLATED_GLOBAL,
+    TRANSLATED_OBJECT
+} TranslatedKind;
+
+/* The value of a node. */
+typedef struct Translated {
+    TranslatedKind kind;
+    uint32_t number; /* how many fields, which function, or which object */
+    const Stage *stage;
+    const struct Translated **fields;
+} Translated;
+
+struct Translator {
+    KernelProgram *program;
+    const DpModule *module;
+    GArray **captures; /* by FunctionId: the outer nodes that it reads */
+    bool has_unknown_sizes;
+
+    KernelGraph *graph;        /* in hand. Its `node` is the node in hand */
+    const Translated **values; /* by node */
+    GHashTable *named_sizes;   /* while parameters are received: a symbol of a type to its size */
+};
+
+/* values.c */
+
+const Translated *value_new(Translator *translator, Translated value);
+const Translated *value_of_stage(Translator *translator, const Stage *stage);
+
+/* A tuple whose fields are for the caller to fill in. */
+const Translated *value_new_tuple(Translator *translator, uint32_t count);
+
+/* The value in an object. A tensor's sizes are read from it, or checked against its type. */
+const Translated *value_from_object(Translator *translator, uint32_t object, const Type *type,
+                                    DeviceId device);
+uint32_t value_to_object(Translator *translator, const Translated *value);
+const Translated *value_field(Translator *translator, const Translated *tuple, const Type *type,
+                              uint32_t index, DeviceId device);
+const Translated *value_of_constant(Translator *translator, const Node *node);
+const Translated *value_copy(Translator *translator, const Translated *value, DeviceId from,
+                             DeviceId to);
+
+/* events.c: what the host does between stages. */
+
+/* Gives the stages that the formula has gained to the node in hand, and adds the steps for the
+ * formula's events. */
+void translator_adopt_stages(Translator *translator, DeviceId device, const char *label);
+
+/* The only element of a tensor, as a size. Downloads it if it is on an accelerator. */
+const Expr *value_read(Translator *translator, const Translated *tensor);
+
+/* Fails the run unless `condition` holds, with a message that opens with the node in hand. */
+void translator_check(Translator *translator, const Expr *condition, const char *message,
+                      const Expr *first, const Expr *second);
+
+/* operators.c: these give the value of the node in hand. */
+
+const Translated *value_of_operator(Translator *translator);
+
+/* For a node that cannot run, and says why unless something else was in the way first. */
+G_GNUC_PRINTF(3, 4)
+const Translated *value_of_obstacle(Translator *translator, const char *code, const char *format,
+                                    ...);
+
+/* external.c: and so does this, for the body of a function that is only declared. */
+const Translated *value_of_external(Translator *translator);
+
+/* captures.c: by FunctionId, an array of nodes. */
+GArray **module_find_captures(const DpModule *module);
+
+/* entry.c: the entry for an @main with tuple parameters, which arrive as single tensors. */
+void translate_packing_entry(Translator *translator);
+
+#endif

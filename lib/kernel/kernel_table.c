@@ -1,0 +1,94 @@
+#include "kernel/kernel_table.h"
+
+#include "ir/formula/elementary.h"
+
+enum { MAX_LABEL_LENGTH = 60 };
+
+static void scheduled_kernel_free(gpointer kernel) {
+    g_free(((ScheduledKernel *)kernel)->name);
+    g_free(kernel);
+}
+
+static GHashTable *index_new(void) {
+    return g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
+}
+
+KernelTable *kernel_table_new(void) {
+    KernelTable *table = g_new(KernelTable, 1);
+    *table = (KernelTable){g_ptr_array_new_with_free_func(scheduled_kernel_free),
+                           g_ptr_array_new_with_free_func(g_free), index_new(), index_new()};
+    return table;
+}
+
+void kernel_table_free(KernelTable *table) {
+    g_hash_table_unref(table->library_call_index);
+    g_hash_table_unref(table->kernel_index);
+    g_ptr_array_unref(table->library_calls);
+    g_ptr_array_unref(table->kernels);
+    g_free(table);
+}
+
+/* The index of the entry with that key, which is the next one if the key is new. Takes it over. */
+static uint32_t find_or_enter(GHashTable *index, GBytes *key) {
+    uint32_t known = GPOINTER_TO_UINT(g_hash_table_lookup(index, key));
+    if (!known)
+        known = g_hash_table_size(index) + 1;
+    g_hash_table_insert(index, key, GUINT_TO_POINTER(known));
+    return known - 1;
+}
+
+/* Expressions are interned, so their addresses identify them. */
+static GBytes *kernel_key(const Kernel *kernel, bool for_cuda) {
+    enum { FIELDS = 9 };
+    uintptr_t words[FIELDS + DP_MAX_RANK] = {for_cuda,
+                                             kernel->kind,
+                                             kernel->combiner,
+                                             kernel->dtype,
+                                             kernel->tensor_count,
+                                             kernel->size_count,
+                                             kernel->library_call,
+                                             (uintptr_t)kernel->body,
+                                             (uintptr_t)kernel->extra};
+    for (int axis = 0; axis < kernel->rank; axis++)
+        words[FIELDS + axis] = (uintptr_t)kernel->extents[axis];
+    return g_bytes_new(words, sizeof words);
+}
+
+/* The prefix makes it unique, and keeps it from being a keyword of PTX or a name LLVM knows. */
+static char *kernel_name(uint32_t index, const char *label) {
+    return g_strcanon(g_strdup_printf("k%u_%.*s", index, MAX_LABEL_LENGTH, label),
+                      G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '_');
+}
+
+static const Expr *expand_elementary(ExprRewrite *rewrite, const Expr *expr) {
+    return expr->is_size ? expr : elementary_expand(expr_rewrite_operands(rewrite, expr));
+}
+
+static Kernel in_primitives(Kernel kernel) {
+    g_auto(ExprRewrite) rewrite = {.rule = expand_elementary, .pool = kernel.body->pool};
+    kernel.body = expr_rewrite(&rewrite, kernel.body);
+    if (kernel.extra)
+        kernel.extra = expr_rewrite(&rewrite, kernel.extra);
+    return kernel;
+}
+
+uint32_t kernel_table_add(KernelTable *table, const Kernel *kernel, const Device *device,
+                          const char *label) {
+    bool for_cuda = device->kind != DEVICE_CPU;
+    uint32_t index = find_or_enter(table->kernel_index, kernel_key(kernel, for_cuda));
+    if (index < table->kernels->len)
+        return index;
+    ScheduledKernel entry = {kernel_name(index, label), *kernel,
+                             .expanded = in_primitives(*kernel)};
+    entry.schedule = schedule_choose(&entry.expanded, for_cuda);
+    g_ptr_array_add(table->kernels, g_memdup2(&entry, sizeof entry));
+    return index;
+}
+
+uint32_t kernel_table_add_library_call(KernelTable *table, const ExecutableRoutine *call) {
+    size_t unpadded = offsetof(ExecutableRoutine, sources) + sizeof call->sources;
+    uint32_t index = find_or_enter(table->library_call_index, g_bytes_new(call, unpadded));
+    if (index == table->library_calls->len)
+        g_ptr_array_add(table->library_calls, g_memdup2(call, sizeof *call));
+    return index + 1;
+}

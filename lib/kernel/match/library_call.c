@@ -1,0 +1,275 @@
+#include "kernel/match/library_call.h"
+
+#include "ir/formula/algebra.h"
+#include "ir/ops/convolution.h"
+#include "kernel/affine.h"
+#include "kernel/element.h"
+#include "kernel/match/epilogue.h"
+
+#include <string.h>
+
+/* Stands for a size that only a run knows, so that its call counts as large. */
+enum { PRESUMED_SIZE = 1 << 20 };
+
+typedef struct {
+    const KernelGraph *graph;
+    bool tf32;
+    ExprPool *pool;
+    ExecutableRoutine found;
+    const Expr *sizes[ROUTINE_WORDS]; /* by word, where it is not a constant */
+    const Stage *stages[ROLE_COUNT];
+    int variables[ROUTINE_MOST_RANK]; /* by axis: its loop variable */
+    int output_rank;
+    int bias_axis;
+} Match;
+
+static void set_word(Match *match, int64_t *word, const Expr *size) {
+    *word = expr_is_constant(size) ? expr_value(size) : PRESUMED_SIZE;
+    match->sizes[word - match->found.words] = expr_is_constant(size) ? NULL : size;
+}
+
+static bool is_known(const Match *match, const int64_t *word) {
+    return !match->sizes[word - match->found.words];
+}
+
+static void add_axis(Match *match, int variable, const Expr *extent) {
+    Routine *routine = &match->found.routine;
+    match->variables[routine->rank] = variable;
+    set_word(match, &routine->extents[routine->rank++], extent);
+}
+
+static bool set_stage(Match *match, RoutineRole role, const Stage *stage) {
+    match->stages[role] = stage;
+    match->found.routine.tensors[role].is_constant = graph_is_constant(match->graph, stage);
+    return stage->shape.dtype == match->found.routine.dtype;
+}
+
+/* Fails unless the load's offset is linear in the call's axes, and never runs backwards. */
+static bool set_load(Match *match, RoutineRole role, const Expr *load) {
+    const Stage *stage = loaded_stage(&match->graph->formula, load);
+    if (!stage)
+        return false;
+    RoutineTensor *tensor = &match->found.routine.tensors[role];
+    const Expr *offset = load_offset(stage->formula, load);
+    for (int axis = 0; axis < match->found.routine.rank; axis++) {
+        const Expr *stride = affine_stride(offset, expr_index(match->pool, match->variables[axis]));
+        if (!stride || !stride->is_size || (expr_is_constant(stride) && expr_value(stride) < 0))
+            return false;
+        set_word(match, &tensor->strides[axis], stride);
+    }
+    const Expr *origin[MAX_INDICES];
+    for (int variable = 0; variable < MAX_INDICES; variable++)
+        origin[variable] = expr_size(match->pool, 0);
+    offset = expr_substitute(offset, origin);
+    if (offset->is_size)
+        set_word(match, &tensor->offset, offset);
+    return offset->is_size && set_stage(match, role, stage);
+}
+
+/* Whether a factor of a matmul is a matrix with rows or columns that are dense. */
+static bool is_matrix(const Match *match, RoutineRole role, RoutineRole other) {
+    const Routine *routine = &match->found.routine;
+    const int64_t *strides = routine->tensors[role].strides;
+    bool dense = strides[match->output_rank] == 1;
+    bool is_vector = true;
+    for (int axis = 0; axis < match->output_rank; axis++) {
+        bool is_own = strides[axis] && !routine->tensors[other].strides[axis];
+        dense |= is_own && strides[axis] == 1;
+        is_vector &= !is_own;
+    }
+    return strides[match->output_rank] && (dense || is_vector);
+}
+
+static bool match_matmul(Match *match, const Shape *shape, const Expr *reduction) {
+    Routine *routine = &match->found.routine;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (expr_is(shape->dims[axis], 1))
+            continue;
+        if (routine->rank == ROUTINE_MOST_RANK - 1)
+            return false;
+        add_axis(match, axis, shape->dims[axis]);
+    }
+    match->output_rank = (int)routine->rank;
+    int last = match->bias_axis = match->output_rank - 1;
+    const Expr *term = reduction->operands[2];
+    if (last < 0 || term->kind != EXPR_MULTIPLY || !reduction->operands[1]->is_size)
+        return false;
+    add_axis(match, (int)reduction->operands[0]->value, reduction->operands[1]);
+    return set_load(match, ROLE_LEFT, term->operands[0]) &&
+           set_load(match, ROLE_RIGHT, term->operands[1]) &&
+           !(routine->tensors[ROLE_LEFT].strides[last] &&
+             routine->tensors[ROLE_RIGHT].strides[last]) &&
+           is_matrix(match, ROLE_LEFT, ROLE_RIGHT) && is_matrix(match, ROLE_RIGHT, ROLE_LEFT);
+}
+
+static bool set_whole(Match *match, RoutineRole role, const Stage *stage, Layout layout) {
+    for (int axis = 0; axis < layout.rank; axis++)
+        set_word(match, &match->found.routine.tensors[role].strides[axis],
+                 shape_product(match->pool, &stage->shape, layout.axis[axis] + 1, layout.rank));
+    return set_stage(match, role, stage);
+}
+
+static bool loads_from(const Expr *expr, const Stage *stage) {
+    g_autoptr(GPtrArray) parts = expr_parts(&expr, 1);
+    for (uint32_t i = 0; i < parts->len; i++)
+        if (loaded_stage(stage->formula, parts->pdata[i]) == stage)
+            return true;
+    return false;
+}
+
+/* The reduction is the convolution's own for as long as neither operand has joined it. */
+static bool match_convolution(Match *match, const Convolving *convolving, const Expr *reduction) {
+    Routine *routine = &match->found.routine;
+    const Image *image = &convolving->image;
+    routine->kind = ROUTINE_CONVOLUTION;
+    routine->groups = convolving->groups;
+    match->output_rank = image->layout.rank;
+    match->bias_axis = IMAGE_CHANNEL;
+    for (int role = 0; role < image->layout.rank; role++)
+        add_axis(match, image->out_layout.axis[role], image->dims[role]);
+    set_word(match, &routine->depth, dim_of(convolving->weight, convolving->weight_layout, INPUTS));
+    for (int side = 0; side < image->sides; side++) {
+        const Window *from = &image->windows[side];
+        RoutineWindow *window = &routine->windows[side];
+        *window = (RoutineWindow){.stride = from->stride, .dilation = from->dilation};
+        set_word(match, &window->extent, from->extent);
+        set_word(match, &window->taps, from->taps);
+        set_word(match, &window->before, from->before);
+        set_word(match, &window->after, from->after);
+    }
+    return loads_from(reduction, image->input) && loads_from(reduction, convolving->weight) &&
+           set_whole(match, ROLE_LEFT, image->input, image->layout) &&
+           set_whole(match, ROLE_RIGHT, convolving->weight, convolving->weight_layout);
+}
+
+/* A bias runs along one axis. A residual is laid out as the output is, as far as is known. */
+static bool has_strides_of(const Match *match, RoutineRole role) {
+    const Routine *routine = &match->found.routine;
+    bool has = true;
+    for (int axis = 0; axis < match->output_rank; axis++) {
+        const int64_t *stride = &routine->tensors[role].strides[axis];
+        const int64_t *output = &routine->tensors[ROLE_OUTPUT].strides[axis];
+        if (routine->extents[axis] == 1)
+            continue;
+        if (role == ROLE_BIAS)
+            has &= *stride == (axis == match->bias_axis);
+        else
+            has &= is_known(match, stride) && is_known(match, output) ? *stride == *output
+                                                                      : *stride != 0;
+    }
+    return has;
+}
+
+static bool match_addend(Match *match, const Expr *load) {
+    for (RoutineRole role = ROLE_BIAS; role <= ROLE_RESIDUAL; role++) {
+        Match attempt = *match;
+        if (!match->stages[role] && set_load(&attempt, role, load) &&
+            has_strides_of(&attempt, role)) {
+            *match = attempt;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* cuBLASLt's GELU is the approximation by tanh. cuDNN's ready kernels fuse nothing without a bias,
+ * and their ReLU turns NaN into 0, which only a user who has given up exactness gets. */
+static bool suits_cuda(const Match *match) {
+    const Routine *routine = &match->found.routine;
+    if (routine->activation == ACTIVATION_GELU)
+        return false;
+    if (routine->kind == ROUTINE_PRODUCT)
+        return true;
+    return match->stages[ROLE_BIAS] ? !routine->activation || match->tf32
+                                    : !routine->activation && !match->stages[ROLE_RESIDUAL];
+}
+
+static bool is_on_host(const KernelGraph *graph, const Stage *stage) {
+    return graph_device(graph, stage)->kind == DEVICE_CPU;
+}
+
+static bool match_kernel(Match *match, LibraryCandidate candidate) {
+    const KernelGraph *graph = candidate.graph;
+    const Stage *stage = candidate.stage;
+    const Convolving *convolving = candidate.anchor->convolving;
+    Epilogue epilogue;
+    if (stage->kind != STAGE_MAP || !routine_takes(stage->shape.dtype) ||
+        !epilogue_of(&graph->formula, candidate.body, &epilogue))
+        return false;
+    memset(match, 0, sizeof *match);
+    match->graph = graph;
+    match->tf32 = candidate.tf32;
+    match->pool = graph->formula.pool;
+    Routine *routine = &match->found.routine;
+    routine->dtype = stage->shape.dtype;
+    routine->activation = epilogue.activation;
+    Position axes = formula_axes(&graph->formula);
+    bool matched = (convolving ? match_convolution(match, convolving, epilogue.reduction)
+                               : match_matmul(match, &stage->shape, epilogue.reduction)) &&
+                   set_load(match, ROLE_OUTPUT, stage_load(stage, &axes));
+    for (int i = 0; matched && i < epilogue.addend_count; i++)
+        matched = match_addend(match, epilogue.addends[i]);
+    bool on_host = is_on_host(graph, stage);
+    return matched && (on_host || suits_cuda(match)) &&
+           routine_work(routine) >= (on_host ? LEAST_HOST_WORK : LEAST_CUDA_WORK);
+}
+
+bool library_call_fits(LibraryCandidate candidate) {
+    Match match;
+    return match_kernel(&match, candidate);
+}
+
+static bool is_same_word(const Match *match, const int64_t *a, const int64_t *b) {
+    return *a == *b && match->sizes[a - match->found.words] == match->sizes[b - match->found.words];
+}
+
+/* Whether each element of the residual is read only for the output's element at the same offset. */
+static bool is_added_in_place(const Match *match) {
+    const Stage *residual = match->stages[ROLE_RESIDUAL];
+    const Routine *routine = &match->found.routine;
+    const RoutineTensor *from = &routine->tensors[ROLE_RESIDUAL];
+    const RoutineTensor *to = &routine->tensors[ROLE_OUTPUT];
+    bool in_place = is_same_word(match, &from->offset, &to->offset) &&
+                    shape_count(match->pool, &residual->shape) ==
+                        shape_count(match->pool, &match->stages[ROLE_OUTPUT]->shape);
+    for (int axis = 0; axis < match->output_rank; axis++)
+        in_place &= routine->extents[axis] == 1 ||
+                    is_same_word(match, &from->strides[axis], &to->strides[axis]);
+    for (RoutineRole role = ROLE_LEFT; role < ROLE_RESIDUAL; role++)
+        in_place &=
+            !match->stages[role] || stage_holder(match->stages[role]) != stage_holder(residual);
+    return in_place;
+}
+
+/* oneDNN adds to what its output holds, so a residual elsewhere costs a copy. Winograd's method
+ * needs none, and may have to start again: so convolutions with a kernel size over 1 are left out.
+ */
+static const Stage *find_donor(const Match *match) {
+    const Routine *routine = &match->found.routine;
+    for (int side = 0; routine->kind == ROUTINE_CONVOLUTION && side < routine_side_count(routine);
+         side++)
+        if (routine->windows[side].taps != 1)
+            return NULL;
+    const Stage *residual = match->stages[ROLE_RESIDUAL];
+    return residual && residual->kind == STAGE_MAP && is_added_in_place(match) ? residual : NULL;
+}
+
+const Stage *library_call_attach(LibraryCandidate candidate, KernelTable *table, KernelCall *call) {
+    Match match;
+    if (!match_kernel(&match, candidate) ||
+        1 + call->tensors->len + ROLE_COUNT + call->sizes->len + ROUTINE_WORDS >
+            MAX_KERNEL_ARGUMENTS)
+        return NULL;
+    bool on_host = is_on_host(candidate.graph, candidate.stage);
+    Routine *routine = &match.found.routine;
+    routine->allows_tf32 = candidate.tf32 && routine->dtype == DP_FLOAT32 && !on_host;
+    for (RoutineRole role = 0; role < ROLE_COUNT; role++)
+        if (match.stages[role])
+            routine->tensors[role].argument = 1 + kernel_call_add_tensor(call, match.stages[role]);
+    for (int word = 0; word < ROUTINE_WORDS; word++)
+        if (match.sizes[word])
+            match.found.sources[word] =
+                (uint8_t)(1 + call->tensors->len + kernel_call_add_size(call, match.sizes[word]));
+    call->kernel.library_call = kernel_table_add_library_call(table, &match.found);
+    return on_host ? find_donor(&match) : NULL;
+}

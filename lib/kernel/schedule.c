@@ -1,0 +1,320 @@
+/* A schedule is chosen from a kernel's expressions alone. Matmuls and attention get tiles. Any
+ * other loop nest is divided along its rows, its last axis or its reductions, whichever lets
+ * neighbouring lanes or threads read neighbouring elements. */
+#include "kernel/schedule.h"
+
+#include "ir/formula/algebra.h"
+#include "kernel/affine.h"
+
+enum {
+    /* A contraction with less than this of depth or of columns gains nothing from tiles. */
+    SHORTEST_TILED = 8,
+    FEWEST_TILED_ROWS = 5,
+    TILED_GRAIN = 840, /* which any number up to MOST_SHARING_TILES divides */
+    ENOUGH_BLOCKS = 128,
+    /* Short tiles of queries do more work in all, so tall ones win before they fill the GPU. */
+    ENOUGH_TALL_TILES = 64,
+    LONGEST_WARP_ROW = 1024,
+    HEAVY_PARTS = 200,
+    GUESSED_EXTENT = 256,
+    SHORTEST_HOST_DIVISION = 8,
+    /* With fewer outputs than this, a thread for each leaves most of a GPU idle. */
+    FEW_OUTPUTS = 4096,
+    /* Some ten microseconds of work, which pays for waking a thread. */
+    GRAIN_OPERATIONS = 1 << 15
+};
+
+/* The loads in an expression that may not read neighbours as a loop variable counts. */
+static int count_gathers(const Expr *expr, const Expr *index) {
+    LoadCounts counts = affine_count_loads(expr, index);
+    return counts.of[LOAD_SCATTERED] + counts.of[LOAD_UNKNOWN_STRIDE];
+}
+
+static GPtrArray *find_reductions(const Expr *expr) {
+    g_autoptr(GPtrArray) parts = expr_parts(&expr, 1);
+    GPtrArray *reductions = g_ptr_array_new();
+    for (guint i = 0; i < parts->len; i++)
+        if (((const Expr *)parts->pdata[i])->kind == EXPR_REDUCE)
+            g_ptr_array_add(reductions, parts->pdata[i]);
+    return reductions;
+}
+
+static const Expr *last_axis(const Kernel *kernel) {
+    return expr_index(kernel->body->pool, kernel->rank - 1);
+}
+
+static bool is_below(const Expr *size, int64_t limit) {
+    return expr_is_constant(size) && expr_value(size) < limit;
+}
+
+bool schedule_divides(const Expr *reduction, bool on_cuda) {
+    const Expr *extent = reduction->operands[1];
+    /* An extent that moves with a loop variable is that of a small window, unless it is the length
+     * of a chunk, which only the last falls short of. */
+    if (extent->kind == EXPR_MINIMUM && extent->indices)
+        extent = extent->operands[0];
+    if (reduction->value == EXPR_BISECT || extent->indices ||
+        is_below(extent, on_cuda ? WARP_THREADS : SHORTEST_HOST_DIVISION))
+        return false;
+    g_autoptr(GPtrArray) inner = find_reductions(reduction->operands[2]);
+    for (guint i = 0; i < inner->len; i++)
+        if (((const Expr *)inner->pdata[i])->indices & reduction->operands[0]->indices)
+            return false;
+    return true;
+}
+
+unsigned schedule_lanes(const Expr *extent, unsigned most) {
+    unsigned lanes = most;
+    while (lanes > 1 && is_below(extent, lanes / 2 + 1))
+        lanes /= 2;
+    return lanes;
+}
+
+static const Expr *extent_product(const Kernel *kernel, int end) {
+    Axes axes = axes_of_kernel(kernel);
+    return axes_leading(&axes, end).count;
+}
+
+/* Whether a MAP does better to divide its reductions than its last axis. */
+static bool favours_reductions(const Kernel *kernel, const GPtrArray *reductions, bool for_cuda) {
+    bool idle = for_cuda && is_below(extent_product(kernel, kernel->rank), FEW_OUTPUTS);
+    int saved = 0;
+    for (guint i = 0; i < reductions->len; i++) {
+        const Expr *reduction = reductions->pdata[i];
+        if (!schedule_divides(reduction, for_cuda))
+            continue;
+        if (idle)
+            return true;
+        saved += count_gathers(reduction->operands[2], last_axis(kernel)) -
+                 count_gathers(reduction->operands[2], reduction->operands[0]);
+    }
+    return saved > 0;
+}
+
+/* Several elements per thread pay only if they come and go in wide, aligned accesses. */
+static bool suits_cuda_lanes(const Kernel *kernel) {
+    const Expr *last = kernel->extents[kernel->rank - 1];
+    bool aligned = kernel->rank == 1 || expr_is(modulo_int(last, CUDA_LANES), 0);
+    return aligned && !is_below(last, CUDA_LANES) &&
+           !affine_count_loads(kernel->body, last_axis(kernel)).of[LOAD_SCATTERED];
+}
+
+int schedule_varying_parts(const Expr *expr, const Expr *index) {
+    g_autoptr(GPtrArray) parts = expr_parts(&expr, 1);
+    int count = 0;
+    for (guint i = 0; i < parts->len; i++)
+        count += (((const Expr *)parts->pdata[i])->indices & index->indices) != 0;
+    return count;
+}
+
+bool schedule_spans_row(const Kernel *kernel, const Expr *part) {
+    return part->kind == EXPR_REDUCE && part->value != EXPR_BISECT &&
+           part->operands[1] == kernel->extents[kernel->rank - 1] &&
+           !(part->indices & last_axis(kernel)->indices);
+}
+
+static bool summarises_rows(const Kernel *kernel) {
+    g_autoptr(GPtrArray) parts = expr_certain_parts(kernel->body);
+    for (guint i = 0; i < parts->len; i++)
+        if (schedule_spans_row(kernel, parts->pdata[i]))
+            return true;
+    return false;
+}
+
+/* The threads that divide a loop. An unknown one takes a block only if warps would be too few. */
+static unsigned team_for(const Expr *extent, const Expr *items) {
+    bool is_long = expr_is_constant(extent) ? expr_value(extent) > LONGEST_WARP_ROW
+                                            : is_below(items, ENOUGH_BLOCKS);
+    return is_long ? CUDA_BLOCK_THREADS : WARP_THREADS;
+}
+
+static unsigned team_for_reductions(const Kernel *kernel, const GPtrArray *reductions) {
+    const Expr *outputs = extent_product(kernel, kernel->rank);
+    unsigned team = WARP_THREADS;
+    for (guint i = 0; is_below(outputs, FEW_OUTPUTS) && i < reductions->len; i++) {
+        const Expr *reduction = reductions->pdata[i];
+        if (schedule_divides(reduction, true))
+            team = MAX(team, team_for(reduction->operands[1], outputs));
+    }
+    return team;
+}
+
+static void schedule_rows(Schedule *schedule, const Kernel *kernel) {
+    const Expr *last = kernel->extents[kernel->rank - 1];
+    schedule->division = BY_ROWS;
+    schedule->lanes = schedule->for_cuda ? 1 : schedule_lanes(last, HOST_LANES);
+    const Expr *rows = extent_product(kernel, kernel->rank - 1);
+    schedule->threads_per_item *= is_below(last, WARP_THREADS) ? 1 : team_for(last, rows);
+    /* An empty row is no item. */
+    schedule->items = times(rows, minimum_int(last, 1));
+}
+
+static void schedule_elements(Schedule *schedule, const Kernel *kernel,
+                              const GPtrArray *reductions) {
+    const Expr *last = kernel->extents[kernel->rank - 1];
+    if (favours_reductions(kernel, reductions, schedule->for_cuda))
+        schedule->threads_per_item *= team_for_reductions(kernel, reductions);
+    else if (!schedule->for_cuda)
+        schedule->lanes = schedule_lanes(last, HOST_LANES);
+    else if (!schedule->heavy && suits_cuda_lanes(kernel))
+        schedule->lanes = CUDA_LANES;
+    schedule->row_items = over_rounding_up(last, int_like(last, schedule->lanes));
+    schedule->items = times(extent_product(kernel, kernel->rank - 1), schedule->row_items);
+}
+
+static double guess_extent(const Expr *extent) {
+    return expr_is_constant(extent) ? (double)MAX(expr_value(extent), 1) : GUESSED_EXTENT;
+}
+
+/* Counts each part of the body once per turn of the loops that it depends on. An item runs the
+ * loops of the reductions, and those of the axes from `first_inner_axis` on. A turn of a
+ * reduction that lanes divide covers a vector of its steps. */
+static uint32_t estimate_grain(const Kernel *kernel, const GPtrArray *reductions,
+                               int first_inner_axis, bool divided) {
+    double turns[MAX_INDICES] = {0};
+    for (int axis = first_inner_axis; axis < kernel->rank; axis++)
+        turns[axis] = guess_extent(kernel->extents[axis]) / (divided ? HOST_LANES : 1);
+    for (guint i = 0; i < reductions->len; i++) {
+        const Expr *reduction = reductions->pdata[i];
+        turns[reduction->operands[0]->value] =
+            guess_extent(reduction->operands[1]) /
+            (divided && schedule_divides(reduction, false) ? HOST_LANES : 1);
+    }
+    g_autoptr(GPtrArray) parts = expr_parts(&kernel->body, 1);
+    double operations = 1;
+    for (guint i = 0; i < parts->len; i++) {
+        double repeats = 1;
+        for (uint64_t index = 0; index < MAX_INDICES; index++)
+            if (((const Expr *)parts->pdata[i])->indices & index_bit(index))
+                repeats *= MAX(turns[index], 1);
+        operations += repeats;
+    }
+    return (uint32_t)MAX(GRAIN_OPERATIONS / operations, 1);
+}
+
+static const Expr *count_tiles(const Contraction *product, unsigned rows, unsigned columns) {
+    const Expr *down = over_rounding_up(product->rows.count, int_like(product->rows.count, rows));
+    const Expr *across = over_rounding_up(product->columns.count, int_like(down, columns));
+    return times(product->batch.count, times(down, across));
+}
+
+/* Whether the factor reads neighbours along `down` sooner than along `across`. */
+static bool is_transposed(const Expr *factor, const Axes *down, const Axes *across) {
+    return down->rank && count_gathers(factor, axes_last_index(down)) <
+                             count_gathers(factor, axes_last_index(across));
+}
+
+/* Only a plain matrix product has a way to do without tiles when it finds that it has few rows. */
+static const Expr *has_few_rows(const Contraction *product) {
+    bool possible = product->depth.rank == 1 && product->columns.rank == 1;
+    for (int axis = 0; axis < product->rows.rank; axis++)
+        possible &= product->rows.extents[axis]->bounds.low < FEWEST_TILED_ROWS;
+    return possible ? less_int(product->rows.count, FEWEST_TILED_ROWS)
+                    : expr_integer(product->sum->pool, DP_BOOL, false);
+}
+
+/* A thread should take tiles enough to be worth its start, and to share their packing: a column of
+ * them, if that is short. The rows may be unknown, but the grain is a constant, so a tile counts as
+ * its part of the grain. Reading the right factor takes about as long as multiplying it. */
+static void schedule_host_tiles(Schedule *schedule) {
+    const Contraction *product = &schedule->contraction;
+    unsigned columns = host_tile_columns(product->sum->dtype);
+    double operations = 2 * guess_extent(product->depth.count) * TILE_ROWS * columns / HOST_LANES;
+    const Expr *down =
+        over_rounding_up(product->rows.count, int_like(product->rows.count, TILE_ROWS));
+    const Expr *together = maximum_int(minimum_int(down, MOST_SHARING_TILES),
+                                       (int64_t)MAX(GRAIN_OPERATIONS / operations, 1));
+    schedule->grain = TILED_GRAIN;
+    schedule->tile_items = maximum_int(over(int_like(down, TILED_GRAIN), together), 1);
+    schedule->items = times(count_tiles(product, TILE_ROWS, columns), schedule->tile_items);
+}
+
+static void schedule_blocks(Schedule *schedule) {
+    const Contraction *product = &schedule->contraction;
+    const Expr *large = count_tiles(product, LARGE_SIDE, LARGE_SIDE);
+    schedule->threads_per_item = CUDA_BLOCK_THREADS;
+    schedule->grain = 1;
+    schedule->large_tiles = is_below(product->columns.count, SMALL_SIDE + 1)
+                                ? expr_integer(large->pool, DP_BOOL, false)
+                                : at_least_int(large, ENOUGH_BLOCKS);
+    schedule->items = expr_select(
+        schedule->thin, count_tiles(product, 1, THIN_COLUMNS),
+        expr_select(schedule->large_tiles, large, count_tiles(product, SMALL_SIDE, SMALL_SIDE)));
+}
+
+static bool schedule_tiles(Schedule *schedule, const Kernel *kernel) {
+    Contraction *product = &schedule->contraction;
+    if (!contraction_find(kernel, product) || is_below(product->depth.count, SHORTEST_TILED) ||
+        is_below(product->columns.count, SHORTEST_TILED))
+        return false;
+    schedule->thin = has_few_rows(product);
+    if (is_below(product->rows.count, FEWEST_TILED_ROWS) && expr_is(schedule->thin, 0))
+        return false;
+    /* A block is too much for each of many tiny matrices. */
+    if (schedule->for_cuda &&
+        is_below(times(product->rows.count, product->columns.count), CUDA_BLOCK_THREADS) &&
+        is_below(product->depth.count, SMALL_SIDE))
+        return false;
+    schedule->division = BY_TILES;
+    schedule->left_is_transposed = is_transposed(product->left, &product->rows, &product->depth);
+    schedule->right_is_transposed =
+        is_transposed(product->right, &product->depth, &product->columns);
+
+    if (schedule->for_cuda)
+        schedule_blocks(schedule);
+    else
+        schedule_host_tiles(schedule);
+    return true;
+}
+
+static bool schedule_queries(Schedule *schedule, const Kernel *kernel) {
+    Axes axes = axes_of_kernel(kernel);
+    if (!schedule->for_cuda || !attention_find(kernel->body, &axes, &schedule->attention))
+        return false;
+    const Contraction *product = &schedule->attention.product;
+    unsigned width = schedule->attention.width;
+    const Expr *tall = count_tiles(product, TALL_TILE_OUTPUTS / width, width);
+    schedule->division = BY_QUERIES;
+    schedule->threads_per_item = CUDA_BLOCK_THREADS;
+    schedule->grain = 1;
+    schedule->large_tiles = both(at_least_int(tall, ENOUGH_TALL_TILES),
+                                 greater_int(product->rows.count, (int64_t)2 * SHORT_TILE_ROWS));
+    schedule->items =
+        expr_select(schedule->large_tiles, tall, count_tiles(product, SHORT_TILE_ROWS, width));
+    return true;
+}
+
+Schedule schedule_choose(const Kernel *kernel, bool for_cuda) {
+    g_autoptr(GPtrArray) reductions = find_reductions(kernel->body);
+    g_autoptr(GPtrArray) parts = expr_parts(&kernel->body, 1);
+    Schedule schedule = {.for_cuda = for_cuda,
+                         .heavy = reductions->len > 0 || parts->len > HEAVY_PARTS,
+                         .lanes = 1,
+                         .threads_per_item = for_cuda ? 1 : 0};
+    if (kernel->kind == STAGE_MAP &&
+        (schedule_queries(&schedule, kernel) || schedule_tiles(&schedule, kernel)))
+        return schedule;
+    bool by_rows = kernel->kind == STAGE_MAP && summarises_rows(kernel);
+    int item_axes = kernel->rank;
+    if (kernel->kind == STAGE_SCAN || by_rows) {
+        item_axes--;
+    } else if (kernel->kind == STAGE_ELIMINATE) {
+        item_axes = 1;
+        schedule.threads_per_item *= CUDA_BLOCK_THREADS;
+    }
+    if (by_rows)
+        schedule_rows(&schedule, kernel);
+    else if (kernel->kind == STAGE_MAP)
+        schedule_elements(&schedule, kernel, reductions);
+    else if (kernel->kind == STAGE_ELIMINATE)
+        schedule.items = times(kernel->extents[0], minimum_int(kernel->extents[1], 1));
+    else
+        schedule.items = extent_product(kernel, item_axes);
+    /* One thread combines in order, so that the host's sums are the same in every run. */
+    schedule.grain =
+        kernel->combiner == NO_COMBINER
+            ? estimate_grain(kernel, reductions, item_axes,
+                             by_rows || (kernel->kind == STAGE_MAP && schedule.lanes == 1))
+            : UINT32_MAX;
+    return schedule;
+}

@@ -1,0 +1,57 @@
+/* How a kernel's loops become work items, lanes and threads. docs/kernels.md has the table. */
+#ifndef DP_KERNEL_SCHEDULE_H
+#define DP_KERNEL_SCHEDULE_H
+
+#include "kernel/match/attention.h"
+
+enum { HOST_LANES = 16, MOST_LANES = 64, CUDA_LANES = 4, WARP_THREADS = 32 };
+
+/* A tile of a contraction on the host has so many rows of so many bytes. A thread takes a column of
+ * several, because packing the right factor for them costs as much as one or two. */
+enum { TILE_ROWS = 6, TILE_BYTES = 256, MOST_SHARING_TILES = 8 };
+
+static inline unsigned host_tile_columns(DpDType dtype) {
+    return TILE_BYTES / (unsigned)MAX(dp_dtype_size(dtype), sizeof(float));
+}
+
+/* An item of a contraction on CUDA is a square, or a few columns of one row. */
+enum { SMALL_SIDE = 32, LARGE_SIDE = 64, THIN_COLUMNS = 16 };
+
+/* What the items of a MAP are. */
+typedef enum { BY_ELEMENTS, BY_ROWS, BY_TILES, BY_QUERIES } Division;
+
+typedef struct {
+    bool for_cuda; /* also when it is emulated */
+    bool heavy;    /* arithmetic takes the time, not memory traffic */
+    Division division;
+    unsigned lanes;            /* the neighbours along a MAP's last axis that are done at once */
+    unsigned threads_per_item; /* 0 on the host */
+    uint32_t grain;
+    const Expr *row_items; /* the items that share all loop variables of a MAP but the last */
+    const Expr *items;
+
+    /* The rest is for tiles. A factor is transposed if its neighbours lie down its columns. */
+    Contraction contraction;
+    Attention attention; /* instead, for tiles of queries */
+    bool left_is_transposed;
+    bool right_is_transposed;
+    const Expr *thin;        /* there are too few rows to fill a tile */
+    const Expr *tile_items;  /* on the host: how many items stand for one tile */
+    const Expr *large_tiles; /* on CUDA: there are enough large ones to fill the GPU */
+} Schedule;
+
+Schedule schedule_choose(const Kernel *kernel, bool for_cuda);
+
+/* The lanes for a loop: fewer than `most`, a power of two, if it is known to be short. */
+unsigned schedule_lanes(const Expr *extent, unsigned most);
+
+/* How many parts of `expr` depend on a loop variable. */
+int schedule_varying_parts(const Expr *expr, const Expr *index);
+
+/* Whether `part` is a reduction as long as a row, and the same for all of it, as in softmax. */
+bool schedule_spans_row(const Kernel *kernel, const Expr *part);
+
+/* Whether lanes or threads should divide this reduction, when they have nothing else to do. */
+bool schedule_divides(const Expr *reduction, bool on_cuda);
+
+#endif

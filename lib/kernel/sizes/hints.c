@@ -1,0 +1,158 @@
+#include "kernel/sizes/hints.h"
+
+#include "support/diagnostics.h"
+
+#include <string.h>
+
+enum { MOST_CHOICES = 12 };
+
+typedef struct {
+    char *dimension;
+    size_t name_length; /* of the parameter's part of it */
+    int axis;           /* negative for the name of a dimension */
+    int64_t size;
+} SizeHint;
+
+static void clear_hint(gpointer hint) {
+    g_free(((SizeHint *)hint)->dimension);
+}
+
+GArray *size_hints_new(void) {
+    GArray *hints = g_array_new(FALSE, FALSE, sizeof(SizeHint));
+    g_array_set_clear_func(hints, clear_hint);
+    return hints;
+}
+
+GArray *size_hints_copy(const GArray *hints) {
+    GArray *copy = size_hints_new();
+    for (guint i = 0; i < hints->len; i++) {
+        SizeHint hint = g_array_index(hints, SizeHint, i);
+        hint.dimension = g_strdup(hint.dimension);
+        g_array_append_val(copy, hint);
+    }
+    return copy;
+}
+
+bool size_hints_add(GArray *hints, const char *dimension, uint64_t size,
+                    DpDiagnostics *diagnostics) {
+    if (!*dimension || size > MAX_TENSOR_BYTES) {
+        diagnostics_error(diagnostics, "bad-size-hint",
+                          "a size hint needs a dimension, and a size of at most 2^48");
+        return false;
+    }
+    const char *colon = strrchr(dimension, ':');
+    guint64 axis = 0;
+    bool has_axis = colon && g_ascii_string_to_unsigned(colon + 1, 10, 0, INT_MAX, &axis, NULL);
+    SizeHint hint = {g_strdup(dimension), has_axis ? (size_t)(colon - dimension) : 0,
+                     has_axis ? (int)axis : -1, (int64_t)size};
+    g_array_append_val(hints, hint);
+    return true;
+}
+
+/* NULL if it has none. */
+static const char *dimension_name(const DpModule *module, const Node *parameter, uint32_t axis) {
+    return g_hash_table_lookup(module->store->dimension_names, parameter->type->dims[axis]);
+}
+
+static bool hint_applies(const DpModule *module, const SizeHint *hint, const Node *parameter,
+                         uint32_t axis) {
+    if (text_is_variable(hint->dimension, dimension_name(module, parameter, axis)))
+        return true;
+    g_autofree char *pattern = g_strndup(hint->dimension, hint->name_length);
+    return hint->axis == (int)axis && text_matches_variable(pattern, parameter->name);
+}
+
+/* The unknown dimensions of the parameters of @main. Axes that share a name share a symbol. */
+typedef struct {
+    const Node *parameter;
+    uint32_t axis;
+} Unknown;
+
+static GArray *find_unknowns(const DpModule *module, const Block *body) {
+    GArray *unknowns = g_array_new(FALSE, FALSE, sizeof(Unknown));
+    for (uint32_t i = 0; body && i < body->parameter_count; i++) {
+        const Node *node = module_node(module, ids_at(body->nodes, i));
+        for (uint32_t axis = 0; node->type->kind == TYPE_TENSOR && axis < node->type->count; axis++)
+            if (type_dim(node->type, axis) == DP_UNKNOWN_SIZE)
+                g_array_append_vals(unknowns, &(Unknown){node, axis}, 1);
+    }
+    return unknowns;
+}
+
+static char *name_by_axis(Unknown unknown) {
+    return g_strdup_printf("%s:%u", unknown.parameter->name ? unknown.parameter->name : "*",
+                           unknown.axis);
+}
+
+static void refuse_hint(const DpModule *module, const SizeHint *hint, const GArray *unknowns,
+                        DpDiagnostics *diagnostics) {
+    g_autoptr(GString) choices = g_string_new(NULL);
+    for (uint32_t i = 0; i < MIN(unknowns->len, MOST_CHOICES); i++) {
+        Unknown unknown = g_array_index(unknowns, Unknown, i);
+        const char *name = dimension_name(module, unknown.parameter, unknown.axis);
+        g_autofree char *by_axis = name_by_axis(unknown);
+        g_string_append_printf(choices, "%s%s", i ? ", " : "", by_axis);
+        if (name)
+            g_string_append_printf(choices, " (%s)", name);
+    }
+    DpDiagnostic *error = diagnostics_error(
+        diagnostics, "bad-size-hint", "the size hint `%s` names no unknown dimension of @main",
+        hint->dimension);
+    diagnostic_set_help(error, "its unknown dimensions are: %s%s",
+                        choices->len ? choices->str : "none",
+                        unknowns->len > MOST_CHOICES ? ", ..." : "");
+}
+
+bool size_hints_apply(const GArray *hints, const DpModule *module, Extents *extents,
+                      const Extent **of_node, DpDiagnostics *diagnostics) {
+    const Block *body = module->main == NO_ID ? NULL : module_body(module, module->main);
+    g_autoptr(GArray) unknowns = find_unknowns(module, body);
+    g_autoptr(GHashTable) hinted = g_hash_table_new(NULL, NULL); /* symbols to their hints */
+    bool all = true;
+    for (uint32_t k = 0; hints && k < hints->len; k++) {
+        SizeHint *hint = &g_array_index(hints, SizeHint, k);
+        bool used = false;
+        for (uint32_t i = 0; i < unknowns->len; i++) {
+            Unknown unknown = g_array_index(unknowns, Unknown, i);
+            if (!hint_applies(module, hint, unknown.parameter, unknown.axis))
+                continue;
+            g_hash_table_insert(hinted, (gpointer)unknown.parameter->type->dims[unknown.axis],
+                                hint);
+            used = true;
+        }
+        if (!used)
+            refuse_hint(module, hint, unknowns, diagnostics);
+        all &= used;
+    }
+    for (uint32_t i = 0; body && i < body->parameter_count; i++) {
+        NodeId id = ids_at(body->nodes, i);
+        const Type *type = module_node(module, id)->type;
+        int64_t dims[DP_MAX_RANK];
+        for (uint32_t axis = 0; type->kind == TYPE_TENSOR && axis < type->count; axis++) {
+            const SizeHint *hint = g_hash_table_lookup(hinted, type->dims[axis]);
+            dims[axis] = hint ? hint->size : extents->unknown_size;
+        }
+        of_node[id] = type->kind == TYPE_TENSOR ? extent_of_tensor(extents, type, dims, NULL)
+                                                : extent_of_type(extents, type);
+    }
+    return all;
+}
+
+void size_hints_list_missing(const GArray *hints, const DpModule *module, GPtrArray *names) {
+    g_autoptr(GArray) unknowns =
+        find_unknowns(module, module->main == NO_ID ? NULL : module_body(module, module->main));
+    g_autoptr(GHashTable) settled = g_hash_table_new(NULL, NULL); /* symbols */
+    for (uint32_t i = 0; i < unknowns->len; i++) {
+        Unknown unknown = g_array_index(unknowns, Unknown, i);
+        for (uint32_t k = 0; k < hints->len; k++)
+            if (hint_applies(module, &g_array_index(hints, SizeHint, k), unknown.parameter,
+                             unknown.axis))
+                g_hash_table_add(settled, (gpointer)unknown.parameter->type->dims[unknown.axis]);
+    }
+    for (uint32_t i = 0; i < unknowns->len; i++) {
+        Unknown unknown = g_array_index(unknowns, Unknown, i);
+        const char *name = dimension_name(module, unknown.parameter, unknown.axis);
+        if (g_hash_table_add(settled, (gpointer)unknown.parameter->type->dims[unknown.axis]))
+            g_ptr_array_add(names, name ? g_strdup(name) : name_by_axis(unknown));
+    }
+}

@@ -1,0 +1,25 @@
+/* The sizes that a user states for the unknown dimensions of the parameters of @main. */
+#ifndef DP_KERNEL_SIZES_HINTS_H
+#define DP_KERNEL_SIZES_HINTS_H
+
+#include "ir/module.h"
+#include "kernel/sizes/extent.h"
+
+/* A new, empty list of hints. */
+GArray *size_hints_new(void);
+GArray *size_hints_copy(const GArray *hints);
+
+/* `dimension` is "PARAMETER:AXIS", where PARAMETER is a glob over those of @main, or the name of a
+ * dimension. The last hint that applies holds. */
+bool size_hints_add(GArray *hints, const char *dimension, uint64_t size,
+                    DpDiagnostics *diagnostics);
+
+/* Gives each parameter its extent in `of_node`. `hints` may be NULL. Fails if one names no unknown
+ * dimension. */
+bool size_hints_apply(const GArray *hints, const DpModule *module, Extents *extents,
+                      const Extent **of_node, DpDiagnostics *diagnostics);
+
+/* Adds to `names`, which frees them, a `dimension` for each unknown one that no hint applies to. */
+void size_hints_list_missing(const GArray *hints, const DpModule *module, GPtrArray *names);
+
+#endif

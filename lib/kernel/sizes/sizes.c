@@ -1,0 +1,345 @@
+/* A worklist over the nodes. An extent starts unset, and where values meet it only grows. */
+#include "kernel/sizes/sizes.h"
+
+#include "ir/passes/calls.h"
+#include "kernel/sizes/frequency.h"
+
+#include <math.h>
+#include <string.h>
+
+/* A loop's parameter that has grown this often is taken to grow as much with each further trip,
+ * and is left. Any other value has as many growths again, to take that in. */
+enum { MOST_GROWTHS = 8 };
+
+typedef struct {
+    const Operator *op;
+    const Attributes *attributes;
+    const Extent *operands;
+} Question;
+
+struct Sizes {
+    const DpModule *module;
+    Extents extents;
+    const Extent **of_node;
+    ExprPool *pool;
+    GHashTable *instances; /* by Question */
+    GPtrArray *scratch;
+    FunctionId *callees;
+    Halving *halvings;
+    uint32_t trip_count;
+};
+
+typedef struct {
+    Sizes *sizes;
+    GArray *sources, *targets; /* of each edge */
+    Groups edges;              /* by source */
+    bool *meets;               /* by node: it joins what its edges bring */
+    bool *queued;
+    uint8_t *growths;
+    GArray *queue;
+    float *frequencies; /* NULL until a loop grows something */
+} Spreading;
+
+static guint hash_question(gconstpointer key) {
+    const Question *question = key;
+    return (g_direct_hash(question->operands) * 31 + g_direct_hash(question->op)) * 31 +
+           g_direct_hash(question->attributes);
+}
+
+static gboolean same_question(gconstpointer a, gconstpointer b) {
+    return memcmp(a, b, sizeof(Question)) == 0;
+}
+
+/* NULL while one of them is unset. */
+static const Extent *operand_tuple(Sizes *sizes, NodeId id) {
+    uint32_t count = module_node(sizes->module, id)->operand_count;
+    g_ptr_array_set_size(sizes->scratch, (gint)count);
+    const Extent **fields = (const Extent **)sizes->scratch->pdata;
+    for (uint32_t i = 0; i < count; i++) {
+        fields[i] = sizes->of_node[module_operand(sizes->module, id, i)];
+        if (!fields[i])
+            return NULL;
+    }
+    return extent_of_tuple(&sizes->extents, count, fields);
+}
+
+static Instance *shared_instance(Sizes *sizes, const Node *node, const Extent *operands) {
+    Question question = {node->op, node->attributes, operands};
+    Instance *instance = g_hash_table_lookup(sizes->instances, &question);
+    if (!instance) {
+        instance = instance_of_call(sizes->pool, node, operands, sizes->extents.unknown_size);
+        g_hash_table_insert(sizes->instances,
+                            arena_copy(&sizes->extents.arena, &question, sizeof question),
+                            instance);
+    }
+    return instance;
+}
+
+/* Calls that differ only in elements that do not matter to them share one too. */
+static Instance *find_instance(Sizes *sizes, const Node *node, const Extent *operands) {
+    Instance *general =
+        shared_instance(sizes, node, extent_forget_elements(&sizes->extents, operands));
+    return instance_is_oblivious(general) ? general : shared_instance(sizes, node, operands);
+}
+
+/* Elements matter to a result whose own are followed, but such an instance is not worth keeping. */
+static const Extent *derive_result(Sizes *sizes, const Node *node, const Extent *operands) {
+    Extents *extents = &sizes->extents;
+    if ((node->type->kind == TYPE_TENSOR && !type_is_followed(node->type)) ||
+        operands == extent_forget_elements(extents, operands))
+        return instance_extent(find_instance(sizes, node, operands), extents, node->type);
+    Instance *instance = instance_of_call(sizes->pool, node, operands, extents->unknown_size);
+    const Extent *extent = instance_extent(instance, extents, node->type);
+    instance_free(instance);
+    return extent;
+}
+
+Instance *sizes_instance(Sizes *sizes, NodeId id) {
+    return find_instance(sizes, module_node(sizes->module, id), operand_tuple(sizes, id));
+}
+
+/* NaN unless it is known. */
+static double number_at(const Sizes *sizes, NodeId id) {
+    const Extent *extent = sizes->of_node[id];
+    return extent && extent->elements
+               ? (double)dtype_read_integer(extent->dtype, extent->elements, 0)
+               : NAN;
+}
+
+static void count_trips(const Sizes *sizes, Halving *loop) {
+    double trips = number_at(sizes, loop->end) - number_at(sizes, loop->start);
+    loop->counted = trips < UNBOUNDED_TRIPS;
+    loop->trips = loop->counted ? (uint32_t)fmax(trips, 1) : sizes->trip_count;
+}
+
+static const Extent *stack_of(Sizes *sizes, const Type *type, const Extent *extent,
+                              int64_t slices) {
+    int64_t dims[DP_MAX_RANK];
+    memcpy(dims, extent->dims, extent->count * sizeof *dims);
+    dims[0] = slices;
+    return extent_of_tensor(&sizes->extents, type, dims, NULL);
+}
+
+/* What a halving loop's call of itself gives: the loop's result, with half of its trips. */
+static const Extent *derive_half(Sizes *sizes, NodeId id, Halving *loop) {
+    const Type *type = module_node(sizes->module, id)->type;
+    const Extent *whole = sizes->of_node[loop->result];
+    count_trips(sizes, loop);
+    int64_t slices = (loop->trips + INT64_C(1)) / 2;
+    if (!whole || type->kind != TYPE_TUPLE)
+        return whole && halving_stacks(loop, 0) ? stack_of(sizes, type, whole, slices) : whole;
+    g_autofree const Extent **fields = g_new(const Extent *, type->count);
+    for (uint32_t i = 0; i < type->count; i++)
+        fields[i] = halving_stacks(loop, i)
+                        ? stack_of(sizes, type->parts[i], whole->fields[i], slices)
+                        : whole->fields[i];
+    return extent_of_tuple(&sizes->extents, type->count, fields);
+}
+
+static FunctionId function_at(const DpModule *module, NodeId id) {
+    return module_block(module, module_node(module, id)->block)->function;
+}
+
+/* The halving loop that calls itself with this node, or NULL. */
+static Halving *halved_by(const Sizes *sizes, NodeId id) {
+    FunctionId function = function_at(sizes->module, id);
+    bool recurs = module_node(sizes->module, id)->kind == NODE_CALL &&
+                  sizes->callees[module_operand(sizes->module, id, 0)] == function;
+    return recurs && sizes->halvings[function].found ? &sizes->halvings[function] : NULL;
+}
+
+/* The extent of a node from those of its operands, or NULL while one is unset. */
+static const Extent *derive(Sizes *sizes, NodeId id) {
+    if (halved_by(sizes, id))
+        return derive_half(sizes, id, halved_by(sizes, id));
+    const Node *node = module_node(sizes->module, id);
+    Extents *extents = &sizes->extents;
+    const Extent *operands = operand_tuple(sizes, id);
+    if (!operands)
+        return NULL;
+    switch (node->kind) {
+    case NODE_CONSTANT:
+        return extent_of_tensor(
+            extents, node->type, NULL,
+            constant_small_data(module_constant(sizes->module, node->constant)));
+    case NODE_OPERATOR: return derive_result(sizes, node, operands);
+    case NODE_TUPLE: return operands;
+    case NODE_FIELD: return operands->fields[0]->fields[node->field];
+    case NODE_LET:
+    case NODE_ON_DEVICE:
+    case NODE_COPY:
+        return extent_join(extents, node->type, operands->fields[0], operands->fields[0]);
+    default: return extent_of_type(extents, node->type);
+    }
+}
+
+static void add_edge(Spreading *spreading, NodeId source, NodeId target, bool meets) {
+    ids_push(spreading->sources, source);
+    ids_push(spreading->targets, target);
+    spreading->meets[target] = meets;
+}
+
+static void add_edges(Spreading *spreading, NodeId id) {
+    const DpModule *module = spreading->sizes->module;
+    const Node *node = module_node(module, id);
+    FunctionId callee =
+        node->kind == NODE_CALL ? spreading->sizes->callees[module_operand(module, id, 0)] : NO_ID;
+    if (callee != NO_ID) {
+        const Block *body = module_body(module, callee);
+        for (uint32_t i = 0; i < body->parameter_count; i++)
+            add_edge(spreading, module_operand(module, id, i + 1), ids_at(body->nodes, i), true);
+        const Halving *loop = halved_by(spreading->sizes, id);
+        add_edge(spreading, body->result, id, !loop);
+        if (loop) {
+            add_edge(spreading, loop->start, id, false);
+            add_edge(spreading, loop->end, id, false);
+        }
+    } else if (node_has_arms(node)) {
+        for (BlockId arm = node->first_arm; arm != NO_ID; arm = module_block(module, arm)->next_arm)
+            add_edge(spreading, module_block(module, arm)->result, id, true);
+    } else {
+        for (uint32_t i = 0; i < node->operand_count; i++)
+            add_edge(spreading, module_operand(module, id, i), id, false);
+    }
+}
+
+static void enqueue(Spreading *spreading, NodeId id) {
+    if (!spreading->queued[id])
+        ids_push(spreading->queue, id);
+    spreading->queued[id] = true;
+}
+
+static double trips_of(Spreading *spreading, FunctionId function) {
+    Sizes *sizes = spreading->sizes;
+    if (sizes->halvings[function].found) {
+        count_trips(sizes, &sizes->halvings[function]);
+        return sizes->halvings[function].trips;
+    }
+    if (!spreading->frequencies)
+        spreading->frequencies = frequencies_find(sizes->module, sizes->trip_count, NULL);
+    return spreading->frequencies[module_function(sizes->module, function)->body];
+}
+
+static void meet(Spreading *spreading, NodeId source, NodeId id, const Extent *incoming) {
+    Sizes *sizes = spreading->sizes;
+    const Node *node = module_node(sizes->module, id);
+    const Extent *old = sizes->of_node[id];
+    const Extent *joined = extent_join(&sizes->extents, node->type, old ? old : incoming, incoming);
+    if (joined == old || spreading->growths[id] == 2 * MOST_GROWTHS)
+        return;
+    FunctionId function = function_at(sizes->module, id);
+    bool is_trip = node->kind == NODE_PARAMETER && function_at(sizes->module, source) == function;
+    if (++spreading->growths[id] >= MOST_GROWTHS && is_trip) {
+        double left = fmax(round(trips_of(spreading, function)) + 1 - MOST_GROWTHS, 0);
+        joined = extent_extrapolate(&sizes->extents, node->type, old, joined, left);
+        spreading->growths[id] = 2 * MOST_GROWTHS;
+    }
+    if (spreading->growths[id] == 2 * MOST_GROWTHS)
+        joined = extent_join(&sizes->extents, node->type, joined,
+                             extent_of_type(&sizes->extents, node->type));
+    sizes->of_node[id] = joined;
+    enqueue(spreading, id);
+}
+
+static void drain(Spreading *spreading) {
+    Sizes *sizes = spreading->sizes;
+    for (uint32_t next = 0; next < spreading->queue->len; next++) {
+        NodeId id = ids_at(spreading->queue, next);
+        spreading->queued[id] = false;
+        bool given = spreading->meets[id] ||
+                     (sizes->of_node[id] && module_node(sizes->module, id)->kind == NODE_PARAMETER);
+        const Extent *extent = given ? sizes->of_node[id] : derive(sizes, id);
+        if (!extent || (!given && extent == sizes->of_node[id]))
+            continue;
+        sizes->of_node[id] = extent;
+        for (uint32_t i = spreading->edges.start[id]; i < spreading->edges.start[id + 1]; i++) {
+            NodeId target = ids_at(spreading->targets, spreading->edges.members[i]);
+            if (spreading->meets[target])
+                meet(spreading, id, target, extent);
+            else
+                enqueue(spreading, target);
+        }
+    }
+    g_array_set_size(spreading->queue, 0);
+}
+
+static void spread(Sizes *sizes) {
+    const DpModule *module = sizes->module;
+    uint32_t count = module->nodes->len;
+    g_autoptr(GArray) sources = ids_new();
+    g_autoptr(GArray) targets = ids_new();
+    g_autoptr(GArray) queue = ids_new();
+    g_autofree bool *meets = g_new0(bool, count);
+    g_autofree bool *queued = g_new0(bool, count);
+    g_autofree uint8_t *growths = g_new0(uint8_t, count);
+    Spreading spreading = {sizes, sources, targets, {0}, meets, queued, growths, queue, NULL};
+    for (NodeId id = 0; id < count; id++) {
+        add_edges(&spreading, id);
+        enqueue(&spreading, id);
+    }
+    spreading.edges = groups_by_key(ids_data(sources), sources->len, count);
+    drain(&spreading);
+    /* What is still unset is in a function that only calls itself, or comes from one. */
+    for (NodeId id = 0; id < count; id++) {
+        if (sizes->of_node[id])
+            continue;
+        meet(&spreading, id, id, extent_of_type(&sizes->extents, module_node(module, id)->type));
+        drain(&spreading);
+    }
+    groups_clear(&spreading.edges);
+    g_free(spreading.frequencies);
+}
+
+/* Returns false at the first node that is not static. */
+static bool take_static_types(Sizes *sizes) {
+    const DpModule *module = sizes->module;
+    for (NodeId id = 0; id < module->nodes->len; id++)
+        if (extent_of_type(&sizes->extents, module_node(module, id)->type)->size.estimated)
+            return false;
+    for (NodeId id = 0; id < module->nodes->len; id++)
+        sizes->of_node[id] = extent_of_type(&sizes->extents, module_node(module, id)->type);
+    return true;
+}
+
+Sizes *sizes_new(const DpModule *module, const SizeOptions *options, DpDiagnostics *diagnostics) {
+    g_autoptr(Sizes) sizes = g_new(Sizes, 1);
+    *sizes = (Sizes){.module = module,
+                     .of_node = g_new0(const Extent *, (size_t)module->nodes->len + 1),
+                     .pool = expr_pool_new(),
+                     .instances = g_hash_table_new_full(hash_question, same_question, NULL,
+                                                        (GDestroyNotify)instance_free),
+                     .scratch = g_ptr_array_new(),
+                     .callees = module_find_callees(module),
+                     .trip_count = options->trip_count};
+    sizes->halvings = halvings_find(module, sizes->callees);
+    extents_init(&sizes->extents, options->unknown_size);
+    if (!size_hints_apply(options->hints, module, &sizes->extents, sizes->of_node, diagnostics))
+        return NULL;
+    if (!take_static_types(sizes))
+        spread(sizes);
+    for (FunctionId id = 0; id < module->functions->len; id++)
+        if (sizes->halvings[id].found)
+            count_trips(sizes, &sizes->halvings[id]);
+    return g_steal_pointer(&sizes);
+}
+
+void sizes_free(Sizes *sizes) {
+    if (!sizes)
+        return;
+    g_free(sizes->halvings);
+    g_free(sizes->callees);
+    g_ptr_array_unref(sizes->scratch);
+    g_hash_table_unref(sizes->instances);
+    expr_pool_free(sizes->pool);
+    extents_clear(&sizes->extents);
+    g_free((void *)sizes->of_node);
+    g_free(sizes);
+}
+
+const Extent *sizes_extent(const Sizes *sizes, NodeId id) {
+    return sizes->of_node[id];
+}
+
+const Halving *sizes_halvings(const Sizes *sizes) {
+    return sizes->halvings;
+}

@@ -1,0 +1,177 @@
+/* Counts the trips of a loop whose counter goes from one constant to another in constant steps. */
+#include "ir/formula/scalar.h"
+#include "ir/passes/analysis.h"
+#include "kernel/sizes/frequency.h"
+
+#include <math.h>
+
+/* How deep an expression may be. Each level looks at no more than two operands. */
+enum { MAX_DEPTH = 8 };
+
+typedef struct {
+    const DpModule *module;
+    BlockId body;
+    NodeId entry; /* the call from outside */
+    NodeId again; /* the call from inside */
+} Loop;
+
+/* A number that is start + step * k on trip k, counted from 0. Either is NaN if it is unknown. */
+typedef struct {
+    double start;
+    double step;
+} Line;
+
+static const Line UNKNOWN = {NAN, NAN};
+
+bool trips_is_call_of(const DpModule *module, NodeId id, const char *name) {
+    const Node *node = module_node(module, id);
+    return node->kind == NODE_OPERATOR && g_str_equal(node->op->name, name);
+}
+
+/* Whether the node has the value of its first operand, as far as counting goes. */
+static bool is_transparent(const DpModule *module, NodeId id) {
+    static const char *const OPERATORS[] = {"copy", "reshape", "squeeze", "expand_dims", "min",
+                                            "max",  "all",     "any",     "as_size"};
+    const Node *node = module_node(module, id);
+    for (size_t i = 0; i < G_N_ELEMENTS(OPERATORS); i++)
+        if (trips_is_call_of(module, id, OPERATORS[i]))
+            return true;
+    return node_passes_on(node) ||
+           (trips_is_call_of(module, id, "cast") && node->type->dtype == DP_INT64 &&
+            !dtype_is_float(module_node(module, module_operand(module, id, 0))->type->dtype));
+}
+
+NodeId trips_underlying(const DpModule *module, NodeId id) {
+    while (is_transparent(module, id))
+        id = module_operand(module, id, 0);
+    return id;
+}
+
+/* What `call` passes for a parameter of the loop, or for a field of one. NO_ID if that is unknown.
+ */
+static NodeId passed_for(const Loop *loop, NodeId call, NodeId id) {
+    const DpModule *module = loop->module;
+    const Node *node = module_node(module, id);
+    if (node->kind == NODE_FIELD &&
+        module_node(module, module_operand(module, id, 0))->kind == NODE_PARAMETER) {
+        NodeId tuple = passed_for(loop, call, module_operand(module, id, 0));
+        return tuple != NO_ID && module_node(module, tuple)->kind == NODE_TUPLE
+                   ? trips_underlying(module, module_operand(module, tuple, node->field))
+                   : NO_ID;
+    }
+    const Block *body = module_block(module, loop->body);
+    for (uint32_t i = 0; i < body->parameter_count; i++)
+        if (ids_at(body->nodes, i) == id)
+            return trips_underlying(module, module_operand(module, call, i + 1));
+    return NO_ID;
+}
+
+static bool is_same_variable(const DpModule *module, NodeId a, NodeId b) {
+    const Node *first = module_node(module, a);
+    const Node *second = module_node(module, b);
+    return a == b || (first->kind == NODE_FIELD && second->kind == NODE_FIELD &&
+                      first->field == second->field &&
+                      module_operand(module, a, 0) == module_operand(module, b, 0));
+}
+
+static Line line_of(const Loop *loop, NodeId id, int depth);
+
+static double constant_of(const Loop *loop, NodeId id, int depth) {
+    Line line = line_of(loop, id, depth);
+    return line.step == 0 ? line.start : NAN;
+}
+
+/* By how much `next` exceeds `variable`. */
+static double step_between(const Loop *loop, NodeId variable, NodeId next, int depth) {
+    const DpModule *module = loop->module;
+    if (is_same_variable(module, variable, next))
+        return 0;
+    bool adds = trips_is_call_of(module, next, "add");
+    for (uint32_t side = 0; side < (adds ? 2U : trips_is_call_of(module, next, "subtract")); side++)
+        if (is_same_variable(module, variable,
+                             trips_underlying(module, module_operand(module, next, side))))
+            return (adds ? 1 : -1) * constant_of(loop, module_operand(module, next, !side), depth);
+    return NAN;
+}
+
+static Line combine(const Loop *loop, NodeId id, double sign, int depth) {
+    Line left = line_of(loop, module_operand(loop->module, id, 0), depth);
+    Line right = line_of(loop, module_operand(loop->module, id, 1), depth);
+    return (Line){left.start + sign * right.start, left.step + sign * right.step};
+}
+
+static Line line_of(const Loop *loop, NodeId id, int depth) {
+    const DpModule *module = loop->module;
+    id = trips_underlying(module, id);
+    const Node *node = module_node(module, id);
+    if (depth++ == MAX_DEPTH || type_element_count(node->type) != 1)
+        return UNKNOWN;
+    if (node->kind == NODE_CONSTANT) {
+        const void *data = constant_small_data(module_constant(module, node->constant));
+        return (Line){scalar_to_real(node->type->dtype, scalar_load(node->type->dtype, data, 0)),
+                      0};
+    }
+    if (trips_is_call_of(module, id, "add") || trips_is_call_of(module, id, "subtract"))
+        return combine(loop, id, trips_is_call_of(module, id, "add") ? 1 : -1, depth);
+    NodeId first = passed_for(loop, loop->entry, id);
+    NodeId next = passed_for(loop, loop->again, id);
+    if (first == NO_ID || next == NO_ID)
+        return UNKNOWN;
+    return (Line){constant_of(loop, first, depth), step_between(loop, id, next, depth)};
+}
+
+/* A comparison, as the signs of left - right for which it holds. */
+enum { BELOW = 1, EQUAL = 2, ABOVE = 4 };
+
+/* The first trip on which the sign of `difference` is not among `signs`, or NaN. */
+static double first_failure(Line difference, unsigned signs) {
+    double zero = -difference.start / difference.step;
+    const double changes[] = {0, ceil(zero), floor(zero) + 1};
+    for (size_t i = 0; i < G_N_ELEMENTS(changes); i++) {
+        double value = difference.start + difference.step * changes[i];
+        unsigned sign =
+            (value < 0 ? BELOW : 0) | (value == 0 ? EQUAL : 0) | (value > 0 ? ABOVE : 0);
+        if (changes[i] >= 0 && sign & ~signs)
+            return changes[i];
+    }
+    return NAN;
+}
+
+/* For how many trips a condition is `wanted`, or NaN. Of two that must both hold, one that can be
+ * counted bounds the loop, and is taken as its count. */
+static double trips_while(const Loop *loop, NodeId id, bool wanted, int depth) {
+    static const struct {
+        const char *name;
+        unsigned signs;
+    } COMPARISONS[] = {
+        {"less", BELOW},    {"less_equal", BELOW | EQUAL},    {"equal", EQUAL},
+        {"greater", ABOVE}, {"greater_equal", ABOVE | EQUAL}, {"not_equal", BELOW | ABOVE}};
+    const DpModule *module = loop->module;
+    id = trips_underlying(module, id);
+    if (depth++ == MAX_DEPTH)
+        return NAN;
+    if (trips_is_call_of(module, id, "logical_not"))
+        return trips_while(loop, module_operand(module, id, 0), !wanted, depth);
+    if (trips_is_call_of(module, id, wanted ? "logical_and" : "logical_or"))
+        return fmin(trips_while(loop, module_operand(module, id, 0), wanted, depth),
+                    trips_while(loop, module_operand(module, id, 1), wanted, depth));
+    for (size_t i = 0; i < G_N_ELEMENTS(COMPARISONS); i++)
+        if (trips_is_call_of(module, id, COMPARISONS[i].name))
+            return first_failure(combine(loop, id, -1, depth),
+                                 wanted ? COMPARISONS[i].signs : ~COMPARISONS[i].signs);
+    return NAN;
+}
+
+double trips_count(const DpModule *module, const NodeId *owners, NodeId entry, NodeId again) {
+    BlockId block = module_node(module, again)->block;
+    Loop loop = {module, module_function(module, module_block(module, block)->function)->body,
+                 entry, again};
+    double trips = NAN;
+    for (; block != loop.body; block = module_block(module, block)->parent) {
+        const Node *branch = module_node(module, owners[block]);
+        if (branch->kind == NODE_IF)
+            trips = fmin(trips, trips_while(&loop, module_operand(module, owners[block], 0),
+                                            block == branch->first_arm, 0));
+    }
+    return trips < UNBOUNDED_TRIPS ? trips : NAN;
+}

@@ -1,0 +1,244 @@
+/* Counts the work of one scheduled kernel. Each part of its body counts once for every turn of the
+ * loops that it depends on. The multiply-adds of tiles and library calls are counted apart, since
+ * they run at rates of their own. */
+#include "kernel/work.h"
+
+#include "kernel/affine.h"
+
+#include <math.h>
+
+/* A load that is not next to its neighbours' moves this much. */
+enum { SECTOR_BYTES = 32 };
+
+typedef struct {
+    const Kernel *kernel;
+    const Schedule *schedule;
+    KernelArguments arguments;
+    Ranges *ranges;
+    Shape domain;
+    GPtrArray *parts;
+    Work work;
+    double turns[MAX_INDICES]; /* of each loop variable */
+    uint64_t contracted;       /* the variables that tiles or a library sum over */
+    uint64_t divided;          /* those of the reductions that lanes or threads divide */
+} WorkCounter;
+
+static double most(const WorkCounter *counter, const Expr *expr) {
+    return ranges_most(counter->ranges, &counter->domain, expr);
+}
+
+static int last_axis(const WorkCounter *counter) {
+    return counter->kernel->rank - 1;
+}
+
+/* How often a part is evaluated. A kernel that goes by rows computes once what a row shares. */
+static double repeats(const WorkCounter *counter, const Expr *part) {
+    bool per_row =
+        counter->schedule->division == BY_ROWS || counter->schedule->division == BY_QUERIES;
+    double count = 1;
+    for (int index = 0; index < DP_MAX_RANK || (index < MAX_INDICES && part->indices >> index);
+         index++) {
+        bool is_shared = index >= counter->kernel->rank || (per_row && index == last_axis(counter));
+        if (!is_shared || part->indices & index_bit((uint64_t)index))
+            count *= counter->turns[index];
+    }
+    return count;
+}
+
+/* The loop variable that neighbouring lanes differ in, while they evaluate `part`. */
+static const Expr *lane_index(const WorkCounter *counter, const Expr *part) {
+    uint64_t divided = part->indices & counter->divided;
+    return expr_index(part->pool, divided ? __builtin_ctzll(divided) : last_axis(counter));
+}
+
+static bool is_scattered(const WorkCounter *counter, const Expr *load) {
+    const Expr *stride = affine_stride(load->operands[0], lane_index(counter, load));
+    return !stride || !stride->is_size || fabs(ranges_likely(counter->ranges, stride)) > 1;
+}
+
+/* About the instructions that a part takes. */
+static double price(const Expr *part) {
+    if (!part->indices || part->kind == EXPR_INDEX)
+        return 0;
+    double width = dp_dtype_size(part->dtype) > 4 && dtype_is_float(part->dtype) ? 2.5 : 1;
+    if (part->kind >= EXPR_EXP)
+        return width * (part->kind == EXPR_POWER ? 120 : part->kind == EXPR_EXP ? 20 : 30);
+    if (part->kind == EXPR_DIVIDE || part->kind == EXPR_REMAINDER || part->kind == EXPR_SQRT)
+        return width * 6;
+    /* Offsets are mostly kept out of the inner loop. */
+    return part->dtype == DP_INT64 && part->kind >= EXPR_ADD && part->kind <= EXPR_MULTIPLY ? 0.25
+                                                                                            : width;
+}
+
+static bool divides_reductions(const Schedule *schedule) {
+    return schedule->for_cuda ? schedule->division <= BY_ROWS && schedule->threads_per_item > 1
+                              : schedule->division == BY_ROWS ||
+                                    (schedule->division == BY_ELEMENTS && schedule->lanes == 1);
+}
+
+static void find_loops(WorkCounter *counter) {
+    for (int axis = 0; axis < counter->kernel->rank; axis++)
+        counter->turns[axis] = most(counter, counter->kernel->extents[axis]);
+    for (guint i = 0; i < counter->parts->len; i++) {
+        const Expr *part = counter->parts->pdata[i];
+        if (part->kind != EXPR_REDUCE)
+            continue;
+        double extent = counter->arguments.is_idle ? 0 : most(counter, part->operands[1]);
+        counter->turns[part->operands[0]->value] =
+            part->value == EXPR_BISECT ? ceil(log2(extent + 1)) : extent;
+        if (counter->kernel->kind == STAGE_MAP && divides_reductions(counter->schedule) &&
+            schedule_divides(part, counter->schedule->for_cuda))
+            counter->divided |= part->operands[0]->indices;
+    }
+}
+
+static uint64_t variables_of(const Axes *axes) {
+    uint64_t variables = 0;
+    for (int axis = 0; axis < axes->rank; axis++)
+        variables |= axes->indices[axis]->indices;
+    return variables;
+}
+
+static double multiply_adds(const WorkCounter *counter, const Contraction *sum,
+                            const Axes *columns) {
+    return most(counter, sum->batch.count) * most(counter, sum->rows.count) *
+           most(counter, columns->count) * most(counter, sum->depth.count) *
+           (sum->sum->dtype == DP_FLOAT64 ? 2 : 1);
+}
+
+static void count_tiles(WorkCounter *counter) {
+    const Contraction *sum = &counter->schedule->contraction;
+    double count = multiply_adds(counter, sum, &sum->columns);
+    counter->contracted = variables_of(&sum->depth);
+    if (sum->depth.rank > 1) {
+        counter->work.convolution = count;
+        return;
+    }
+    double share = fmin(most(counter, sum->columns.count), host_tile_columns(sum->sum->dtype)) *
+                   fmin(most(counter, sum->rows.count), TILE_ROWS * MOST_SHARING_TILES);
+    counter->work.matmul = count;
+    counter->work.undivided = count * fmin(share / fmax(counter->work.outputs, 1), 1);
+}
+
+static void count_attention(WorkCounter *counter) {
+    const Attention *attention = &counter->schedule->attention;
+    const Contraction *sum = &attention->product;
+    counter->work.matmul = multiply_adds(counter, sum, &attention->features) +
+                           multiply_adds(counter, sum, &sum->columns);
+    counter->contracted = variables_of(&attention->features);
+}
+
+/* A library may take a kernel that has no tiles, such as a grouped convolution. */
+static void count_library_call(WorkCounter *counter, const ExecutableRoutine *call) {
+    const Kernel *kernel = counter->kernel;
+    uint64_t words[MAX_KERNEL_ARGUMENTS] = {0};
+    for (uint32_t i = 0; i < kernel->size_count; i++)
+        words[1 + kernel->tensor_count + i] = (uint64_t)(int64_t)counter->arguments.sizes[i];
+    Routine filled = routine_fill(call, words);
+    double count = routine_work(&filled);
+    if (count < (counter->schedule->for_cuda ? LEAST_CUDA_WORK : LEAST_HOST_WORK))
+        return;
+    counter->work.matmul = filled.kind == ROUTINE_PRODUCT ? count : 0;
+    counter->work.convolution = count - counter->work.matmul;
+    counter->contracted = ~(index_bit(DP_MAX_RANK) - 1);
+}
+
+/* In attention, what the sum over the keys does for each column is a part of its second matmul. */
+static bool is_contracted(const WorkCounter *counter, const Expr *part) {
+    return part->indices & counter->contracted ||
+           (counter->schedule->division == BY_QUERIES && part->indices >> DP_MAX_RANK &&
+            part->indices & index_bit((uint64_t)last_axis(counter)));
+}
+
+static void count_reduction(WorkCounter *counter, const Expr *reduction) {
+    const Schedule *schedule = counter->schedule;
+    const Expr *body = reduction->operands[2];
+    if (is_contracted(counter, body))
+        return;
+    double turns = repeats(counter, reduction) * counter->turns[reduction->operands[0]->value];
+    counter->work.operations += turns;
+    if (reduction->operands[0]->indices & counter->divided)
+        counter->work.joins += repeats(counter, reduction);
+    double threads = most(counter, schedule->items) * schedule->threads_per_item;
+    if (body->kind != EXPR_REDUCE && schedule->division != BY_QUERIES)
+        counter->work.depth += turns / fmax(threads, 1);
+}
+
+/* The host's lanes that idle for each that works. */
+static double idle_share(const WorkCounter *counter, const Expr *part) {
+    if (counter->kernel->kind != STAGE_MAP)
+        return HOST_LANES / 2.0;
+    double row = fmax(counter->turns[lane_index(counter, part)->value], 1);
+    /* A short row takes a narrower vector, which is quicker on some processors only. */
+    double lanes = sqrt(HOST_LANES * fmin(exp2(ceil(log2(row))), HOST_LANES));
+    return ceil(row / HOST_LANES) * lanes / row - 1;
+}
+
+static void count_parts(WorkCounter *counter) {
+    const Kernel *kernel = counter->kernel;
+    Work *work = &counter->work;
+    g_autofree double *moved = g_new0(double, kernel->tensor_count);
+    moved[0] = work->outputs * (double)dp_dtype_size(kernel->dtype);
+    for (guint i = 0; i < counter->parts->len; i++) {
+        const Expr *part = counter->parts->pdata[i];
+        double count = repeats(counter, part);
+        bool scattered = part->kind == EXPR_LOAD && is_scattered(counter, part);
+        if (part->kind == EXPR_LOAD)
+            moved[part->value] +=
+                count * (scattered ? SECTOR_BYTES : (double)dp_dtype_size(part->dtype));
+        if (part->kind == EXPR_REDUCE) {
+            count_reduction(counter, part);
+        } else if (!is_contracted(counter, part)) {
+            work->operations += count * price(part);
+            work->idle += count * price(part) * idle_share(counter, part);
+            work->gathers += scattered ? count : 0;
+        }
+    }
+    for (uint32_t i = 0; i < kernel->tensor_count; i++) {
+        work->bytes += fmin(moved[i], counter->arguments.tensor_bytes[i]);
+        work->span += counter->arguments.tensor_bytes[i];
+    }
+}
+
+/* How many rounds there are depends on the data. This takes every element to survive. */
+static Work work_of_elimination(const WorkCounter *counter) {
+    const Expr *limit = counter->kernel->extra;
+    double length = counter->arguments.is_idle ? 0 : counter->turns[1];
+    Work work = {.outputs = counter->turns[0], .grains = 1, .rounds = length, .candidates = length};
+    if (limit && ranges_of(counter->ranges, &counter->domain, limit).low >= 0)
+        work.rounds = fmin(length, most(counter, limit));
+    return work;
+}
+
+Work work_of_kernel(const KernelTable *table, uint32_t index, KernelArguments arguments) {
+    const ScheduledKernel *scheduled = kernel_table_at(table, index);
+    const Kernel *kernel = &scheduled->kernel;
+    const Schedule *schedule = &scheduled->schedule;
+    g_autoptr(Ranges) ranges = ranges_new(NULL, arguments.unknown_size);
+    for (uint32_t i = 0; i < kernel->size_count; i++)
+        ranges_bind(ranges, expr_symbol(kernel->body->pool, i), interval_point(arguments.sizes[i]));
+    g_autoptr(GPtrArray) parts = expr_parts((const Expr *[]){kernel->body, kernel->extra}, 2);
+    WorkCounter counter = {kernel,        schedule, arguments, ranges, {.rank = kernel->rank},
+                           .parts = parts};
+    for (int axis = 0; axis < kernel->rank; axis++)
+        counter.domain.dims[axis] = kernel->extents[axis];
+    find_loops(&counter);
+    if (kernel->kind == STAGE_ELIMINATE)
+        return work_of_elimination(&counter);
+
+    Work *work = &counter.work;
+    work->outputs = ranges_count(ranges, &counter.domain);
+    work->grains = most(&counter, schedule->items) / schedule->grain;
+    if (schedule->division == BY_TILES)
+        count_tiles(&counter);
+    else if (schedule->division == BY_QUERIES)
+        count_attention(&counter);
+    if (kernel->library_call)
+        count_library_call(&counter, kernel_table_library_call(table, kernel));
+    count_parts(&counter);
+    if (kernel->kind == STAGE_SCAN) {
+        work->depth = counter.turns[last_axis(&counter)];
+        work->outputs /= fmax(work->depth, 1);
+    }
+    return *work;
+}
