@@ -27,7 +27,7 @@ static char *title(const Scene *scene, FigureId id) {
 static Caption caption(const Scene *scene, FigureId id) {
     const Problem *problem = problem_of(scene);
     const Placement *placement = ((const Drawn *)scene->data)->placement;
-    const Value *value = problem_value(problem, value_of(scene, id));
+    const ProblemValue *value = problem_value(problem, value_of(scene, id));
     g_autofree char *size = traffic_text((Traffic){0, value->bytes, value->estimated});
     if (!placement)
         return (Caption){.type = g_steal_pointer(&size)};
@@ -72,7 +72,7 @@ static void add_values(Scene *scene, const ValueId *origins, const ValueId *owne
     const Problem *problem = problem_of(scene);
     const Placement *placement = ((const Drawn *)scene->data)->placement;
     for (ValueId id = 0; id < problem->values->len; id++) {
-        const Value *value = problem_value(problem, id);
+        const ProblemValue *value = problem_value(problem, id);
         Figure *figure = &scene->figures[id];
         bool has_box = origins[id] == id && owners[id] == id && !value->is_function;
         figure->role = has_box ? ROLE_OPERATOR : ROLE_MENTION;
@@ -83,7 +83,7 @@ static void add_values(Scene *scene, const ValueId *origins, const ValueId *owne
     }
     for (uint32_t i = 0; placement && i < placement->copies->len; i++) {
         const Copy *copy = placement_copy(placement, i);
-        const Value *value = problem_value(problem, copy->value);
+        const ProblemValue *value = problem_value(problem, copy->value);
         Figure *figure = &scene->figures[problem->values->len + i];
         figure->role = ROLE_COPY;
         figure->device = dp_problem_device_name(problem, copy->to);

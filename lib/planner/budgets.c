@@ -7,7 +7,7 @@
 enum { HOLDS_LISTED = 3 };
 
 /* The value through which the hold is on `device`, or NO_ID. */
-static ValueId holder_on(const Placement *placement, const Load *hold, DeviceId device) {
+static ValueId holder_on(const Placement *placement, const Hold *hold, DeviceId device) {
     const Problem *problem = placement->problem;
     for (uint32_t i = 0; i < hold->members.count; i++) {
         ValueId value = ids_at(problem->holders, hold->members.first + i);
@@ -20,8 +20,8 @@ static ValueId holder_on(const Placement *placement, const Load *hold, DeviceId 
 }
 
 static gint largest_first(gconstpointer first, gconstpointer second) {
-    uint64_t a = ((const Load *)first)->bytes;
-    uint64_t b = ((const Load *)second)->bytes;
+    uint64_t a = ((const Hold *)first)->bytes;
+    uint64_t b = ((const Hold *)second)->bytes;
     return (a < b) - (a > b);
 }
 
@@ -32,7 +32,7 @@ static void list_largest_holds(const Placement *placement, DeviceId device, DpDi
     g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
     g_autoptr(GString) text = g_string_new(NULL);
     for (uint32_t i = 0; i < holds->len && g_hash_table_size(listed) < HOLDS_LISTED; i++) {
-        const Load *hold = &g_array_index(holds, Load, i);
+        const Hold *hold = &g_array_index(holds, Hold, i);
         ValueId first = ids_at(problem->holders, hold->members.first);
         ValueId holder = holder_on(placement, hold, device);
         if (holder == NO_ID || !g_hash_table_add(listed, GUINT_TO_POINTER(first)))

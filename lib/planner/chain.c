@@ -24,7 +24,7 @@ static bool is_near(uint32_t position, uint32_t other) {
 }
 
 /* The end of the run of links from `position` on that are far from anything of interest. */
-static uint32_t end_of_dull_run(uint32_t position, uint32_t focus, uint32_t count) {
+static uint32_t end_of_folded_run(uint32_t position, uint32_t focus, uint32_t count) {
     while (position < count && !is_near(position, 0) && !is_near(position, focus) &&
            !is_near(position, count - 1))
         position++;
@@ -41,7 +41,7 @@ void chain_add_links(const Problem *problem, const GArray *links, uint32_t focus
         if (position == focus)
             diagnostic_mark_primary(diagnostic);
         g_string_truncate(text, 0);
-        uint32_t end = end_of_dull_run(position, focus, links->len);
+        uint32_t end = end_of_folded_run(position, focus, links->len);
         if (end > position + LINKS_KEPT) {
             g_string_printf(text, "and so on, through %u values that share a device",
                             end - position);

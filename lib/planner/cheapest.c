@@ -63,12 +63,12 @@ static void report_missing_link(const Placement *placement, bool proven,
                                 DpDiagnostics *diagnostics) {
     const Pricing *pricing = placement->pricing;
     const Model *model = &pricing->model;
-    for (uint32_t index = 0; index < model->nets->len; index++) {
-        Members members = g_array_index(model->nets, Net, index).members;
+    for (uint32_t index = 0; index < model->hyperedges->len; index++) {
+        Members members = g_array_index(model->hyperedges, Hyperedge, index).members;
         uint32_t from = pricing->where[model_members(model, members)[0]];
         for (uint32_t i = 1; i < members.count; i++) {
             uint32_t to = pricing->where[model_members(model, members)[i]];
-            if (isfinite(model_tariff(model, from, to)->latency))
+            if (isfinite(model_transfer_cost(model, from, to)->latency))
                 continue;
             g_autofree char *name =
                 dp_problem_value_name(placement->problem, pricing->sources[index]);

@@ -25,14 +25,14 @@ typedef struct {
     GHashTable *by_pins; /* to the number of their conflict: 1 + its index */
     GHashTable *by_copy; /* from a value and a device, likewise */
     GArray *conflicts;
-} Finder;
+} ConflictFinder;
 
-static bool counts(const Finder *finder, const Link *link) {
+static bool counts(const ConflictFinder *finder, const Link *link) {
     return finder->regions ? link_is_strict(link) : link_is_hard(link);
 }
 
 static bool is_uncut(const Link *link, const void *data) {
-    const Finder *finder = data;
+    const ConflictFinder *finder = data;
     return counts(finder, link) &&
            (!finder->regions ||
             unifier_find(finder->regions, link->from) == unifier_find(finder->regions, link->to));
@@ -42,12 +42,13 @@ static gpointer pair_key(uint32_t a, uint32_t b) {
     return GSIZE_TO_POINTER(((gsize)a << 32 | b) + 1);
 }
 
-static const Device *pin_device(const Finder *finder, uint32_t pin) {
+static const Device *pin_device(const ConflictFinder *finder, uint32_t pin) {
     return problem_device(finder->problem, problem_pin_at(finder->problem, pin)->device);
 }
 
 /* Pins that also disagree in an earlier part belong to that part's search. */
-static bool first_disagree_in(const Finder *finder, uint32_t a, uint32_t b, DevicePart part) {
+static bool first_disagree_in(const ConflictFinder *finder, uint32_t a, uint32_t b,
+                              DevicePart part) {
     if (a == NO_ID || b == NO_ID)
         return false;
     for (DevicePart earlier = 0; earlier < part; earlier++)
@@ -56,12 +57,12 @@ static bool first_disagree_in(const Finder *finder, uint32_t a, uint32_t b, Devi
     return device_disagree(pin_device(finder, a), pin_device(finder, b), part);
 }
 
-static Conflict *conflict_at(const Finder *finder, gconstpointer number) {
+static Conflict *conflict_at(const ConflictFinder *finder, gconstpointer number) {
     return &g_array_index(finder->conflicts, Conflict, GPOINTER_TO_UINT(number) - 1);
 }
 
 /* Returns the number of the conflict, which is added, with no chain, if it is new. */
-static gpointer conflict_between(Finder *finder, uint32_t a, uint32_t b) {
+static gpointer conflict_between(ConflictFinder *finder, uint32_t a, uint32_t b) {
     gpointer key = pair_key(MIN(a, b), MAX(a, b));
     if (!g_hash_table_contains(finder->by_pins, key)) {
         Conflict conflict = {{a, b}, ids_new(), NO_ID, g_array_new(FALSE, FALSE, sizeof(Fix))};
@@ -87,7 +88,7 @@ static void trace_chain(const Search *search, uint32_t middle, Conflict *conflic
     append_way_to_pin(search, search->trail->links[middle].to, conflict->chain);
 }
 
-static void add_meeting(Finder *finder, const Search *search, uint32_t index) {
+static void add_meeting(ConflictFinder *finder, const Search *search, uint32_t index) {
     const Link *link = &search->trail->links[index];
     uint32_t far_pin = search->footprints[link->to].source;
     bool mendable = !link_is_hard(link);
@@ -116,7 +117,7 @@ static gint by_chain_length(gconstpointer first, gconstpointer second, gpointer 
     return (a_length > b_length) - (a_length < b_length);
 }
 
-static void start_from_pins(Finder *finder, Search *search, DevicePart part) {
+static void start_from_pins(ConflictFinder *finder, Search *search, DevicePart part) {
     for (uint32_t index = 0; index < finder->problem->pins->len; index++) {
         const Pin *pin = problem_pin_at(finder->problem, index);
         const Device *device = pin_device(finder, index);
@@ -135,7 +136,7 @@ static void start_from_pins(Finder *finder, Search *search, DevicePart part) {
     }
 }
 
-static void find_in_part(Finder *finder, DevicePart part) {
+static void find_in_part(ConflictFinder *finder, DevicePart part) {
     g_auto(Search) search = search_new(finder->trail);
     start_from_pins(finder, &search, part);
     search_spread(&search, is_uncut, finder);
@@ -159,7 +160,7 @@ static gint by_pin_order(gconstpointer first, gconstpointer second) {
     return (a_last > b_last) - (a_last < b_last);
 }
 
-static bool pins_differ_in(const Finder *finder, DevicePart part) {
+static bool pins_differ_in(const ConflictFinder *finder, DevicePart part) {
     const Device *stated = &OPEN_DEVICE;
     for (uint32_t pin = 0; pin < finder->problem->pins->len; pin++) {
         if (device_disagree(stated, pin_device(finder, pin), part))
@@ -170,7 +171,7 @@ static bool pins_differ_in(const Finder *finder, DevicePart part) {
     return false;
 }
 
-static void find(Finder finder) {
+static void find(ConflictFinder finder) {
     g_autoptr(GHashTable) by_copy = finder.by_copy = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) by_pins = finder.by_pins = g_hash_table_new(NULL, NULL);
     for (DevicePart part = 0; part < DEVICE_PART_COUNT; part++)
@@ -180,7 +181,7 @@ static void find(Finder finder) {
 }
 
 void conflicts_find_hard(const Problem *problem, const Trail *trail, GArray *conflicts) {
-    find((Finder){.problem = problem, .trail = trail, .conflicts = conflicts});
+    find((ConflictFinder){.problem = problem, .trail = trail, .conflicts = conflicts});
 }
 
 static DeviceId *cut_strict_links(const Problem *problem, Unifier *classes) {
@@ -225,5 +226,6 @@ static Unifier find_regions(const Problem *problem, Unifier *classes) {
 void conflicts_find_mendable(const Problem *problem, const Trail *trail, Unifier *classes,
                              GArray *conflicts) {
     g_auto(Unifier) regions = find_regions(problem, classes);
-    find((Finder){.problem = problem, .trail = trail, .regions = &regions, .conflicts = conflicts});
+    find((ConflictFinder){
+        .problem = problem, .trail = trail, .regions = &regions, .conflicts = conflicts});
 }

@@ -29,15 +29,15 @@ typedef struct {
     ValueId value;
     DeviceId device;
     uint32_t line;
-} Reader;
+} CopyReader;
 
-static bool share_copy(const Reader *a, const Reader *b) {
+static bool share_copy(const CopyReader *a, const CopyReader *b) {
     return a->value == b->value && a->device == b->device;
 }
 
 static gint by_copy_and_line(gconstpointer first, gconstpointer second) {
-    const Reader *a = first;
-    const Reader *b = second;
+    const CopyReader *a = first;
+    const CopyReader *b = second;
     if (a->value != b->value)
         return a->value < b->value ? -1 : 1;
     if (a->device != b->device)
@@ -47,16 +47,16 @@ static gint by_copy_and_line(gconstpointer first, gconstpointer second) {
 
 /* Sorted, with no line twice for one copy. */
 static GArray *list_readers(const Problem *problem, const GArray *fixes) {
-    GArray *readers = g_array_new(FALSE, FALSE, sizeof(Reader));
+    GArray *readers = g_array_new(FALSE, FALSE, sizeof(CopyReader));
     for (uint32_t i = 0; i < fixes->len; i++) {
         Fix fix = g_array_index(fixes, Fix, i);
         const Link *link = problem_link_at(problem, fix.link);
-        Reader reader = {link->from, fix.device,
-                         place_line(problem->owner.place(problem->owner.data, link->reason))};
+        CopyReader reader = {link->from, fix.device,
+                             place_line(problem->owner.place(problem->owner.data, link->reason))};
         g_array_append_val(readers, reader);
     }
     g_array_sort(readers, by_copy_and_line);
-    Reader *all = &g_array_index(readers, Reader, 0);
+    CopyReader *all = &g_array_index(readers, CopyReader, 0);
     uint32_t kept = 0;
     for (uint32_t i = 0; i < readers->len; i++)
         if (!kept || by_copy_and_line(&all[kept - 1], &all[i]))
@@ -65,7 +65,7 @@ static GArray *list_readers(const Problem *problem, const GArray *fixes) {
 }
 
 /* "%x (80 bytes) to cpu before line 4 (for lines 4, 8)" */
-static void append_copy(const Problem *problem, const Reader *readers, uint32_t count,
+static void append_copy(const Problem *problem, const CopyReader *readers, uint32_t count,
                         GString *out) {
     problem_append_sized_name(problem, readers->value, out);
     g_string_append_printf(out, " to %s", device_table_name(problem->devices, readers->device));
@@ -83,7 +83,7 @@ static void append_copy(const Problem *problem, const Reader *readers, uint32_t 
 
 static void append_fixes(const Problem *problem, const GArray *fixes, GString *out) {
     g_autoptr(GArray) readers = list_readers(problem, fixes);
-    const Reader *all = &g_array_index(readers, Reader, 0);
+    const CopyReader *all = &g_array_index(readers, CopyReader, 0);
     uint32_t copies = 0;
     for (uint32_t first = 0, end = 0; first < readers->len; first = end, copies++) {
         while (end < readers->len && share_copy(&all[first], &all[end]))

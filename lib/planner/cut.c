@@ -8,16 +8,16 @@ typedef struct {
     const Problem *problem;
     Unifier *classes;
     const GArray *reads;
-    Groups nets;     /* by value: the reads of it */
-    GArray *members; /* of the net at hand: the classes of the value and of its readers */
-    uint32_t *seen;  /* by device: the last stamp that met it */
+    Groups hyperedges; /* by value: the reads of it */
+    GArray *members;   /* of the hyperedge at hand: the classes of the value and of its readers */
+    uint32_t *seen;    /* by device: the last stamp that met it */
     uint32_t stamp;
 } Cutter;
 
-static const uint32_t *net_members(void *owner, ValueId value, uint32_t *count) {
+static const uint32_t *hyperedge_members(void *owner, ValueId value, uint32_t *count) {
     Cutter *cutter = owner;
-    const uint32_t *reads = &cutter->nets.members[cutter->nets.start[value]];
-    *count = 1 + cutter->nets.start[value + 1] - cutter->nets.start[value];
+    const uint32_t *reads = &cutter->hyperedges.members[cutter->hyperedges.start[value]];
+    *count = 1 + cutter->hyperedges.start[value + 1] - cutter->hyperedges.start[value];
     if (cutter->members->len < *count)
         g_array_set_size(cutter->members, *count);
     uint32_t *members = ids_data(cutter->members);
@@ -30,7 +30,7 @@ static const uint32_t *net_members(void *owner, ValueId value, uint32_t *count) 
 /* Even an empty copy is worth avoiding. */
 static double copy_price(void *owner, ValueId value, DeviceId from G_GNUC_UNUSED,
                          DeviceId to G_GNUC_UNUSED) {
-    const Value *copied = problem_value(((const Cutter *)owner)->problem, value);
+    const ProblemValue *copied = problem_value(((const Cutter *)owner)->problem, value);
     return (double)MAX(copied->bytes, 1) * MAX(copied->frequency, 1);
 }
 
@@ -44,7 +44,7 @@ static double total_cost(Cutter *cutter, const DeviceId *where) {
     double cost = 0;
     for (ValueId value = 0; value < cutter->classes->count; value++) {
         uint32_t count = 0;
-        const uint32_t *members = net_members(cutter, value, &count);
+        const uint32_t *members = hyperedge_members(cutter, value, &count);
         cutter->stamp++;
         for (uint32_t i = 0; i < count; i++)
             if (first_sight(cutter, where[members[i]]) && i)
@@ -66,26 +66,26 @@ static double class_surcharge(void *owner, DomainId id, DeviceId from G_GNUC_UNU
     return movable ? 0 : INFINITY;
 }
 
-/* The favourite comes last, so that it has the last word on ties. */
-static GArray *devices_in_use(Cutter *cutter, const DeviceId *where, DeviceId favourite) {
+/* The preferred comes last, so that it has the last word on ties. */
+static GArray *devices_in_use(Cutter *cutter, const DeviceId *where, DeviceId preferred) {
     GArray *devices = ids_new();
     cutter->stamp++;
-    first_sight(cutter, favourite);
+    first_sight(cutter, preferred);
     for (DomainId id = 0; id < cutter->classes->count; id++)
         if (first_sight(cutter, where[id]))
             ids_push(devices, where[id]);
-    ids_push(devices, favourite);
+    ids_push(devices, preferred);
     return devices;
 }
 
-static void improve(Cutter *cutter, DeviceId *where, DeviceId favourite) {
-    g_autoptr(GArray) devices = devices_in_use(cutter, where, favourite);
+static void improve(Cutter *cutter, DeviceId *where, DeviceId preferred) {
+    g_autoptr(GArray) devices = devices_in_use(cutter, where, preferred);
     const Objective objective = {
         .owner = cutter,
         .node_count = cutter->classes->count,
-        .net_count = cutter->classes->count,
+        .hyperedge_count = cutter->classes->count,
         .device_count = device_table_count(cutter->problem->devices),
-        .members = net_members,
+        .members = hyperedge_members,
         .price = copy_price,
         .surcharge = class_surcharge,
     };
@@ -96,7 +96,7 @@ static void improve(Cutter *cutter, DeviceId *where, DeviceId favourite) {
     double cost = total_cost(cutter, where);
     for (bool cheaper = true; cheaper;) {
         for (uint32_t i = 0; i < devices->len; i++)
-            expand(&objective, where, ids_at(devices, i), ids_at(devices, i) == favourite);
+            expand(&objective, where, ids_at(devices, i), ids_at(devices, i) == preferred);
         double before = cost;
         cost = total_cost(cutter, where);
         cheaper = cost < before;
@@ -104,22 +104,22 @@ static void improve(Cutter *cutter, DeviceId *where, DeviceId favourite) {
 }
 
 DeviceId *cut_place(const Problem *problem, Unifier *classes, const GArray *reads,
-                    DeviceId favourite) {
+                    DeviceId preferred) {
     DeviceId *where = ids_unset(classes->count);
     for (ValueId value = 0; value < classes->count; value++) {
         const Domain *class = unifier_class(classes, value);
-        where[value] = may_go_to(problem, class, favourite)
-                           ? favourite
-                           : problem_complete_device(problem, class->device, favourite);
+        where[value] = may_go_to(problem, class, preferred)
+                           ? preferred
+                           : problem_complete_device(problem, class->device, preferred);
     }
     g_autofree uint32_t *read_values = ids_unset(reads->len);
     for (uint32_t i = 0; i < reads->len; i++)
         read_values[i] = g_array_index(reads, Read, i).value;
-    g_auto(Groups) nets = groups_by_key(read_values, reads->len, classes->count);
+    g_auto(Groups) hyperedges = groups_by_key(read_values, reads->len, classes->count);
     g_autoptr(GArray) members = ids_new();
     g_autofree uint32_t *seen = g_new0(uint32_t, device_table_count(problem->devices));
-    Cutter cutter = {problem, classes, reads, nets, members, seen, 0};
-    improve(&cutter, where, favourite);
+    Cutter cutter = {problem, classes, reads, hyperedges, members, seen, 0};
+    improve(&cutter, where, preferred);
     for (ValueId value = 0; value < classes->count; value++)
         where[value] = where[unifier_find(classes, value)];
     return where;

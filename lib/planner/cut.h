@@ -6,9 +6,9 @@
 
 /* Returns a complete device for every value, for g_free(). Each of `classes` stays whole, on a
  * device that agrees with what it states. A value that `reads` want elsewhere costs its bytes once
- * for each other device. Exact between two devices, where ties go to `favourite`; a local optimum
+ * for each other device. Exact between two devices, where ties go to `preferred`; a local optimum
  * of expansion moves among more. */
 DeviceId *cut_place(const Problem *problem, Unifier *classes, const GArray *reads,
-                    DeviceId favourite);
+                    DeviceId preferred);
 
 #endif

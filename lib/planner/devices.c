@@ -84,33 +84,33 @@ static bool is_same_unit(const Device *a, const Device *b) {
     return !device_disagree(a, b, DEVICE_PART_KIND) && !device_disagree(a, b, DEVICE_PART_INDEX);
 }
 
-/* How well what was stated for one device applies to another. The best fit holds, and among equals
- * the last that was stated. */
-typedef enum { FIT_NONE, FIT_OTHER_SCOPE, FIT_EXACT } Fit;
+/* How well what was stated for one device applies to another. The best match holds, and among
+ * equals the last that was stated. */
+typedef enum { MATCH_NONE, MATCH_OTHER_SCOPE, MATCH_EXACT } DeviceMatch;
 
-static Fit fit_of(const Problem *problem, DeviceId stated, DeviceId device) {
+static DeviceMatch match_of(const Problem *problem, DeviceId stated, DeviceId device) {
     if (stated == device)
-        return FIT_EXACT;
+        return MATCH_EXACT;
     const Device *a = problem_device(problem, stated);
     const Device *b = problem_device(problem, device);
     if (!is_same_unit(a, b))
-        return FIT_NONE;
+        return MATCH_NONE;
     if (g_str_equal(plain_scope(a), plain_scope(b)))
-        return FIT_EXACT;
+        return MATCH_EXACT;
     /* A scope that is a device in its own right says nothing about the ordinary memory. */
     return device_compatible(a, b) && (!*a->scope || ids_find(problem->available, stated) == NO_ID)
-               ? FIT_OTHER_SCOPE
-               : FIT_NONE;
+               ? MATCH_OTHER_SCOPE
+               : MATCH_NONE;
 }
 
 double problem_time(const Problem *problem, ValueId value, DeviceId device) {
     uint32_t index = problem_value(problem, value)->last_option;
     double time = index == NO_ID ? 0 : INFINITY;
-    for (Fit best = FIT_NONE; index != NO_ID && best != FIT_EXACT;) {
+    for (DeviceMatch best = MATCH_NONE; index != NO_ID && best != MATCH_EXACT;) {
         const Option *option = &g_array_index(problem->options, Option, index);
-        Fit fit = fit_of(problem, option->device, device);
-        if (fit > best) {
-            best = fit;
+        DeviceMatch match = match_of(problem, option->device, device);
+        if (match > best) {
+            best = match;
             time = option->time;
         }
         index = option->previous;
@@ -118,20 +118,21 @@ double problem_time(const Problem *problem, ValueId value, DeviceId device) {
     return time;
 }
 
-Tariff problem_tariff(const Problem *problem, DeviceId from, DeviceId to) {
-    Tariff tariff = {from == to ? 0 : INFINITY, 0};
-    unsigned best = FIT_NONE;
+TransferCost problem_transfer_cost(const Problem *problem, DeviceId from, DeviceId to) {
+    TransferCost transfer = {from == to ? 0 : INFINITY, 0};
+    unsigned best = MATCH_NONE;
     for (uint32_t i = problem->routes->len;
-         from != to && best < FIT_EXACT * FIT_EXACT && i-- > 0;) {
+         from != to && best < MATCH_EXACT * MATCH_EXACT && i-- > 0;) {
         const Route *route = &g_array_index(problem->routes, Route, i);
-        Fit source = fit_of(problem, route->from, from);
-        unsigned fit = source == FIT_NONE ? FIT_NONE : source * fit_of(problem, route->to, to);
-        if (fit > best) {
-            best = fit;
-            tariff = route->tariff;
+        DeviceMatch source = match_of(problem, route->from, from);
+        unsigned match =
+            source == MATCH_NONE ? MATCH_NONE : source * match_of(problem, route->to, to);
+        if (match > best) {
+            best = match;
+            transfer = route->transfer;
         }
     }
-    return tariff;
+    return transfer;
 }
 
 static uint64_t budget_of(const Problem *problem, const Device *unit, const char *scope) {

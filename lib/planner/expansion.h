@@ -8,17 +8,17 @@
 
 #include <stdbool.h>
 
-/* What a placement costs, read from its owner's own structures. A net is a value that is stored
- * with its first member, and copied once to each other device that has a member. */
+/* What a placement costs, read from its owner's own structures. A hyperedge is a value that is
+ * stored with its first member, and copied once to each other device that has a member. */
 typedef struct {
     void *owner;
     uint32_t node_count;
-    uint32_t net_count;
+    uint32_t hyperedge_count;
     uint32_t device_count;
     /* Valid until the next call. */
-    const uint32_t *(*members)(void *owner, uint32_t net, uint32_t *count);
+    const uint32_t *(*members)(void *owner, uint32_t hyperedge, uint32_t *count);
     /* Of one copy between different devices. Finite. */
-    double (*price)(void *owner, uint32_t net, uint32_t from, uint32_t to);
+    double (*price)(void *owner, uint32_t hyperedge, uint32_t from, uint32_t to);
     /* What the node itself costs more on `to` than on `from`. Infinite if it may not go there. */
     double (*surcharge)(void *owner, uint32_t node, uint32_t from, uint32_t to);
 } Objective;

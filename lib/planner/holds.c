@@ -5,7 +5,7 @@ void problem_add_hold(Problem *problem, uint64_t bytes, const ValueId *values, u
                       uint32_t first, uint32_t last) {
     if (!bytes || !count)
         return;
-    Load hold = {{problem->holders->len, count}, bytes, first, last};
+    Hold hold = {{problem->holders->len, count}, bytes, first, last};
     g_array_append_val(problem->holds, hold);
     g_array_append_vals(problem->holders, values, count);
 }

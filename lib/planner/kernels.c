@@ -9,7 +9,7 @@ static bool can_compute(const Problem *problem, ValueId value, DeviceId device) 
     return isfinite(problem_time(problem, value, device));
 }
 
-static DeviceId find_refuge(const Problem *problem, ValueId value) {
+static DeviceId find_fallback_device(const Problem *problem, ValueId value) {
     if (can_compute(problem, value, problem->default_device))
         return problem->default_device;
     for (uint32_t i = 0; i < problem->available->len; i++)
@@ -37,7 +37,7 @@ static bool refuse_unsupported(const Placement *placement, bool movable_too,
     for (ValueId value = 0; value < problem->values->len; value++) {
         if (can_compute(problem, value, placement->devices[value]))
             continue;
-        DeviceId refuge = find_refuge(problem, value);
+        DeviceId refuge = find_fallback_device(problem, value);
         if (refuge != NO_ID && !movable_too)
             continue;
         DpDiagnostic *error =
@@ -67,7 +67,7 @@ bool placement_move_unsupported(Placement *placement, Unifier *classes,
             refuges = ids_unset(classes->count);
             placement->moved_from = g_new0(DeviceId, classes->count);
         }
-        refuges[unifier_find(classes, value)] = find_refuge(problem, value);
+        refuges[unifier_find(classes, value)] = find_fallback_device(problem, value);
         placement->moved_from[value] = placement->devices[value];
     }
     for (ValueId value = 0; refuges && value < classes->count; value++)

@@ -10,7 +10,7 @@ typedef struct {
     Source file;
     uint32_t line;
     uint32_t column;
-} Label;
+} HandleLabel;
 
 static char *keep(Problem *problem, const char *text) {
     return text ? arena_copy(&problem->arena, text, strlen(text) + 1) : NULL;
@@ -18,17 +18,18 @@ static char *keep(Problem *problem, const char *text) {
 
 void dp_problem_set_label(DpProblem *problem, DpHandle handle, const char *name, const char *file,
                           uint32_t line, uint32_t column) {
-    Label *label = ARENA_NEW(&problem->arena, Label, 1);
-    *label = (Label){handle, keep(problem, name), {.name = keep(problem, file)}, line, column};
+    HandleLabel *label = ARENA_NEW(&problem->arena, HandleLabel, 1);
+    *label =
+        (HandleLabel){handle, keep(problem, name), {.name = keep(problem, file)}, line, column};
     g_hash_table_add(problem->labels, label);
 }
 
-static const Label *find(const Problem *problem, Handle handle) {
+static const HandleLabel *find(const Problem *problem, Handle handle) {
     return g_hash_table_lookup(problem->labels, &handle);
 }
 
 static Place place(const void *data, Handle handle) {
-    const Label *label = find(data, handle);
+    const HandleLabel *label = find(data, handle);
     return label ? place_without_text(&label->file, label->line, label->column) : (Place){0};
 }
 
@@ -37,7 +38,7 @@ static uint32_t no_node(const void *data G_GNUC_UNUSED, Handle handle G_GNUC_UNU
 }
 
 static void name(const void *data, Handle handle, GString *out) {
-    const Label *label = find(data, handle);
+    const HandleLabel *label = find(data, handle);
     if (label && label->name)
         g_string_append(out, label->name);
     else
@@ -91,7 +92,7 @@ char *dp_problem_value_name(const DpProblem *problem, DpValue value) {
 }
 
 void problem_append_sized_name(const Problem *problem, ValueId value, GString *out) {
-    const Value *sized = problem_value(problem, value);
+    const ProblemValue *sized = problem_value(problem, value);
     problem_append_name(problem, value, out);
     g_string_append_printf(out, " (%s%s)", sized->estimated ? "about " : "",
                            text_of_bytes(sized->bytes).text);

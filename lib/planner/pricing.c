@@ -11,7 +11,7 @@ typedef struct {
     const DeviceId *placed;
     Pricing *pricing;
     uint32_t *stamps; /* by node: the latest run of members that it joined */
-} Builder;
+} ModelBuilder;
 
 static void offer(GArray *devices, DeviceId device) {
     if (ids_find(devices, device) == NO_ID)
@@ -27,7 +27,7 @@ static DeviceId combine(const Problem *problem, DeviceId stated, DeviceId device
 }
 
 /* The available devices, and each with the scopes that pins name. */
-static GArray *list_devices(const Builder *builder) {
+static GArray *list_devices(const ModelBuilder *builder) {
     const Problem *problem = builder->problem;
     GArray *devices = g_array_copy(problem->available);
     offer(devices, problem_simplify_device(problem, problem->default_device));
@@ -47,7 +47,7 @@ static GArray *list_devices(const Builder *builder) {
     return devices;
 }
 
-static uint32_t number_nodes(const Builder *builder) {
+static uint32_t number_nodes(const ModelBuilder *builder) {
     uint32_t *nodes = builder->pricing->nodes;
     uint32_t count = 0;
     for (ValueId value = 0; value < builder->classes->count; value++) {
@@ -59,7 +59,7 @@ static uint32_t number_nodes(const Builder *builder) {
     return count;
 }
 
-static void add_times(const Builder *builder, ValueId value) {
+static void add_times(const ModelBuilder *builder, ValueId value) {
     const Problem *problem = builder->problem;
     const Pricing *pricing = builder->pricing;
     DeviceId stated = unifier_class(builder->classes, value)->device;
@@ -77,24 +77,24 @@ static uint64_t capacity_of(const Problem *problem, DeviceId device) {
     return MIN(problem_budget(problem, device), problem_shared_budget(problem, device));
 }
 
-static void add_devices(const Builder *builder) {
+static void add_devices(const ModelBuilder *builder) {
     Model *model = &builder->pricing->model;
     const GArray *devices = builder->pricing->devices;
-    model->favourite = ids_find(
+    model->preferred = ids_find(
         devices, problem_simplify_device(builder->problem, builder->problem->default_device));
     for (uint32_t from = 0; from < devices->len; from++) {
         model->capacities[from] = capacity_of(builder->problem, ids_at(devices, from));
         for (uint32_t to = 0; to < devices->len; to++)
-            *model_tariff(model, from, to) =
-                problem_tariff(builder->problem, ids_at(devices, from), ids_at(devices, to));
+            *model_transfer_cost(model, from, to) =
+                problem_transfer_cost(builder->problem, ids_at(devices, from), ids_at(devices, to));
     }
 }
 
-static Members open_members(const Builder *builder) {
+static Members open_members(const ModelBuilder *builder) {
     return (Members){builder->pricing->model.members->len, 0};
 }
 
-static void add_member(const Builder *builder, Members *members, ValueId value) {
+static void add_member(const ModelBuilder *builder, Members *members, ValueId value) {
     uint32_t node = builder->pricing->nodes[value];
     if (builder->stamps[node] == members->first)
         return;
@@ -103,7 +103,7 @@ static void add_member(const Builder *builder, Members *members, ValueId value) 
     members->count++;
 }
 
-static bool leaves_its_node(const Builder *builder, const Groups *reads, ValueId value) {
+static bool leaves_its_node(const ModelBuilder *builder, const Groups *reads, ValueId value) {
     const uint32_t *nodes = builder->pricing->nodes;
     for (uint32_t i = reads->start[value]; i < reads->start[value + 1]; i++)
         if (nodes[problem_read_at(builder->problem, reads->members[i])->user] != nodes[value])
@@ -111,60 +111,61 @@ static bool leaves_its_node(const Builder *builder, const Groups *reads, ValueId
     return false;
 }
 
-static void add_nets(const Builder *builder) {
+static void add_hyperedges(const ModelBuilder *builder) {
     const Problem *problem = builder->problem;
     Pricing *pricing = builder->pricing;
     g_autofree ValueId *origins = problem_find_origins(problem, NULL);
     g_auto(Groups) reads = problem_group_reads(problem, origins);
     pricing->sources = ids_unset(problem->values->len);
-    pricing->net_at = ids_unset((size_t)problem->values->len + problem->reads->len);
+    pricing->hyperedge_at = ids_unset((size_t)problem->values->len + problem->reads->len);
     for (ValueId value = 0; value < problem->values->len; value++) {
-        const Value *source = problem_value(problem, value);
+        const ProblemValue *source = problem_value(problem, value);
         if (!leaves_its_node(builder, &reads, value))
             continue;
         /* Even a copy that never runs needs a link, and 0 times infinity is no number. */
-        Net net = {open_members(builder), (double)source->bytes, fmaxf(source->frequency, FLT_MIN),
-                   source->copy_overhead};
-        add_member(builder, &net.members, value);
+        Hyperedge hyperedge = {open_members(builder), (double)source->bytes,
+                               fmaxf(source->frequency, FLT_MIN), source->copy_overhead};
+        add_member(builder, &hyperedge.members, value);
         for (uint32_t i = reads.start[value]; i < reads.start[value + 1]; i++)
-            add_member(builder, &net.members, problem_read_at(problem, reads.members[i])->user);
-        for (uint32_t i = 0; i < net.members.count; i++)
-            pricing->net_at[net.members.first + i] = pricing->model.nets->len;
-        pricing->sources[pricing->model.nets->len] = value;
-        g_array_append_val(pricing->model.nets, net);
+            add_member(builder, &hyperedge.members,
+                       problem_read_at(problem, reads.members[i])->user);
+        for (uint32_t i = 0; i < hyperedge.members.count; i++)
+            pricing->hyperedge_at[hyperedge.members.first + i] = pricing->model.hyperedges->len;
+        pricing->sources[pricing->model.hyperedges->len] = value;
+        g_array_append_val(pricing->model.hyperedges, hyperedge);
     }
-    pricing->nets = groups_by_key(ids_data(pricing->model.members), pricing->model.members->len,
-                                  pricing->model.node_count);
+    pricing->hyperedges = groups_by_key(ids_data(pricing->model.members),
+                                        pricing->model.members->len, pricing->model.node_count);
 }
 
-static void add_loads(const Builder *builder) {
+static void add_holds(const ModelBuilder *builder) {
     const Problem *problem = builder->problem;
     Pricing *pricing = builder->pricing;
     pricing->weights = g_new0(uint64_t, (size_t)pricing->model.node_count + 1);
     for (uint32_t index = 0; index < problem->holds->len; index++) {
-        Load load = g_array_index(problem->holds, Load, index);
-        Members holders = load.members;
-        load.members = open_members(builder);
+        Hold hold = g_array_index(problem->holds, Hold, index);
+        Members holders = hold.members;
+        hold.members = open_members(builder);
         for (uint32_t i = 0; i < holders.count; i++)
-            add_member(builder, &load.members, ids_at(problem->holders, holders.first + i));
-        g_array_append_val(pricing->model.loads, load);
-        for (uint32_t i = 0; !load.first && load.last == UINT32_MAX && i < load.members.count; i++)
-            pricing->weights[model_members(&pricing->model, load.members)[i]] += load.bytes;
+            add_member(builder, &hold.members, ids_at(problem->holders, holders.first + i));
+        g_array_append_val(pricing->model.holds, hold);
+        for (uint32_t i = 0; !hold.first && hold.last == UINT32_MAX && i < hold.members.count; i++)
+            pricing->weights[model_members(&pricing->model, hold.members)[i]] += hold.bytes;
     }
 }
 
 Pricing *pricing_new(const Problem *problem, Unifier *classes, const DeviceId *placed) {
     Pricing *pricing = g_new0(Pricing, 1);
     g_autofree uint32_t *stamps = ids_unset(problem->values->len);
-    Builder builder = {problem, classes, placed, pricing, stamps};
+    ModelBuilder builder = {problem, classes, placed, pricing, stamps};
     pricing->nodes = ids_unset(problem->values->len);
     pricing->devices = list_devices(&builder);
     pricing->model = model_new(number_nodes(&builder), pricing->devices->len);
     add_devices(&builder);
     for (ValueId value = 0; value < problem->values->len; value++)
         add_times(&builder, value);
-    add_nets(&builder);
-    add_loads(&builder);
+    add_hyperedges(&builder);
+    add_holds(&builder);
     if (placed) {
         uint32_t *where = ids_unset(pricing->model.node_count);
         for (ValueId value = 0; value < problem->values->len; value++)
@@ -179,10 +180,10 @@ void pricing_free(Pricing *pricing) {
         return;
     model_clear(&pricing->model);
     g_array_unref(pricing->devices);
-    groups_clear(&pricing->nets);
+    groups_clear(&pricing->hyperedges);
     g_free(pricing->nodes);
     g_free(pricing->sources);
-    g_free(pricing->net_at);
+    g_free(pricing->hyperedge_at);
     g_free(pricing->weights);
     g_free(pricing->peaks);
     g_free(pricing->where);
@@ -190,8 +191,8 @@ void pricing_free(Pricing *pricing) {
     g_free(pricing);
 }
 
-static uint32_t *counts_of(const Pricing *pricing, uint32_t net) {
-    return &pricing->counts[(size_t)net * pricing->model.device_count];
+static uint32_t *counts_of(const Pricing *pricing, uint32_t hyperedge) {
+    return &pricing->counts[(size_t)hyperedge * pricing->model.device_count];
 }
 
 void pricing_place(Pricing *pricing, uint32_t *where) {
@@ -200,9 +201,9 @@ void pricing_place(Pricing *pricing, uint32_t *where) {
     pricing->peaks = g_new(uint64_t, model->device_count);
     for (uint32_t device = 0; device < model->device_count; device++)
         pricing->peaks[device] = model_peak(model, where, device);
-    pricing->counts = g_new0(uint32_t, ((size_t)model->nets->len * model->device_count) + 1);
-    for (uint32_t index = 0; index < model->nets->len; index++) {
-        Members members = g_array_index(model->nets, Net, index).members;
+    pricing->counts = g_new0(uint32_t, ((size_t)model->hyperedges->len * model->device_count) + 1);
+    for (uint32_t index = 0; index < model->hyperedges->len; index++) {
+        Members members = g_array_index(model->hyperedges, Hyperedge, index).members;
         for (uint32_t i = 0; i < members.count; i++)
             counts_of(pricing, index)[where[model_members(model, members)[i]]]++;
     }
@@ -219,23 +220,25 @@ uint32_t pricing_find_device(const Pricing *pricing, const Problem *problem, Dev
     return found;
 }
 
-/* The time of the copies of one of the node's nets, if the node were on `device`. */
-static double time_of_net(const Pricing *pricing, uint32_t index, uint32_t node, uint32_t device) {
+/* The time of the copies of one of the node's hyperedges, if the node were on `device`. */
+static double time_of_hyperedge(const Pricing *pricing, uint32_t index, uint32_t node,
+                                uint32_t device) {
     const Model *model = &pricing->model;
-    const Net *net = &g_array_index(model->nets, Net, index);
-    uint32_t source = model_members(model, net->members)[0];
+    const Hyperedge *hyperedge = &g_array_index(model->hyperedges, Hyperedge, index);
+    uint32_t source = model_members(model, hyperedge->members)[0];
     uint32_t from = source == node ? device : pricing->where[source];
     double time = 0;
     for (uint32_t to = 0; to < model->device_count; to++)
         if (to == device || counts_of(pricing, index)[to] > (to == pricing->where[node]))
-            time += model_copy_time(model, net, from, to);
+            time += model_copy_time(model, hyperedge, from, to);
     return time;
 }
 
 static double time_around(const Pricing *pricing, uint32_t node, uint32_t device) {
     double time = *model_time(&pricing->model, node, device);
-    for (uint32_t i = pricing->nets.start[node]; i < pricing->nets.start[node + 1]; i++)
-        time += time_of_net(pricing, pricing->net_at[pricing->nets.members[i]], node, device);
+    for (uint32_t i = pricing->hyperedges.start[node]; i < pricing->hyperedges.start[node + 1]; i++)
+        time += time_of_hyperedge(pricing, pricing->hyperedge_at[pricing->hyperedges.members[i]],
+                                  node, device);
     return time;
 }
 

@@ -9,13 +9,13 @@ typedef struct {
     Model model;
     GArray *devices;   /* DeviceId, by the model's number for it */
     uint32_t *nodes;   /* by value */
-    ValueId *sources;  /* by net */
-    Groups nets;       /* by node: its places in the model's members, among those of nets */
-    uint32_t *net_at;  /* by such a place */
-    uint64_t *weights; /* by node: what it holds throughout a run */
-    uint64_t *peaks;   /* by device */
-    uint32_t *where;   /* by node */
-    uint32_t *counts;  /* by net, then device: how many of its members are there */
+    ValueId *sources;  /* by hyperedge */
+    Groups hyperedges; /* by node: its places in the model's members, among those of hyperedges */
+    uint32_t *hyperedge_at; /* by such a place */
+    uint64_t *weights;      /* by node: what it holds throughout a run */
+    uint64_t *peaks;        /* by device */
+    uint32_t *where;        /* by node */
+    uint32_t *counts;       /* by hyperedge, then device: how many of its members are there */
 } Pricing;
 
 /* `placed` is NULL, or a device for each value, which the model then allows whatever the pins. */

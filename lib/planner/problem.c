@@ -14,14 +14,14 @@ Problem *problem_new(ProblemOwner owner, DeviceTable *devices) {
         .routes = LIST_OF(Route),
         .budgets = LIST_OF(Budget),
         .memories = ids_new(),
-        .values = LIST_OF(Value),
+        .values = LIST_OF(ProblemValue),
         .options = LIST_OF(Option),
         .links = LIST_OF(Link),
         .pins = LIST_OF(Pin),
         .reads = LIST_OF(Read),
         .fallbacks = LIST_OF(Fallback),
         .function_uses = LIST_OF(FunctionUse),
-        .holds = LIST_OF(Load),
+        .holds = LIST_OF(Hold),
         .holders = ids_new(),
     };
     return problem;
@@ -78,7 +78,7 @@ static bool check_data(Problem *problem, ValueId value, const char *caller) {
                            caller, value));
 }
 
-static ValueId add(Problem *problem, Value value, const char *caller) {
+static ValueId add(Problem *problem, ProblemValue value, const char *caller) {
     if (!problem_check_open(problem, caller))
         return NO_ID;
     value.frequency = 1;
@@ -88,21 +88,24 @@ static ValueId add(Problem *problem, Value value, const char *caller) {
 }
 
 DpValue dp_problem_add_value(DpProblem *problem, DpHandle handle, uint64_t bytes) {
-    return add(problem, (Value){.handle = handle, .bytes = bytes, .source = NO_ID}, __func__);
+    return add(problem, (ProblemValue){.handle = handle, .bytes = bytes, .source = NO_ID},
+               __func__);
 }
 
 DpValue dp_problem_add_function(DpProblem *problem, DpHandle handle) {
-    return add(problem, (Value){.handle = handle, .source = NO_ID, .is_function = true}, __func__);
+    return add(problem, (ProblemValue){.handle = handle, .source = NO_ID, .is_function = true},
+               __func__);
 }
 
-static Value standing_for(const Problem *problem, Handle handle, ValueId source, bool is_copy) {
-    const Value *data = problem_value(problem, source);
-    return (Value){.handle = handle,
-                   .bytes = data->bytes,
-                   .source = source,
-                   .estimated = data->estimated,
-                   .is_function = data->is_function,
-                   .is_copy = is_copy};
+static ProblemValue standing_for(const Problem *problem, Handle handle, ValueId source,
+                                 bool is_copy) {
+    const ProblemValue *data = problem_value(problem, source);
+    return (ProblemValue){.handle = handle,
+                          .bytes = data->bytes,
+                          .source = source,
+                          .estimated = data->estimated,
+                          .is_function = data->is_function,
+                          .is_copy = is_copy};
 }
 
 DpValue dp_problem_add_view(DpProblem *problem, DpHandle handle, DpValue source) {
@@ -184,8 +187,8 @@ void dp_problem_read(DpProblem *problem, DpValue value, DpValue user, DpHandle s
 DpValue dp_problem_read_on_host(DpProblem *problem, DpValue value, DpHandle site) {
     if (!check_data(problem, value, __func__))
         return NO_ID;
-    ValueId side =
-        add(problem, (Value){.handle = site, .source = NO_ID, .is_host_side = true}, __func__);
+    ValueId side = add(
+        problem, (ProblemValue){.handle = site, .source = NO_ID, .is_host_side = true}, __func__);
     dp_problem_pin(problem, side, DEVICE_ID_HOST, site);
     dp_problem_read(problem, value, side, site);
     return side;
@@ -274,7 +277,7 @@ ValueId *problem_find_origins(const Problem *problem, const DeviceId *devices) {
     g_autoptr(GHashTable) written = g_hash_table_new(NULL, NULL);
     ValueId *origins = ids_unset(problem->values->len);
     for (ValueId id = 0; id < problem->values->len; id++) {
-        const Value *value = problem_value(problem, id);
+        const ProblemValue *value = problem_value(problem, id);
         if (value->source == NO_ID || (value->is_copy && !devices))
             origins[id] = id;
         else if (value->is_copy)

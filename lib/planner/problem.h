@@ -27,7 +27,7 @@ typedef struct {
     bool is_function;
     bool is_copy;      /* and so a source for later copies itself, which a view is not */
     bool is_host_side; /* of a read on the host */
-} Value;
+} ProblemValue;
 
 /* A value can be computed on the devices that agree with `device`. */
 typedef struct {
@@ -74,7 +74,7 @@ typedef struct {
 typedef struct {
     DeviceId from;
     DeviceId to;
-    Tariff tariff;
+    TransferCost transfer;
 } Route;
 
 typedef struct {
@@ -132,7 +132,7 @@ struct DpProblem {
     GArray *reads;
     GArray *fallbacks; /* in the order in which they apply */
     GArray *function_uses;
-    GArray *holds;   /* Load, whose members are in `holders` */
+    GArray *holds;   /* Hold, whose members are in `holders` */
     GArray *holders; /* ValueId */
     Arena arena;
     char *mistake; /* the first one */
@@ -165,8 +165,8 @@ void problem_clear_holds(Problem *problem);
 /* Adds to the time of a value on a device that it was allowed on. */
 void problem_add_time(Problem *problem, ValueId value, DeviceId device, double time);
 
-static inline Value *problem_value(const Problem *problem, ValueId id) {
-    return &g_array_index(problem->values, Value, id);
+static inline ProblemValue *problem_value(const Problem *problem, ValueId id) {
+    return &g_array_index(problem->values, ProblemValue, id);
 }
 static inline const Link *problem_link_at(const Problem *problem, uint32_t index) {
     return &g_array_index(problem->links, Link, index);
@@ -214,7 +214,7 @@ DeviceId problem_simplify_device(const Problem *problem, DeviceId device);
 
 /* For one computation of the value on a complete device. Infinite if it is not allowed there. */
 double problem_time(const Problem *problem, ValueId value, DeviceId device);
-Tariff problem_tariff(const Problem *problem, DeviceId from, DeviceId to);
+TransferCost problem_transfer_cost(const Problem *problem, DeviceId from, DeviceId to);
 
 /* The budget of a scope is for that scope alone, and that of a device for all its scopes together.
  * The first gives the one that names `device`, and the second that of the device whose scope it is.

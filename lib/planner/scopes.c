@@ -17,7 +17,7 @@ static GArray *find_scopes(const Pricing *pricing, const Problem *problem, Devic
     return scopes;
 }
 
-/* The peak of the loads that cannot leave a scope. */
+/* The peak of the holds that cannot leave a scope. */
 static uint64_t pinned_peak(const Model *model, uint32_t scope) {
     g_autofree uint32_t *where = ids_unset(model->node_count);
     for (uint32_t node = 0; node < model->node_count; node++)

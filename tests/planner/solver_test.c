@@ -13,13 +13,13 @@ static Members add_members(Model *model, const uint32_t *nodes, uint32_t count) 
 }
 
 static void add_edge(Model *model, uint32_t value, uint32_t reader, double bytes) {
-    Net net = {add_members(model, (uint32_t[]){value, reader}, 2), bytes, 1, 0};
-    g_array_append_val(model->nets, net);
+    Hyperedge hyperedge = {add_members(model, (uint32_t[]){value, reader}, 2), bytes, 1, 0};
+    g_array_append_val(model->hyperedges, hyperedge);
 }
 
 static void add_weight(Model *model, uint32_t node, uint64_t bytes) {
-    Load load = {add_members(model, &node, 1), bytes, 0, UINT32_MAX};
-    g_array_append_val(model->loads, load);
+    Hold hold = {add_members(model, &node, 1), bytes, 0, UINT32_MAX};
+    g_array_append_val(model->holds, hold);
 }
 
 /* A chain of equal nodes that are ten times as fast off the host. Each copy takes 1. */
@@ -27,7 +27,7 @@ static Model chain_new(uint32_t length, uint32_t device_count) {
     Model model = model_new(length, device_count);
     for (uint32_t from = 0; from < device_count; from++)
         for (uint32_t to = 0; to < device_count; to++)
-            model_tariff(&model, from, to)->latency = from != to;
+            model_transfer_cost(&model, from, to)->latency = from != to;
     for (uint32_t node = 0; node < length; node++) {
         for (uint32_t device = 0; device < device_count; device++)
             *model_time(&model, node, device) = device == HOST ? 100 : 10;
@@ -81,13 +81,13 @@ static Members roll_members(const Dice *dice, Model *model, uint32_t most) {
 
 static void roll_budgets(const Dice *dice, Model *model) {
     for (uint32_t i = roll(dice, 2 * model->node_count); i-- > 0;) {
-        Load load = {roll_members(dice, model, roll(dice, 2) ? 1 : 3), roll(dice, 20), 0,
+        Hold hold = {roll_members(dice, model, roll(dice, 2) ? 1 : 3), roll(dice, 20), 0,
                      UINT32_MAX};
         if (roll(dice, 2)) {
-            load.first = roll(dice, 10);
-            load.last = load.first + roll(dice, 4);
+            hold.first = roll(dice, 10);
+            hold.last = hold.first + roll(dice, 4);
         }
-        g_array_append_val(model->loads, load);
+        g_array_append_val(model->holds, hold);
     }
     for (uint32_t device = 0; device < model->device_count; device++)
         if (device != HOST || roll(dice, 3) == 0)
@@ -99,10 +99,10 @@ static void mirror_last_device(Model *model) {
     uint32_t last = model->device_count - 1;
     model->capacities[last] = model->capacities[last - 1];
     for (uint32_t other = 0; other + 1 < last; other++) {
-        *model_tariff(model, last, other) = *model_tariff(model, last - 1, other);
-        *model_tariff(model, other, last) = *model_tariff(model, other, last - 1);
+        *model_transfer_cost(model, last, other) = *model_transfer_cost(model, last - 1, other);
+        *model_transfer_cost(model, other, last) = *model_transfer_cost(model, other, last - 1);
     }
-    *model_tariff(model, last, last - 1) = *model_tariff(model, last - 1, last);
+    *model_transfer_cost(model, last, last - 1) = *model_transfer_cost(model, last - 1, last);
     for (uint32_t node = 0; node < model->node_count; node++) {
         double *times = model_time(model, node, last - 1);
         times[0] = times[1] = fmin(times[0], times[1]);
@@ -113,12 +113,13 @@ static Model roll_model(GRand *random, uint32_t devices, bool budgets) {
     const Dice dice = {random, g_rand_boolean(random)};
     Model model =
         model_new(1 + roll(&dice, devices == 2 ? MOST_NODES : MOST_NODES + 1 - devices), devices);
-    model.favourite = roll(&dice, devices);
+    model.preferred = roll(&dice, devices);
     bool all_linked = roll(&dice, 3);
     for (uint32_t from = 0; from < devices; from++)
         for (uint32_t to = 0; to < devices; to++)
             if (from != to && (all_linked || roll(&dice, 2)))
-                *model_tariff(&model, from, to) = (Tariff){roll_time(&dice), roll(&dice, 3)};
+                *model_transfer_cost(&model, from, to) =
+                    (TransferCost){roll_time(&dice), roll(&dice, 3)};
     for (uint32_t node = 0; node < model.node_count; node++) {
         uint32_t sure = roll(&dice, devices);
         bool pinned = roll(&dice, 5) == 0;
@@ -127,9 +128,9 @@ static Model roll_model(GRand *random, uint32_t devices, bool budgets) {
                 device == sure || (!pinned && roll(&dice, 8)) ? 3 * roll_time(&dice) : INFINITY;
     }
     for (uint32_t i = roll(&dice, model.node_count + 3); i-- > 0;) {
-        Net net = {roll_members(&dice, &model, 5), roll(&dice, 3), 1 + roll(&dice, 2),
-                   roll(&dice, 3)};
-        g_array_append_val(model.nets, net);
+        Hyperedge hyperedge = {roll_members(&dice, &model, 5), roll(&dice, 3), 1 + roll(&dice, 2),
+                               roll(&dice, 3)};
+        g_array_append_val(model.hyperedges, hyperedge);
     }
     if (budgets)
         roll_budgets(&dice, &model);
@@ -141,7 +142,7 @@ static Model roll_model(GRand *random, uint32_t devices, bool budgets) {
 typedef struct {
     uint64_t excess;            /* the least */
     double cost;                /* the least without excess */
-    uint32_t most_on_favourite; /* at that cost */
+    uint32_t most_on_preferred; /* at that cost */
 } Truth;
 
 static uint32_t count_on(const Model *model, const uint32_t *where, uint32_t device) {
@@ -175,9 +176,9 @@ static Truth by_brute_force(const Model *model) {
         if (!is_allowed(model, where) || cost > truth.cost)
             continue;
         uint64_t excess = total_excess(model, where);
-        uint32_t on_favourite = count_on(model, where, model->favourite);
-        if (!excess && (cost < truth.cost || on_favourite > truth.most_on_favourite))
-            truth = (Truth){0, cost, on_favourite};
+        uint32_t on_preferred = count_on(model, where, model->preferred);
+        if (!excess && (cost < truth.cost || on_preferred > truth.most_on_preferred))
+            truth = (Truth){0, cost, on_preferred};
         truth.excess = MIN(truth.excess, excess);
     } while (next_placement(model, where));
     return truth;
@@ -206,13 +207,13 @@ static void check_against_brute_force(uint32_t devices, bool budgets, int rounds
         cr_assert_leq(solution.lower_bound, truth.cost, "round %d", round);
         cr_assert_geq(solution.lower_bound, truth.cost * (1 - tolerance), "round %d", round);
         if (exact)
-            cr_assert_eq(count_on(&model, where, model.favourite), truth.most_on_favourite,
+            cr_assert_eq(count_on(&model, where, model.preferred), truth.most_on_preferred,
                          "round %d", round);
     }
     cr_expect(verdicts[SOLVED] && verdicts[NO_ROUTE] && (verdicts[OVER_BUDGET] || !budgets));
 }
 
-Test(solver, is_exact_on_two_devices_and_gives_ties_to_the_favourite) {
+Test(solver, is_exact_on_two_devices_and_gives_ties_to_the_preferred) {
     check_against_brute_force(2, false, 3000);
 }
 
@@ -235,9 +236,9 @@ Test(solver, solves_models_with_nothing_to_choose) {
     expect_optimum(&one_device, 300, 0);
 }
 
-Test(solver, gives_ties_among_many_devices_to_the_favourite) {
+Test(solver, gives_ties_among_many_devices_to_the_preferred) {
     g_auto(Model) model = chain_new(20, 4);
-    model.favourite = 2;
+    model.preferred = 2;
     Solution solution = model_solve(&model);
     cr_expect_eq(count_on(&model, solution.where, 2), 20);
     g_free(solution.where);
@@ -299,8 +300,8 @@ Test(solver, splits_a_long_pipeline_whose_peak_is_at_every_step) {
     enum { LENGTH = 5000, ON_GPU = 1234 };
     g_auto(Model) model = chain_new(LENGTH, 2);
     for (uint32_t node = 0; node + 1 < LENGTH; node++) {
-        Load result = {add_members(&model, (uint32_t[]){node, node + 1}, 2), 500, node, node + 1};
-        g_array_append_val(model.loads, result);
+        Hold result = {add_members(&model, (uint32_t[]){node, node + 1}, 2), 500, node, node + 1};
+        g_array_append_val(model.holds, result);
     }
     for (uint32_t node = 0; node < LENGTH; node++)
         add_weight(&model, node, 100);

@@ -1,11 +1,12 @@
-/* Ascent in the dual of the linear relaxation, by passing messages. A net hands each member a cost
- * per device and deducts it from its own, which changes no placement's total. So the cheapest
- * choice of every node and every net, each by itself, sums to a bound whatever the messages are.
+/* Ascent in the dual of the linear relaxation, by passing messages. A hyperedge hands each member a
+ * cost per device and deducts it from its own, which changes no placement's total. So the cheapest
+ * choice of every node and every hyperedge, each by itself, sums to a bound whatever the messages
+ * are.
  *
- * A net chooses its value's device, the dearest device that it copies to, and whether it is narrow
- * or wide. A wide net may have readers on all cheaper devices too, for the price of the cheapest
- * copy. That takes quadratic time where all sets of devices would take exponential, and is exact
- * for three devices or one reader. */
+ * A hyperedge chooses its value's device, the dearest device that it copies to, and whether it is
+ * narrow or wide. A wide hyperedge may have readers on all cheaper devices too, for the price of
+ * the cheapest copy. That takes quadratic time where all sets of devices would take exponential,
+ * and is exact for three devices or one reader. */
 #include "planner/cost/bound.h"
 
 #include <math.h>
@@ -23,12 +24,12 @@ typedef struct {
 
 struct Bound {
     Instance *instance;
-    uint32_t *turns;  /* by member of a net: how many earlier nets its node is in */
-    double *messages; /* by member of a net, then device */
+    uint32_t *turns;  /* by member of a hyperedge: how many earlier hyperedges its node is in */
+    double *messages; /* by member of a hyperedge, then device */
     double *beliefs;  /* by node, then device: its time and its messages */
-    /* Of the net at hand: */
-    double *offers;  /* by member, then device: what the net pays for having it there */
-    double *margins; /* by device: the net's least cost with one member there */
+    /* Of the hyperedge at hand: */
+    double *offers;  /* by member, then device: what the hyperedge pays for having it there */
+    double *margins; /* by device: the hyperedge's least cost with one member there */
     uint32_t
         *ranks;     /* by the value's device: all devices from the cheapest copy up, itself first */
     Choice *totals; /* like `ranks`: the price of the copies and the readers' best offers */
@@ -37,8 +38,8 @@ struct Bound {
 Bound *bound_new(Instance *instance) {
     size_t pairs = instance_slot(instance, instance->device_count, 0);
     uint32_t widest = 0;
-    for (uint32_t net = 0; net < instance->net_count; net++)
-        widest = MAX(widest, instance->nets[net].members.count);
+    for (uint32_t hyperedge = 0; hyperedge < instance->hyperedge_count; hyperedge++)
+        widest = MAX(widest, instance->hyperedges[hyperedge].members.count);
     Bound *bound = g_new(Bound, 1);
     *bound = (Bound){
         .instance = instance,
@@ -74,14 +75,14 @@ static double least_of(const double *values, uint32_t count) {
     return least;
 }
 
-static void rank_copies(Bound *bound, const Net *net) {
+static void rank_copies(Bound *bound, const Hyperedge *hyperedge) {
     uint32_t count = bound->instance->device_count;
     for (uint32_t home = 0; home < count; home++) {
         uint32_t *ranks = &bound->ranks[(size_t)home * count];
         Choice *totals = &bound->totals[(size_t)home * count];
         for (uint32_t i = 0, device = home; i < count;
              i++, device = device + 1 < count ? device + 1 : 0) {
-            double price = instance_price(bound->instance, net, home, device);
+            double price = instance_price(bound->instance, hyperedge, home, device);
             uint32_t rank = i;
             for (; rank && totals[rank - 1].narrow > price; rank--) {
                 totals[rank] = totals[rank - 1];
@@ -113,9 +114,9 @@ static void count_reader(Bound *bound, const double *offers, double sign) {
     bound->instance->work += (uint64_t)count * count;
 }
 
-static void open_net(Bound *bound, const Net *net) {
-    rank_copies(bound, net);
-    for (uint32_t i = 1; i < net->members.count; i++)
+static void open_hyperedge(Bound *bound, const Hyperedge *hyperedge) {
+    rank_copies(bound, hyperedge);
+    for (uint32_t i = 1; i < hyperedge->members.count; i++)
         count_reader(bound, &bound->offers[instance_slot(bound->instance, i, 0)], 1);
 }
 
@@ -151,7 +152,7 @@ static void find_reader_margins(Bound *bound, const double *offers) {
         margins[device] += offers[device];
 }
 
-/* Hands a member a part of what the net knows about it. */
+/* Hands a member a part of what the hyperedge knows about it. */
 static void hand_back(Bound *bound, uint32_t member, double part) {
     const Instance *instance = bound->instance;
     double *offers = &bound->offers[instance_slot(instance, member, 0)];
@@ -169,28 +170,29 @@ static void hand_back(Bound *bound, uint32_t member, double part) {
         count_reader(bound, offers, 1);
 }
 
-/* The part of a node's belief that a net takes: an even one among the nets yet to come. */
+/* The part of a node's belief that a hyperedge takes: an even one among the hyperedges yet to come.
+ */
 static double part_for(const Bound *bound, uint32_t member, bool backwards) {
-    const uint32_t *start = &bound->instance->nets_of.start[bound->instance->members[member]];
+    const uint32_t *start = &bound->instance->hyperedges_of.start[bound->instance->members[member]];
     return 1.0 /
            (backwards ? bound->turns[member] + 1 : start[1] - start[0] - bound->turns[member]);
 }
 
-/* The net takes in what its members believe, and hands it on in the direction of the pass. Along a
- * chain that is dynamic programming, and one pass is exact. */
+/* The hyperedge takes in what its members believe, and hands it on in the direction of the pass.
+ * Along a chain that is dynamic programming, and one pass is exact. */
 static void pass_messages(Bound *bound, uint32_t index, bool backwards) {
     const Instance *instance = bound->instance;
-    const Net *net = &instance->nets[index];
-    uint32_t count = net->members.count;
-    const uint32_t *members = &instance->members[net->members.first];
-    double *messages = &bound->messages[instance_slot(instance, net->members.first, 0)];
+    const Hyperedge *hyperedge = &instance->hyperedges[index];
+    uint32_t count = hyperedge->members.count;
+    const uint32_t *members = &instance->members[hyperedge->members.first];
+    double *messages = &bound->messages[instance_slot(instance, hyperedge->members.first, 0)];
     for (uint32_t i = 0, slot = 0; i < count; i++) {
         const double *beliefs = &bound->beliefs[instance_slot(instance, members[i], 0)];
-        double part = part_for(bound, net->members.first + i, backwards);
+        double part = part_for(bound, hyperedge->members.first + i, backwards);
         for (uint32_t device = 0; device < instance->device_count; device++, slot++)
             bound->offers[slot] = (part * beliefs[device]) - messages[slot];
     }
-    open_net(bound, net);
+    open_hyperedge(bound, hyperedge);
     if (backwards)
         hand_back(bound, 0, 1);
     for (uint32_t i = 1; !backwards && i < count; i++)
@@ -209,19 +211,19 @@ static double rounded_down(double term) {
     return term - (ROUNDING_MARGIN * fabs(term));
 }
 
-/* The least that a net pays: anywhere, or with its members where `where` has them. */
-static double net_floor(Bound *bound, const Net *net, const uint32_t *where) {
+/* The least that a hyperedge pays: anywhere, or with its members where `where` has them. */
+static double hyperedge_floor(Bound *bound, const Hyperedge *hyperedge, const uint32_t *where) {
     const Instance *instance = bound->instance;
-    const double *messages = &bound->messages[instance_slot(instance, net->members.first, 0)];
-    for (uint32_t i = 0, slot = 0; i < net->members.count; i++) {
-        uint32_t node = instance->members[net->members.first + i];
+    const double *messages = &bound->messages[instance_slot(instance, hyperedge->members.first, 0)];
+    for (uint32_t i = 0, slot = 0; i < hyperedge->members.count; i++) {
+        uint32_t node = instance->members[hyperedge->members.first + i];
         for (uint32_t device = 0; device < instance->device_count; device++, slot++) {
             bool allowed = where ? where[node] == device
                                  : bound->beliefs[instance_slot(instance, node, device)] < INFINITY;
             bound->offers[slot] = allowed ? rounded_down(-messages[slot]) : INFINITY;
         }
     }
-    open_net(bound, net);
+    open_hyperedge(bound, hyperedge);
     find_value_margins(bound);
     return least_of(bound->margins, instance->device_count);
 }
@@ -238,8 +240,8 @@ static double evaluate(Bound *bound, const double *times) {
     double sum = 0;
     for (uint32_t node = 0; node < instance->node_count; node++)
         sum += rounded_down(least_of(&bound->beliefs[instance_slot(instance, node, 0)], count));
-    for (uint32_t net = 0; net < instance->net_count; net++)
-        sum += rounded_down(net_floor(bound, &instance->nets[net], NULL));
+    for (uint32_t hyperedge = 0; hyperedge < instance->hyperedge_count; hyperedge++)
+        sum += rounded_down(hyperedge_floor(bound, &instance->hyperedges[hyperedge], NULL));
     return sum;
 }
 
@@ -249,8 +251,8 @@ double bound_raise(Bound *bound, const double *times, double enough, uint64_t ef
     double value = evaluate(bound, times);
     for (bool gaining = true; gaining && value < enough && instance->work < limit;) {
         for (uint32_t pass = 0; pass < PASSES_PER_CHECK; pass++)
-            for (uint32_t i = 0; i < instance->net_count; i++)
-                pass_messages(bound, pass % 2 ? instance->net_count - 1 - i : i, pass % 2);
+            for (uint32_t i = 0; i < instance->hyperedge_count; i++)
+                pass_messages(bound, pass % 2 ? instance->hyperedge_count - 1 - i : i, pass % 2);
         double before = value;
         value = evaluate(bound, times);
         gaining = value - before > worthwhile * (enough - value);
@@ -273,10 +275,11 @@ void bound_blame(Bound *bound, const uint32_t *where, double *blame) {
         const double *beliefs = &bound->beliefs[instance_slot(instance, node, 0)];
         blame[node] += beliefs[where[node]] - least_of(beliefs, instance->device_count);
     }
-    for (uint32_t index = 0; index < instance->net_count; index++) {
-        const Net *net = &instance->nets[index];
-        double slack = net_floor(bound, net, where) - net_floor(bound, net, NULL);
-        for (uint32_t i = 0; i < net->members.count; i++)
-            blame[instance->members[net->members.first + i]] += slack;
+    for (uint32_t index = 0; index < instance->hyperedge_count; index++) {
+        const Hyperedge *hyperedge = &instance->hyperedges[index];
+        double slack =
+            hyperedge_floor(bound, hyperedge, where) - hyperedge_floor(bound, hyperedge, NULL);
+        for (uint32_t i = 0; i < hyperedge->members.count; i++)
+            blame[instance->members[hyperedge->members.first + i]] += slack;
     }
 }

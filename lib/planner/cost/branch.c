@@ -115,19 +115,22 @@ bool tree_take(Tree *tree) {
     return forbid_what_cannot_fit(tree);
 }
 
-static bool same_tariff(const Tariff *a, const Tariff *b) {
+static bool same_transfer_cost(const TransferCost *a, const TransferCost *b) {
     return a->latency == b->latency && a->per_byte == b->per_byte;
 }
 
 /* Whether swapping two devices changes nothing in the branch at hand. */
 static bool are_twins(const Tree *tree, uint32_t a, uint32_t b) {
     const Model *model = tree->memory->instance->model;
-    bool twins = model->capacities[a] == model->capacities[b] &&
-                 same_tariff(model_tariff(model, a, b), model_tariff(model, b, a));
+    bool twins =
+        model->capacities[a] == model->capacities[b] &&
+        same_transfer_cost(model_transfer_cost(model, a, b), model_transfer_cost(model, b, a));
     for (uint32_t other = 0; twins && other < model->device_count; other++)
         if (other != a && other != b)
-            twins = same_tariff(model_tariff(model, a, other), model_tariff(model, b, other)) &&
-                    same_tariff(model_tariff(model, other, a), model_tariff(model, other, b));
+            twins = same_transfer_cost(model_transfer_cost(model, a, other),
+                                       model_transfer_cost(model, b, other)) &&
+                    same_transfer_cost(model_transfer_cost(model, other, a),
+                                       model_transfer_cost(model, other, b));
     for (uint32_t node = 0; twins && node < model->node_count; node++)
         twins = *time_of(tree, node, a) == *time_of(tree, node, b);
     return twins;

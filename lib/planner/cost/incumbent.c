@@ -81,7 +81,7 @@ void incumbent_trade(Incumbent *incumbent, uint64_t effort) {
 void incumbent_favour(Incumbent *incumbent) {
     Instance *instance = incumbent->layout.instance;
     g_autofree uint32_t *where = g_memdup2(incumbent->where, instance->node_count * sizeof *where);
-    instance_expand(instance, instance->model->times, where, instance->model->favourite, true);
+    instance_expand(instance, instance->model->times, where, instance->model->preferred, true);
     layout_set(&incumbent->layout, where);
     if (!score_beats(incumbent->score, layout_score(&incumbent->layout)))
         keep(incumbent);

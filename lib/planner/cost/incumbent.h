@@ -30,7 +30,7 @@ void incumbent_blend(Incumbent *incumbent, const Relaxation *relaxation, const u
 /* Searches around the best. */
 void incumbent_trade(Incumbent *incumbent, uint64_t effort);
 
-/* Moves to the favourite what can go there for nothing. */
+/* Moves to the preferred what can go there for nothing. */
 void incumbent_favour(Incumbent *incumbent);
 
 #endif

@@ -5,57 +5,58 @@
 #include <math.h>
 #include <string.h>
 
-static void gather_nets(Instance *instance) {
+static void gather_hyperedges(Instance *instance) {
     const Model *model = instance->model;
-    g_autofree uint32_t *homes = ids_unset(model->nets->len);
+    g_autofree uint32_t *homes = ids_unset(model->hyperedges->len);
     size_t room = 1;
-    for (uint32_t index = 0; index < model->nets->len; index++) {
-        Members members = g_array_index(model->nets, Net, index).members;
+    for (uint32_t index = 0; index < model->hyperedges->len; index++) {
+        Members members = g_array_index(model->hyperedges, Hyperedge, index).members;
         homes[index] = members.count ? model_members(model, members)[0] : NO_ID;
         room += members.count;
     }
-    g_auto(Groups) by_home = groups_by_key(homes, model->nets->len, model->node_count);
-    g_autofree uint32_t *last_net = ids_unset(model->node_count);
+    g_auto(Groups) by_home = groups_by_key(homes, model->hyperedges->len, model->node_count);
+    g_autofree uint32_t *last_hyperedge = ids_unset(model->node_count);
     g_autofree uint32_t *owners = g_new(uint32_t, room);
-    instance->nets = g_new(Net, model->nets->len);
+    instance->hyperedges = g_new(Hyperedge, model->hyperedges->len);
     instance->members = g_new(uint32_t, room);
     for (uint32_t index = 0; index < by_home.start[model->node_count]; index++) {
-        Net net = g_array_index(model->nets, Net, by_home.members[index]);
+        Hyperedge hyperedge = g_array_index(model->hyperedges, Hyperedge, by_home.members[index]);
         Members kept = {instance->member_count, 0};
-        for (uint32_t i = 0; i < net.members.count; i++) {
-            uint32_t node = model_members(model, net.members)[i];
-            if (last_net[node] == index)
+        for (uint32_t i = 0; i < hyperedge.members.count; i++) {
+            uint32_t node = model_members(model, hyperedge.members)[i];
+            if (last_hyperedge[node] == index)
                 continue;
-            last_net[node] = index;
-            owners[kept.first + kept.count] = instance->net_count;
+            last_hyperedge[node] = index;
+            owners[kept.first + kept.count] = instance->hyperedge_count;
             instance->members[kept.first + kept.count++] = node;
         }
         if (kept.count > 1) {
-            net.members = kept;
-            instance->nets[instance->net_count++] = net;
+            hyperedge.members = kept;
+            instance->hyperedges[instance->hyperedge_count++] = hyperedge;
             instance->member_count += kept.count;
         }
     }
-    instance->nets_of = groups_by_key(instance->members, instance->member_count, model->node_count);
+    instance->hyperedges_of =
+        groups_by_key(instance->members, instance->member_count, model->node_count);
     for (uint32_t i = 0; i < instance->member_count; i++)
-        instance->nets_of.members[i] = owners[instance->nets_of.members[i]];
+        instance->hyperedges_of.members[i] = owners[instance->hyperedges_of.members[i]];
 }
 
 /* No placement that has a way for each copy costs more. */
 static double cost_ceiling(const Instance *instance) {
     const Model *model = instance->model;
-    Tariff dearest = {0, 0};
+    TransferCost dearest = {0, 0};
     for (size_t i = 0; i < (size_t)model->device_count * model->device_count; i++)
-        if (isfinite(model->tariffs[i].latency))
-            dearest = (Tariff){MAX(dearest.latency, model->tariffs[i].latency),
-                               MAX(dearest.per_byte, model->tariffs[i].per_byte)};
+        if (isfinite(model->transfer_costs[i].latency))
+            dearest = (TransferCost){MAX(dearest.latency, model->transfer_costs[i].latency),
+                                     MAX(dearest.per_byte, model->transfer_costs[i].per_byte)};
     double ceiling = 0;
     for (size_t i = 0; i < (size_t)model->node_count * model->device_count; i++)
         ceiling += isfinite(model->times[i]) ? model->times[i] : 0;
-    for (uint32_t index = 0; index < instance->net_count; index++) {
-        const Net *net = &instance->nets[index];
-        ceiling += net->members.count * net->frequency *
-                   (dearest.latency + (net->bytes * dearest.per_byte) + net->overhead);
+    for (uint32_t index = 0; index < instance->hyperedge_count; index++) {
+        const Hyperedge *hyperedge = &instance->hyperedges[index];
+        ceiling += hyperedge->members.count * hyperedge->frequency *
+                   (dearest.latency + (hyperedge->bytes * dearest.per_byte) + hyperedge->overhead);
     }
     return ceiling;
 }
@@ -63,7 +64,7 @@ static double cost_ceiling(const Instance *instance) {
 Instance instance_new(const Model *model) {
     Instance instance = {
         .model = model, .node_count = model->node_count, .device_count = model->device_count};
-    gather_nets(&instance);
+    gather_hyperedges(&instance);
     double ceiling = cost_ceiling(&instance);
     instance.no_route = ceiling > 0 ? fmin(4 * ceiling, 1e280) : 1; /* sums of it stay finite */
     instance.tolerance = fmin(1e-6 * model->node_count, 2e-3);
@@ -71,23 +72,24 @@ Instance instance_new(const Model *model) {
 }
 
 void instance_clear(Instance *instance) {
-    g_free(instance->nets);
+    g_free(instance->hyperedges);
     g_free(instance->members);
-    groups_clear(&instance->nets_of);
+    groups_clear(&instance->hyperedges_of);
 }
 
 double instance_cost(Instance *instance, const double *times, const uint32_t *where) {
     double cost = 0;
     for (uint32_t node = 0; node < instance->node_count; node++)
         cost += times[instance_slot(instance, node, where[node])];
-    g_autofree uint32_t *last_net = ids_unset(instance->device_count); /* to reach each device */
-    for (uint32_t index = 0; index < instance->net_count; index++) {
-        const Net *net = &instance->nets[index];
-        const uint32_t *members = &instance->members[net->members.first];
-        for (uint32_t i = 0; i < net->members.count; i++) {
-            if (i && last_net[where[members[i]]] != index)
-                cost += instance_price(instance, net, where[members[0]], where[members[i]]);
-            last_net[where[members[i]]] = index;
+    g_autofree uint32_t *last_hyperedge =
+        ids_unset(instance->device_count); /* to reach each device */
+    for (uint32_t index = 0; index < instance->hyperedge_count; index++) {
+        const Hyperedge *hyperedge = &instance->hyperedges[index];
+        const uint32_t *members = &instance->members[hyperedge->members.first];
+        for (uint32_t i = 0; i < hyperedge->members.count; i++) {
+            if (i && last_hyperedge[where[members[i]]] != index)
+                cost += instance_price(instance, hyperedge, where[members[0]], where[members[i]]);
+            last_hyperedge[where[members[i]]] = index;
         }
     }
     instance->work += instance->node_count + instance->member_count;
@@ -101,7 +103,7 @@ bool instance_admit(const Instance *instance, const double *times, uint32_t *whe
         if (where[node] != NO_ID && isfinite(own[where[node]]))
             continue;
         moved = true;
-        where[node] = instance->model->favourite;
+        where[node] = instance->model->preferred;
         if (isinf(own[where[node]]))
             for (uint32_t device = 0; device < instance->device_count; device++)
                 if (own[device] < own[where[node]])
@@ -115,15 +117,15 @@ typedef struct {
     const double *times;
 } Timed;
 
-static const uint32_t *net_members(void *owner, uint32_t net, uint32_t *count) {
+static const uint32_t *hyperedge_members(void *owner, uint32_t hyperedge, uint32_t *count) {
     const Instance *instance = ((const Timed *)owner)->instance;
-    *count = instance->nets[net].members.count;
-    return &instance->members[instance->nets[net].members.first];
+    *count = instance->hyperedges[hyperedge].members.count;
+    return &instance->members[instance->hyperedges[hyperedge].members.first];
 }
 
-static double copy_price(void *owner, uint32_t net, uint32_t from, uint32_t to) {
+static double copy_price(void *owner, uint32_t hyperedge, uint32_t from, uint32_t to) {
     const Instance *instance = ((const Timed *)owner)->instance;
-    return instance_price(instance, &instance->nets[net], from, to);
+    return instance_price(instance, &instance->hyperedges[hyperedge], from, to);
 }
 
 static double node_surcharge(void *owner, uint32_t node, uint32_t from, uint32_t to) {
@@ -135,9 +137,13 @@ static double node_surcharge(void *owner, uint32_t node, uint32_t from, uint32_t
 void instance_expand(Instance *instance, const double *times, uint32_t *where, uint32_t target,
                      bool eager) {
     Timed timed = {instance, times};
-    const Objective objective = {
-        &timed,      instance->node_count, instance->net_count, instance->device_count,
-        net_members, copy_price,           node_surcharge};
+    const Objective objective = {&timed,
+                                 instance->node_count,
+                                 instance->hyperedge_count,
+                                 instance->device_count,
+                                 hyperedge_members,
+                                 copy_price,
+                                 node_surcharge};
     instance->work += expand(&objective, where, target, eager);
 }
 
@@ -146,7 +152,7 @@ double instance_descend(Instance *instance, const double *times, uint32_t *where
     if (count == 2) {
         memset(where, 0xff, instance->node_count * sizeof *where);
         instance_admit(instance, times, where);
-        instance_expand(instance, times, where, 1 - instance->model->favourite, false);
+        instance_expand(instance, times, where, 1 - instance->model->preferred, false);
         return instance_cost(instance, times, where);
     }
     double cost = instance_cost(instance, times, where);

@@ -10,11 +10,11 @@ typedef struct {
     const Model *model;
     uint32_t node_count;
     uint32_t device_count;
-    uint32_t net_count;
-    Net *nets;         /* those with a reader, in the order of their first members */
-    uint32_t *members; /* of `nets`; none is twice in one */
+    uint32_t hyperedge_count;
+    Hyperedge *hyperedges; /* those with a reader, in the order of their first members */
+    uint32_t *members;     /* of `hyperedges`; none is twice in one */
     uint32_t member_count;
-    Groups nets_of; /* by node */
+    Groups hyperedges_of; /* by node */
     /* The price of a copy for which there is no way: over twice the cost of any placement that
      * needs none. Being finite, it lets a search count such copies and remove them one by one. */
     double no_route;
@@ -26,20 +26,20 @@ Instance instance_new(const Model *model);
 void instance_clear(Instance *instance);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Instance, instance_clear)
 
-/* Where a table by node or net, then device, has its entry. */
+/* Where a table by node or hyperedge, then device, has its entry. */
 static inline size_t instance_slot(const Instance *instance, uint32_t row, uint32_t device) {
     return ((size_t)row * instance->device_count) + device;
 }
 
-static inline double instance_price(const Instance *instance, const Net *net, uint32_t from,
-                                    uint32_t to) {
-    double price = model_copy_time(instance->model, net, from, to);
+static inline double instance_price(const Instance *instance, const Hyperedge *hyperedge,
+                                    uint32_t from, uint32_t to) {
+    double price = model_copy_time(instance->model, hyperedge, from, to);
     return price < instance->no_route ? price : instance->no_route;
 }
 
 double instance_cost(Instance *instance, const double *times, const uint32_t *where);
 
-/* Moves each node that is nowhere, or where it may not be, to the favourite if it may go there and
+/* Moves each node that is nowhere, or where it may not be, to the preferred if it may go there and
  * otherwise to its fastest device. Returns whether any moved. */
 bool instance_admit(const Instance *instance, const double *times, uint32_t *where);
 
@@ -48,7 +48,7 @@ void instance_expand(Instance *instance, const double *times, uint32_t *where, u
                      bool eager);
 
 /* Improves `where` by expansion moves, without regard to memory, and returns its cost. With two
- * devices it becomes the optimum, and ties go to the favourite. */
+ * devices it becomes the optimum, and ties go to the preferred. */
 double instance_descend(Instance *instance, const double *times, uint32_t *where);
 
 #endif

@@ -10,14 +10,15 @@ typedef struct Step {
 static void relocate(Layout *layout, uint32_t node, uint32_t to) {
     Instance *instance = layout->instance;
     uint32_t from = layout->where[node];
-    for (uint32_t i = instance->nets_of.start[node]; i < instance->nets_of.start[node + 1]; i++) {
-        uint32_t net = instance->nets_of.members[i];
+    for (uint32_t i = instance->hyperedges_of.start[node];
+         i < instance->hyperedges_of.start[node + 1]; i++) {
+        uint32_t hyperedge = instance->hyperedges_of.members[i];
         instance->work++;
-        if (instance->members[instance->nets[net].members.first] == node)
+        if (instance->members[instance->hyperedges[hyperedge].members.first] == node)
             continue;
-        layout->readers[instance_slot(instance, net, to)]++;
+        layout->readers[instance_slot(instance, hyperedge, to)]++;
         if (from != NO_ID)
-            layout->readers[instance_slot(instance, net, from)]--;
+            layout->readers[instance_slot(instance, hyperedge, from)]--;
     }
     memory_move(&layout->memory, node, from, to);
     layout->where[node] = to;
@@ -29,7 +30,7 @@ Layout layout_new(Instance *instance, const uint32_t *where) {
         .instance = instance,
         .memory = memory_new(instance),
         .where = ids_unset(instance->node_count),
-        .readers = g_new0(uint32_t, instance_slot(instance, instance->net_count, 0)),
+        .readers = g_new0(uint32_t, instance_slot(instance, instance->hyperedge_count, 0)),
     };
     layout_set(&layout, where);
     return layout;
@@ -46,23 +47,24 @@ double layout_copy_change(const Layout *layout, uint32_t node, uint32_t to) {
     Instance *instance = layout->instance;
     uint32_t from = layout->where[node];
     double change = 0;
-    for (uint32_t i = instance->nets_of.start[node]; i < instance->nets_of.start[node + 1]; i++) {
-        uint32_t index = instance->nets_of.members[i];
-        const Net *net = &instance->nets[index];
+    for (uint32_t i = instance->hyperedges_of.start[node];
+         i < instance->hyperedges_of.start[node + 1]; i++) {
+        uint32_t index = instance->hyperedges_of.members[i];
+        const Hyperedge *hyperedge = &instance->hyperedges[index];
         const uint32_t *readers = &layout->readers[instance_slot(instance, index, 0)];
-        uint32_t value = instance->members[net->members.first];
+        uint32_t value = instance->members[hyperedge->members.first];
         instance->work += 3;
         if (value == node) {
             for (uint32_t device = 0; device < instance->device_count; device++)
                 if (readers[device])
-                    change += instance_price(instance, net, to, device) -
-                              instance_price(instance, net, from, device);
+                    change += instance_price(instance, hyperedge, to, device) -
+                              instance_price(instance, hyperedge, from, device);
             continue;
         }
         if (readers[to] == 0)
-            change += instance_price(instance, net, layout->where[value], to);
+            change += instance_price(instance, hyperedge, layout->where[value], to);
         if (readers[from] == 1)
-            change -= instance_price(instance, net, layout->where[value], from);
+            change -= instance_price(instance, hyperedge, layout->where[value], from);
     }
     return change;
 }

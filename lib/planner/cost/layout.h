@@ -19,7 +19,7 @@ typedef struct {
     Memory memory;
     uint32_t *where;
     double cost;       /* gathers rounding errors until the next layout_set() */
-    uint32_t *readers; /* by net, then device: how many are there */
+    uint32_t *readers; /* by hyperedge, then device: how many are there */
     struct Step *journal;
     size_t step_count; /* moves since the last layout_commit() */
     size_t step_room;

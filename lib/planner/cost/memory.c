@@ -4,7 +4,7 @@
 
 typedef struct {
     uint64_t moment; /* twice the step, plus one for an end */
-    uint32_t load;
+    uint32_t hold;
 } Event;
 
 static int by_moment(const void *first, const void *second) {
@@ -13,74 +13,74 @@ static int by_moment(const void *first, const void *second) {
     return (a > b) - (a < b);
 }
 
-/* A peak can only be where a load ends right after one has begun, so only those moments become
- * steps. Returns the peak of all loads together. */
+/* A peak can only be where a hold ends right after one has begun, so only those moments become
+ * steps. Returns the peak of all holds together. */
 static uint64_t renumber_steps(Memory *memory) {
-    size_t count = 2 * (size_t)memory->load_count;
+    size_t count = 2 * (size_t)memory->hold_count;
     g_autofree Event *events = g_new(Event, count + 1);
-    for (uint32_t i = 0; i < memory->load_count; i++) {
-        events[i] = (Event){2 * (uint64_t)memory->loads[i].first, i};
-        events[memory->load_count + i] = (Event){(2 * (uint64_t)memory->loads[i].last) + 1, i};
+    for (uint32_t i = 0; i < memory->hold_count; i++) {
+        events[i] = (Event){2 * (uint64_t)memory->holds[i].first, i};
+        events[memory->hold_count + i] = (Event){(2 * (uint64_t)memory->holds[i].last) + 1, i};
     }
     qsort(events, count, sizeof *events, by_moment);
     uint64_t taken = 0;
     uint64_t peak = 0;
     uint32_t step = 0;
     for (size_t i = 0; i < count; i++) {
-        Load *load = &memory->loads[events[i].load];
+        Hold *hold = &memory->holds[events[i].hold];
         if (events[i].moment % 2) {
-            load->last = step;
-            taken -= load->bytes;
+            hold->last = step;
+            taken -= hold->bytes;
         } else {
             step += i && events[i - 1].moment % 2;
-            load->first = step;
-            taken += load->bytes;
+            hold->first = step;
+            taken += hold->bytes;
             peak = MAX(peak, taken);
         }
     }
     for (memory->step_count = 1; memory->step_count <= step;)
         memory->step_count *= 2;
-    for (uint32_t i = 0; i < memory->load_count; i++)
-        if (memory->loads[i].last == step)
-            memory->loads[i].last = memory->step_count - 1;
+    for (uint32_t i = 0; i < memory->hold_count; i++)
+        if (memory->holds[i].last == step)
+            memory->holds[i].last = memory->step_count - 1;
     return peak;
 }
 
 /* Sizes are cut off where a sum of them could overflow, which is terabytes at the least. */
-static void gather_loads(Memory *memory) {
+static void gather_holds(Memory *memory) {
     const Model *model = memory->instance->model;
-    uint64_t largest = UINT64_MAX / model->device_count / ((uint64_t)model->loads->len + 1);
+    uint64_t largest = UINT64_MAX / model->device_count / ((uint64_t)model->holds->len + 1);
     bool budgets = false;
     for (uint32_t device = 0; device < model->device_count; device++)
         budgets |= model->capacities[device] != UNLIMITED;
 
     g_autoptr(GArray) nodes = ids_new();
     g_autoptr(GArray) owners = ids_new();
-    memory->loads = g_new(Load, model->loads->len);
-    for (uint32_t index = 0; budgets && index < model->loads->len; index++) {
-        Load load = g_array_index(model->loads, Load, index);
-        if (!load.bytes || !load.members.count)
+    memory->holds = g_new(Hold, model->holds->len);
+    for (uint32_t index = 0; budgets && index < model->holds->len; index++) {
+        Hold hold = g_array_index(model->holds, Hold, index);
+        if (!hold.bytes || !hold.members.count)
             continue;
-        load.bytes = MIN(load.bytes, largest);
-        for (uint32_t i = 0; i < load.members.count; i++) {
-            ids_push(nodes, model_members(model, load.members)[i]);
-            ids_push(owners, memory->load_count);
-            memory->weights[model_members(model, load.members)[i]] += (double)load.bytes;
+        hold.bytes = MIN(hold.bytes, largest);
+        for (uint32_t i = 0; i < hold.members.count; i++) {
+            ids_push(nodes, model_members(model, hold.members)[i]);
+            ids_push(owners, memory->hold_count);
+            memory->weights[model_members(model, hold.members)[i]] += (double)hold.bytes;
         }
-        memory->loads[memory->load_count++] = load;
+        memory->holds[memory->hold_count++] = hold;
     }
-    memory->loads_of = groups_by_key(ids_data(nodes), nodes->len, model->node_count);
+    memory->holds_of = groups_by_key(ids_data(nodes), nodes->len, model->node_count);
     for (uint32_t i = 0; i < nodes->len; i++)
-        memory->loads_of.members[i] = ids_at(owners, memory->loads_of.members[i]);
+        memory->holds_of.members[i] = ids_at(owners, memory->holds_of.members[i]);
 }
 
 Memory memory_new(Instance *instance) {
     Memory memory = {.instance = instance,
                      .weights = g_new0(double, instance->node_count),
                      .ranges = g_new0(Range *, instance->device_count)};
-    gather_loads(&memory);
+    gather_holds(&memory);
     uint64_t peak = renumber_steps(&memory);
-    memory.holders = g_new0(uint32_t, instance_slot(instance, memory.load_count, 0));
+    memory.holders = g_new0(uint32_t, instance_slot(instance, memory.hold_count, 0));
     for (uint32_t device = 0; device < instance->device_count; device++) {
         if (instance->model->capacities[device] < peak) {
             memory.ranges[device] = g_new0(Range, 2 * (size_t)memory.step_count);
@@ -94,10 +94,10 @@ void memory_clear(Memory *memory) {
     for (uint32_t device = 0; device < memory->instance->device_count; device++)
         g_free(memory->ranges[device]);
     g_free(memory->ranges);
-    g_free(memory->loads);
+    g_free(memory->holds);
     g_free(memory->weights);
     g_free(memory->holders);
-    groups_clear(&memory->loads_of);
+    groups_clear(&memory->holds_of);
 }
 
 static void cover(Range *range, uint64_t change) {
@@ -113,14 +113,14 @@ static bool refresh(Range *ranges, size_t index) {
     return ranges[index].peak != before;
 }
 
-/* Climbs the tree from both ends of the load. `change` wraps around to subtract. */
-static void change_load(Memory *memory, Range *ranges, const Load *load, uint64_t change) {
-    if (load->last - load->first + 1 == memory->step_count) {
+/* Climbs the tree from both ends of the hold. `change` wraps around to subtract. */
+static void change_hold(Memory *memory, Range *ranges, const Hold *hold, uint64_t change) {
+    if (hold->last - hold->first + 1 == memory->step_count) {
         cover(&ranges[1], change);
         return;
     }
-    size_t left = (size_t)memory->step_count + load->first;
-    size_t right = (size_t)memory->step_count + load->last;
+    size_t left = (size_t)memory->step_count + hold->first;
+    size_t right = (size_t)memory->step_count + hold->last;
     size_t low = left;
     size_t high = right + 1;
     for (bool changed = true; left > 1 && (changed || low < high); low /= 2, high /= 2) {
@@ -138,14 +138,14 @@ static void change_load(Memory *memory, Range *ranges, const Load *load, uint64_
 void memory_move(Memory *memory, uint32_t node, uint32_t from, uint32_t to) {
     Range *left = from == NO_ID ? NULL : memory->ranges[from];
     Range *entered = to == NO_ID ? NULL : memory->ranges[to];
-    for (uint32_t i = memory->loads_of.start[node]; i < memory->loads_of.start[node + 1]; i++) {
-        uint32_t index = memory->loads_of.members[i];
+    for (uint32_t i = memory->holds_of.start[node]; i < memory->holds_of.start[node + 1]; i++) {
+        uint32_t index = memory->holds_of.members[i];
         uint32_t *holders = &memory->holders[instance_slot(memory->instance, index, 0)];
-        const Load *load = &memory->loads[index];
+        const Hold *hold = &memory->holds[index];
         if (left && !--holders[from])
-            change_load(memory, left, load, -load->bytes);
+            change_hold(memory, left, hold, -hold->bytes);
         if (entered && !holders[to]++)
-            change_load(memory, entered, load, load->bytes);
+            change_hold(memory, entered, hold, hold->bytes);
         memory->instance->work += 2;
     }
 }

@@ -4,22 +4,22 @@
 
 #include "planner/cost/instance.h"
 
-/* A range of steps in a segment tree. A load covers the few largest ranges that make up its own. */
+/* A range of steps in a segment tree. A hold covers the few largest ranges that make up its own. */
 typedef struct {
     uint64_t covering; /* bytes */
-    uint64_t peak;     /* of the loads that cover this range or those within it */
+    uint64_t peak;     /* of the holds that cover this range or those within it */
 
 } Range;
 
 typedef struct {
     Instance *instance;
-    uint32_t load_count;
-    Load *loads;         /* their steps count only the moments at which a peak can be */
+    uint32_t hold_count;
+    Hold *holds;         /* their steps count only the moments at which a peak can be */
     uint32_t step_count; /* a power of two */
-    Groups loads_of;     /* by node */
-    double *weights;     /* by node: the bytes of its loads */
-    uint32_t *holders;   /* by load, then device: how many of its members are there */
-    Range **ranges;      /* by device: a binary tree from index 1, or NULL if all loads would fit */
+    Groups holds_of;     /* by node */
+    double *weights;     /* by node: the bytes of its holds */
+    uint32_t *holders;   /* by hold, then device: how many of its members are there */
+    Range **ranges;      /* by device: a binary tree from index 1, or NULL if all holds would fit */
     bool limited;        /* some device has such a tree */
 } Memory;
 

@@ -8,41 +8,42 @@ Model model_new(uint32_t node_count, uint32_t device_count) {
         .node_count = node_count,
         .device_count = device_count,
         .times = g_new0(double, ((size_t)node_count * device_count) + 1),
-        .tariffs = g_new0(Tariff, pairs),
+        .transfer_costs = g_new0(TransferCost, pairs),
         .capacities = g_new(uint64_t, device_count),
         .members = ids_new(),
-        .nets = g_array_new(FALSE, FALSE, sizeof(Net)),
-        .loads = g_array_new(FALSE, FALSE, sizeof(Load)),
+        .hyperedges = g_array_new(FALSE, FALSE, sizeof(Hyperedge)),
+        .holds = g_array_new(FALSE, FALSE, sizeof(Hold)),
     };
     for (uint32_t from = 0; from < device_count; from++) {
         model.capacities[from] = UNLIMITED;
         for (uint32_t to = 0; to < device_count; to++)
-            model_tariff(&model, from, to)->latency = from == to ? 0 : INFINITY;
+            model_transfer_cost(&model, from, to)->latency = from == to ? 0 : INFINITY;
     }
     return model;
 }
 
 void model_clear(Model *model) {
     g_clear_pointer(&model->times, g_free);
-    g_clear_pointer(&model->tariffs, g_free);
+    g_clear_pointer(&model->transfer_costs, g_free);
     g_clear_pointer(&model->capacities, g_free);
     g_clear_pointer(&model->members, g_array_unref);
-    g_clear_pointer(&model->nets, g_array_unref);
-    g_clear_pointer(&model->loads, g_array_unref);
+    g_clear_pointer(&model->hyperedges, g_array_unref);
+    g_clear_pointer(&model->holds, g_array_unref);
 }
 
 double model_cost(const Model *model, const uint32_t *where) {
     double cost = 0;
     for (uint32_t node = 0; node < model->node_count; node++)
         cost += *model_time(model, node, where[node]);
-    g_autofree uint32_t *last_net = ids_unset(model->device_count); /* that reached each device */
-    for (uint32_t index = 0; index < model->nets->len; index++) {
-        const Net *net = &g_array_index(model->nets, Net, index);
-        const uint32_t *members = model_members(model, net->members);
-        for (uint32_t i = 0; i < net->members.count; i++) {
-            if (i && last_net[where[members[i]]] != index)
-                cost += model_copy_time(model, net, where[members[0]], where[members[i]]);
-            last_net[where[members[i]]] = index;
+    g_autofree uint32_t *last_hyperedge =
+        ids_unset(model->device_count); /* that reached each device */
+    for (uint32_t index = 0; index < model->hyperedges->len; index++) {
+        const Hyperedge *hyperedge = &g_array_index(model->hyperedges, Hyperedge, index);
+        const uint32_t *members = model_members(model, hyperedge->members);
+        for (uint32_t i = 0; i < hyperedge->members.count; i++) {
+            if (i && last_hyperedge[where[members[i]]] != index)
+                cost += model_copy_time(model, hyperedge, where[members[0]], where[members[i]]);
+            last_hyperedge[where[members[i]]] = index;
         }
     }
     return cost;
@@ -68,11 +69,11 @@ static bool is_on(const Model *model, Members members, const uint32_t *where, ui
 
 uint64_t model_peak(const Model *model, const uint32_t *where, uint32_t device) {
     g_autoptr(GArray) changes = g_array_new(FALSE, FALSE, sizeof(Change));
-    for (uint32_t index = 0; index < model->loads->len; index++) {
-        const Load *load = &g_array_index(model->loads, Load, index);
-        const Change both[] = {{2 * (uint64_t)load->first, load->bytes},
-                               {(2 * (uint64_t)load->last) + 1, load->bytes}};
-        if (is_on(model, load->members, where, device))
+    for (uint32_t index = 0; index < model->holds->len; index++) {
+        const Hold *hold = &g_array_index(model->holds, Hold, index);
+        const Change both[] = {{2 * (uint64_t)hold->first, hold->bytes},
+                               {(2 * (uint64_t)hold->last) + 1, hold->bytes}};
+        if (is_on(model, hold->members, where, device))
             g_array_append_vals(changes, both, 2);
     }
     g_array_sort(changes, by_moment);

@@ -1,5 +1,5 @@
-/* Placement by cost, as plain numbers: nodes that take time on a device, nets that take time to
- * reach other devices, and loads that take memory. */
+/* Placement by cost, as plain numbers: nodes that take time on a device, hyperedges that take time
+ * to reach other devices, and holds that take memory. */
 #ifndef DP_PLANNER_COST_MODEL_H
 #define DP_PLANNER_COST_MODEL_H
 
@@ -11,7 +11,7 @@
 typedef struct {
     double latency;
     double per_byte;
-} Tariff;
+} TransferCost;
 
 /* A run of the model's `members`, which are nodes. One may be there twice. */
 typedef struct {
@@ -25,8 +25,8 @@ typedef struct {
     Members members;
     double bytes;
     double frequency;
-    double overhead; /* of one copy, besides its tariff */
-} Net;
+    double overhead; /* of one copy, besides its transfer */
+} Hyperedge;
 
 /* Takes `bytes` on each device that has one of its members, from step `first` to step `last`,
  * both included. Steps are any numbers: only their order counts. */
@@ -35,18 +35,18 @@ typedef struct {
     uint64_t bytes;
     uint32_t first;
     uint32_t last;
-} Load;
+} Hold;
 
 typedef struct {
     uint32_t node_count;
     uint32_t device_count;
-    uint32_t favourite;   /* the device that wins ties */
-    double *times;        /* by node, then device; infinite where it may not go. None is negative */
-    Tariff *tariffs;      /* by source device, then destination */
-    uint64_t *capacities; /* by device: the most that its loads may take at one step */
+    uint32_t preferred; /* the device that wins ties */
+    double *times;      /* by node, then device; infinite where it may not go. None is negative */
+    TransferCost *transfer_costs; /* by source device, then destination */
+    uint64_t *capacities;         /* by device: the most that its holds may take at one step */
     GArray *members;
-    GArray *nets;
-    GArray *loads;
+    GArray *hyperedges;
+    GArray *holds;
 } Model;
 
 /* The capacity of a device that has no budget. */
@@ -61,16 +61,16 @@ static inline double *model_time(const Model *model, uint32_t node, uint32_t dev
     return &model->times[(size_t)node * model->device_count + device];
 }
 
-static inline Tariff *model_tariff(const Model *model, uint32_t from, uint32_t to) {
-    return &model->tariffs[(size_t)from * model->device_count + to];
+static inline TransferCost *model_transfer_cost(const Model *model, uint32_t from, uint32_t to) {
+    return &model->transfer_costs[(size_t)from * model->device_count + to];
 }
 
-/* Of all the net's copies from one device to another in a run. */
-static inline double model_copy_time(const Model *model, const Net *net, uint32_t from,
+/* Of all the hyperedge's copies from one device to another in a run. */
+static inline double model_copy_time(const Model *model, const Hyperedge *hyperedge, uint32_t from,
                                      uint32_t to) {
-    const Tariff *tariff = model_tariff(model, from, to);
-    return net->frequency *
-           (tariff->latency + (net->bytes * tariff->per_byte) + (from == to ? 0 : net->overhead));
+    const TransferCost *transfer = model_transfer_cost(model, from, to);
+    return hyperedge->frequency * (transfer->latency + (hyperedge->bytes * transfer->per_byte) +
+                                   (from == to ? 0 : hyperedge->overhead));
 }
 
 static inline const uint32_t *model_members(const Model *model, Members members) {
@@ -80,7 +80,7 @@ static inline const uint32_t *model_members(const Model *model, Members members)
 /* The time of the nodes and copies if each node is on where[node]. May be infinite. */
 double model_cost(const Model *model, const uint32_t *where);
 
-/* The most that the loads take on `device` at one step. */
+/* The most that the holds take on `device` at one step. */
 uint64_t model_peak(const Model *model, const uint32_t *where, uint32_t device);
 
 #endif

@@ -8,7 +8,7 @@
 typedef struct {
     uint32_t node;
     double urgency;
-    uint64_t to_come; /* bytes of lasting loads that come with this captive or a later one */
+    uint64_t to_come; /* bytes of lasting holds that come with this captive or a later one */
     uint32_t device;  /* NO_ID above the search */
     uint32_t first_tried;
 } Captive;
@@ -44,15 +44,15 @@ static uint32_t find_captives(const Memory *memory, uint32_t *where, Captive *ca
     return count;
 }
 
-static void sum_loads_to_come(const Memory *memory, Captive *captives, uint32_t count) {
-    g_autofree bool *seen = g_new0(bool, memory->load_count);
+static void sum_holds_to_come(const Memory *memory, Captive *captives, uint32_t count) {
+    g_autofree bool *seen = g_new0(bool, memory->hold_count);
     for (uint32_t depth = 0; depth < count; depth++) {
-        const uint32_t *start = &memory->loads_of.start[captives[depth].node];
+        const uint32_t *start = &memory->holds_of.start[captives[depth].node];
         for (uint32_t i = start[0]; i < start[1]; i++) {
-            uint32_t index = memory->loads_of.members[i];
-            const Load *load = &memory->loads[index];
-            if (!seen[index] && load->last - load->first + 1 == memory->step_count)
-                captives[depth].to_come += load->bytes;
+            uint32_t index = memory->holds_of.members[i];
+            const Hold *hold = &memory->holds[index];
+            if (!seen[index] && hold->last - hold->first + 1 == memory->step_count)
+                captives[depth].to_come += hold->bytes;
             seen[index] = true;
         }
     }
@@ -60,7 +60,7 @@ static void sum_loads_to_come(const Memory *memory, Captive *captives, uint32_t 
         captives[depth].to_come += captives[depth + 1].to_come;
 }
 
-/* No way to place the loads to come ends with less. */
+/* No way to place the holds to come ends with less. */
 static uint64_t least_excess(const Memory *memory, uint64_t to_come) {
     for (uint32_t device = 0; device < memory->instance->device_count; device++)
         if (memory_limits(memory, device))
@@ -104,7 +104,7 @@ bool pack(Memory *memory, uint32_t *where, uint64_t effort) {
     Instance *instance = memory->instance;
     g_autofree Captive *captives = g_new0(Captive, (size_t)instance->node_count + 1);
     uint32_t count = find_captives(memory, where, captives);
-    sum_loads_to_come(memory, captives, count);
+    sum_holds_to_come(memory, captives, count);
     uint64_t limit = instance->work + effort;
     uint64_t best = UINT64_MAX;
     bool complete = true;

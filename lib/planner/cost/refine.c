@@ -67,8 +67,9 @@ typedef struct {
 
 static void widen_rim(const Layout *layout, Rim *rim, uint32_t node) {
     Instance *instance = layout->instance;
-    for (uint32_t i = instance->nets_of.start[node]; i < instance->nets_of.start[node + 1]; i++) {
-        Members members = instance->nets[instance->nets_of.members[i]].members;
+    for (uint32_t i = instance->hyperedges_of.start[node];
+         i < instance->hyperedges_of.start[node + 1]; i++) {
+        Members members = instance->hyperedges[instance->hyperedges_of.members[i]].members;
         for (uint32_t j = 0; j < MIN(members.count, MOST_NEIGHBOURS / 2); j++) {
             uint32_t other = instance->members[members.first + j];
             bool wanted = layout->where[other] == rim->from && rim->count < MOST_NEIGHBOURS &&

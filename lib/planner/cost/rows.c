@@ -16,30 +16,30 @@ static double certainty(const Model *model, uint32_t node, uint32_t device,
     return 2;
 }
 
-/* The bytes of a load that each member on `device` stands for. Any split gives a valid row, and one
- * among the members that are most surely there counts the whole load against the blend. */
-static void share_load(const Model *model, const Load *load, uint32_t device,
+/* The bytes of a hold that each member on `device` stands for. Any split gives a valid row, and one
+ * among the members that are most surely there counts the whole hold against the blend. */
+static void share_hold(const Model *model, const Hold *hold, uint32_t device,
                        const double *presence, double *shares) {
-    const uint32_t *members = model_members(model, load->members);
+    const uint32_t *members = model_members(model, hold->members);
     double most = 0;
-    for (uint32_t i = 0; i < load->members.count; i++) {
+    for (uint32_t i = 0; i < hold->members.count; i++) {
         shares[i] = certainty(model, members[i], device, presence);
         most = MAX(most, shares[i]);
     }
     uint32_t sharers = 0;
-    for (uint32_t i = 0; i < load->members.count; i++)
+    for (uint32_t i = 0; i < hold->members.count; i++)
         sharers += shares[i] >= most - slight;
-    for (uint32_t i = 0; i < load->members.count; i++)
-        shares[i] = shares[i] >= most - slight ? (double)load->bytes / sharers : 0;
+    for (uint32_t i = 0; i < hold->members.count; i++)
+        shares[i] = shares[i] >= most - slight ? (double)hold->bytes / sharers : 0;
 }
 
-/* Returns, for g_free(), the shares of all loads one after another. */
-static double *share_loads(const Memory *memory, uint32_t device, const double *presence) {
-    double *shares = g_new(double, memory->loads_of.start[memory->instance->node_count]);
+/* Returns, for g_free(), the shares of all holds one after another. */
+static double *share_holds(const Memory *memory, uint32_t device, const double *presence) {
+    double *shares = g_new(double, memory->holds_of.start[memory->instance->node_count]);
     double *next = shares;
-    for (uint32_t index = 0; index < memory->load_count; index++) {
-        share_load(memory->instance->model, &memory->loads[index], device, presence, next);
-        next += memory->loads[index].members.count;
+    for (uint32_t index = 0; index < memory->hold_count; index++) {
+        share_hold(memory->instance->model, &memory->holds[index], device, presence, next);
+        next += memory->holds[index].members.count;
     }
     return shares;
 }
@@ -49,13 +49,13 @@ static double *emphasise_peaks(const Memory *memory, double capacity, const doub
                                const double *presence) {
     double *sums = g_new0(double, (size_t)memory->step_count + 2);
     double *changes = sums + 1; /* each is read just before a sum takes its place */
-    for (uint32_t index = 0; index < memory->load_count; index++) {
-        const Load *load = &memory->loads[index];
+    for (uint32_t index = 0; index < memory->hold_count; index++) {
+        const Hold *hold = &memory->holds[index];
         double taken = 0;
-        for (uint32_t i = 0; i < load->members.count; i++)
-            taken += *shares++ * presence[model_members(memory->instance->model, load->members)[i]];
-        changes[load->first] += taken;
-        changes[load->last + 1] -= taken;
+        for (uint32_t i = 0; i < hold->members.count; i++)
+            taken += *shares++ * presence[model_members(memory->instance->model, hold->members)[i]];
+        changes[hold->first] += taken;
+        changes[hold->last + 1] -= taken;
     }
     double taken = 0;
     for (uint32_t step = 0; step < memory->step_count; step++) {
@@ -69,19 +69,19 @@ static double *emphasise_peaks(const Memory *memory, double capacity, const doub
 Row row_of_peaks(const Memory *memory, uint32_t device, const double *presence) {
     Instance *instance = memory->instance;
     double capacity = (double)instance->model->capacities[device];
-    g_autofree double *shares = share_loads(memory, device, presence);
+    g_autofree double *shares = share_holds(memory, device, presence);
     g_autofree double *emphasis = emphasise_peaks(memory, capacity, shares, presence);
-    instance->work += 6 * (uint64_t)memory->loads_of.start[instance->node_count];
+    instance->work += 6 * (uint64_t)memory->holds_of.start[instance->node_count];
     if (emphasis[memory->step_count] == 0)
         return (Row){0};
     Row row = {device, capacity > 0, g_new0(double, instance->node_count)};
     const double *share = shares;
-    for (uint32_t index = 0; index < memory->load_count; index++) {
-        const Load *load = &memory->loads[index];
+    for (uint32_t index = 0; index < memory->hold_count; index++) {
+        const Hold *hold = &memory->holds[index];
         double part =
-            (emphasis[load->last + 1] - emphasis[load->first]) / emphasis[memory->step_count];
-        for (uint32_t i = 0; i < load->members.count; i++)
-            row.uses[model_members(instance->model, load->members)[i]] +=
+            (emphasis[hold->last + 1] - emphasis[hold->first]) / emphasis[memory->step_count];
+        for (uint32_t i = 0; i < hold->members.count; i++)
+            row.uses[model_members(instance->model, hold->members)[i]] +=
                 *share++ * part / fmax(capacity, 1);
     }
     return row;

@@ -15,7 +15,7 @@ typedef struct {
 /* `presence` is the part of each node that the blend has on the device. */
 
 /* The device's budget as a mean over the steps at which the blend is over it, the worst counting
- * most, and with each load shared out among its members. */
+ * most, and with each hold shared out among its members. */
 Row row_of_peaks(const Memory *memory, uint32_t device, const double *presence);
 
 /* What follows from a row because nodes are whole, as that room for 3.7 equal layers is room for 3.

@@ -1,6 +1,6 @@
 /* What a plan predicts of a run's time and memory. */
 #include "planner/module/plan.h"
-#include "planner/text/figures.h"
+#include "planner/text/totals.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -62,7 +62,7 @@ void plan_append_estimates(const DpPlan *plan, GString *out) {
     if (!plan->has_estimates)
         return;
     if (assumptions_price_all(&plan->walk.assumptions))
-        figures_append_times(plan->chosen.placement, out);
+        totals_append_times(plan->chosen.placement, out);
     else if (dp_plan_time(plan) > 0)
         g_string_append_printf(out, "\na run takes %s, plus what is not priced\n",
                                text_of_time(dp_plan_time(plan)).text);
@@ -92,13 +92,13 @@ void plan_append_estimates_json(const DpPlan *plan, GString *out) {
     const Problem *problem = plan->walk.problem;
     if (!plan->has_estimates)
         return;
-    figures_append_json_time(out, " \"cost\": ", dp_plan_time(plan));
-    figures_append_json_time(out, ", \"lower_bound\": ", dp_plan_lower_bound(plan));
+    totals_append_json_time(out, " \"cost\": ", dp_plan_time(plan));
+    totals_append_json_time(out, ", \"lower_bound\": ", dp_plan_lower_bound(plan));
     g_string_append(out, ",\n \"devices\": [");
     for (uint32_t i = 0; i < problem->memories->len; i++) {
         g_string_append(out, i ? ",\n  {\"name\": " : "\n  {\"name\": ");
         text_append_json(out, dp_problem_device_name(problem, ids_at(problem->memories, i)));
-        figures_append_device_json(plan->chosen.placement, ids_at(problem->memories, i), out);
+        totals_append_device_json(plan->chosen.placement, ids_at(problem->memories, i), out);
         g_string_append_printf(out, ", \"launches\": %" PRIu64 "}",
                                launches_on(plan, ids_at(problem->memories, i)));
     }

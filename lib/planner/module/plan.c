@@ -90,7 +90,7 @@ bool dp_plan_is_pinned(const DpPlan *plan, DpNode node) {
 }
 
 ByteCount plan_size_of(const DpPlan *plan, NodeId node) {
-    const Value *value = problem_value(
+    const ProblemValue *value = problem_value(
         plan->walk.problem, g_array_index(plan->chosen.provenance, Provenance, node).value);
     return value->is_function ? type_byte_count(module_node(plan->chosen.result, node)->type,
                                                 plan->walk.size_options.unknown_size)

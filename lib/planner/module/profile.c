@@ -43,10 +43,10 @@ static const struct {
 };
 
 /* Tensors are pageable, so the host moves them through pinned memory, far below the bus's rate. */
-static const Tariff UPLOAD = {3, 1.2e-4};
-static const Tariff DOWNLOAD = {12, 1e-4};
-static const Tariff BETWEEN_CARDS = {10, 2e-5};
-static const Tariff WITHIN_HOST = {0.1, 2.5e-5};
+static const TransferCost UPLOAD = {3, 1.2e-4};
+static const TransferCost DOWNLOAD = {12, 1e-4};
+static const TransferCost BETWEEN_CARDS = {10, 2e-5};
+static const TransferCost WITHIN_HOST = {0.1, 2.5e-5};
 
 typedef struct {
     Device device;
@@ -55,7 +55,7 @@ typedef struct {
 
 typedef struct {
     Device from, to;
-    Tariff tariff;
+    TransferCost transfer;
 } Link;
 
 struct DpCosts {
@@ -113,20 +113,20 @@ Figures costs_figures(const DpCosts *costs, const Device *device) {
     return figures;
 }
 
-Tariff costs_link(const DpCosts *costs, const Device *from, const Device *to) {
-    Tariff tariff = to->kind == DEVICE_CPU ? DOWNLOAD : BETWEEN_CARDS;
+TransferCost costs_link(const DpCosts *costs, const Device *from, const Device *to) {
+    TransferCost transfer = to->kind == DEVICE_CPU ? DOWNLOAD : BETWEEN_CARDS;
     if (from->kind == DEVICE_CPU)
-        tariff = to->kind == DEVICE_CPU ? WITHIN_HOST : UPLOAD;
+        transfer = to->kind == DEVICE_CPU ? WITHIN_HOST : UPLOAD;
     int best = -1;
     for (uint32_t i = 0; costs && i < costs->links->len; i++) {
         const Link *link = &g_array_index(costs->links, Link, i);
         int both = closeness(&link->from, from) + closeness(&link->to, to);
         if (both > best) {
             best = both;
-            tariff = link->tariff;
+            transfer = link->transfer;
         }
     }
-    return tariff;
+    return transfer;
 }
 
 const char *figure_name(Figure figure) {
@@ -179,7 +179,7 @@ bool dp_costs_set_figure(DpCosts *costs, const char *device, const char *figure,
 
 bool dp_costs_set_link(DpCosts *costs, const char *from, const char *to, double latency,
                        double per_byte, DpDiagnostics *diagnostics) {
-    Link link = {.tariff = {latency, per_byte}};
+    Link link = {.transfer = {latency, per_byte}};
     g_autofree char *name = g_strdup_printf("the link from %s to %s", from, to);
     if (!device_parse(from, &link.from, diagnostics) || !device_parse(to, &link.to, diagnostics) ||
         !check_range(latency, 0, "latency", name, diagnostics) ||
@@ -206,8 +206,8 @@ double dp_costs_copy_time(const DpCosts *costs, const char *from, const char *to
     Device ends[2];
     if (!device_parse(from, &ends[0], NULL) || !device_parse(to, &ends[1], NULL))
         return NAN;
-    Tariff tariff = costs_link(costs, &ends[0], &ends[1]);
-    return tariff.latency + (double)bytes * tariff.per_byte;
+    TransferCost transfer = costs_link(costs, &ends[0], &ends[1]);
+    return transfer.latency + (double)bytes * transfer.per_byte;
 }
 
 static void append_entry(GString *out, const Entry *entry) {
@@ -230,8 +230,8 @@ static void append_link(GString *out, const Link *link) {
     g_string_append(out, ", \"to\": ");
     text_append_json(out, device_name(&link->to).text);
     g_string_append_printf(out, ", \"latency\": %s, \"per_byte\": %s}",
-                           text_of_real(link->tariff.latency, false).text,
-                           text_of_real(link->tariff.per_byte, false).text);
+                           text_of_real(link->transfer.latency, false).text,
+                           text_of_real(link->transfer.per_byte, false).text);
 }
 
 bool dp_costs_save(const DpCosts *costs, const char *path, DpDiagnostics *diagnostics) {
@@ -278,13 +278,13 @@ static bool read_links(DpCosts *costs, json_t *links, DpDiagnostics *diagnostics
         return refuse("`links` must be a list", diagnostics);
     for (size_t i = 0; i < json_array_size(links); i++) {
         const char *from = NULL, *to = NULL;
-        Tariff tariff = {0};
+        TransferCost transfer = {0};
         if (json_unpack(json_array_get(links, i), "{s:s, s:s, s:F, s:F !}", "from", &from, "to",
-                        &to, "latency", &tariff.latency, "per_byte", &tariff.per_byte) != 0)
+                        &to, "latency", &transfer.latency, "per_byte", &transfer.per_byte) != 0)
             return refuse("each link must have just the names `from` and `to`, and the numbers "
                           "`latency` and `per_byte`",
                           diagnostics);
-        if (!dp_costs_set_link(costs, from, to, tariff.latency, tariff.per_byte, diagnostics))
+        if (!dp_costs_set_link(costs, from, to, transfer.latency, transfer.per_byte, diagnostics))
             return false;
     }
     return true;

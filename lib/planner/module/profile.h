@@ -46,6 +46,6 @@ DpCosts *costs_copy(const DpCosts *costs);
 Figures costs_figures(const DpCosts *costs, const Device *device);
 
 /* Any two devices have one. */
-Tariff costs_link(const DpCosts *costs, const Device *from, const Device *to);
+TransferCost costs_link(const DpCosts *costs, const Device *from, const Device *to);
 
 #endif

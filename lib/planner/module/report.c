@@ -1,6 +1,6 @@
 /* A plan as text for people, and as JSON. Both are written straight out, with no tree between. */
 #include "planner/module/plan.h"
-#include "planner/text/figures.h"
+#include "planner/text/totals.h"
 #include "support/versions.h"
 
 #include <inttypes.h>
@@ -32,7 +32,7 @@ static void append_summary(const DpPlan *plan, GString *out) {
         if (operators[device])
             g_string_append_printf(out, "%u operator%s on %s, ", operators[device],
                                    text_plural(operators[device]), device_text(plan, device));
-    figures_append_copies(copies, moved.bytes, moved.estimated, out);
+    totals_append_copies(copies, moved.bytes, moved.estimated, out);
 }
 
 static void append_signature(const DpPlan *plan, FunctionId id, GString *out) {

@@ -11,7 +11,7 @@ static void add_links(Problem *problem, const DpCosts *costs) {
     DeviceId to = NO_ID;
     for (uint32_t i = 0; (from = dp_problem_device_at(problem, i)) != NO_ID; i++) {
         for (uint32_t k = 0; (to = dp_problem_device_at(problem, k)) != NO_ID; k++) {
-            Tariff link =
+            TransferCost link =
                 costs_link(costs, problem_device(problem, from), problem_device(problem, to));
             dp_problem_add_link(problem, from, to, link.latency, link.per_byte);
         }
@@ -32,7 +32,7 @@ static bool downloads_condition(const Walk *walk, NodeId id) {
 
 static void add_choices_on(Walk *walk, DeviceId place, const DpCosts *costs) {
     Device device = *problem_device(walk->problem, place);
-    Tariff link = costs_link(costs, &device, &HOST_DEVICE);
+    TransferCost link = costs_link(costs, &device, &HOST_DEVICE);
     double download = place == DEVICE_ID_HOST ? 0 : link.latency + link.per_byte;
     for (NodeId id = 0; id < walk->module->nodes->len; id++) {
         const Node *node = module_node(walk->module, id);

@@ -35,17 +35,17 @@ void document_clear(Document *document) {
     source_free(document->source);
 }
 
-Cursor cursor_root(Document *document) {
-    return (Cursor){.document = document, .value = document->root};
+JsonCursor cursor_root(Document *document) {
+    return (JsonCursor){.document = document, .value = document->root};
 }
 
-Cursor cursor_member(const Cursor *object, const char *key) {
+JsonCursor cursor_member(const JsonCursor *object, const char *key) {
     json_t *value = json_object_get(object->value, key);
-    return (Cursor){object->document, object, key, 0, json_is_null(value) ? NULL : value};
+    return (JsonCursor){object->document, object, key, 0, json_is_null(value) ? NULL : value};
 }
 
-Cursor cursor_element(const Cursor *list, size_t index) {
-    return (Cursor){list->document, list, NULL, index, json_array_get(list->value, index)};
+JsonCursor cursor_element(const JsonCursor *list, size_t index) {
+    return (JsonCursor){list->document, list, NULL, index, json_array_get(list->value, index)};
 }
 
 /* Jansson keeps no places, so they are found again in the text, which is known to be valid. */
@@ -70,7 +70,7 @@ static const char *skip_item(const char *at) {
     return at;
 }
 
-static size_t position_in_parent(const Cursor *cursor) {
+static size_t position_in_parent(const JsonCursor *cursor) {
     if (!cursor->key)
         return cursor->index;
     size_t position = 0;
@@ -81,10 +81,10 @@ static size_t position_in_parent(const Cursor *cursor) {
     return position;
 }
 
-static const char *find_value(const Cursor *cursor);
+static const char *find_value(const JsonCursor *cursor);
 
 /* A member starts with its key. */
-static const char *find_item(const Cursor *cursor) {
+static const char *find_item(const JsonCursor *cursor) {
     if (!cursor->parent)
         return skip_space(cursor->document->source->text);
     const char *at = find_value(cursor->parent) + 1;
@@ -93,12 +93,12 @@ static const char *find_item(const Cursor *cursor) {
     return skip_space(at);
 }
 
-static const char *find_value(const Cursor *cursor) {
+static const char *find_value(const JsonCursor *cursor) {
     const char *at = find_item(cursor);
     return cursor->key ? skip_space(skip_space(skip_string(at)) + 1) : at;
 }
 
-static Place place_of(const Cursor *cursor) {
+static Place place_of(const JsonCursor *cursor) {
     const Source *source = cursor->document->source;
     while (!cursor->value)
         cursor = cursor->parent;
@@ -109,7 +109,7 @@ static Place place_of(const Cursor *cursor) {
     return (Place){source, {(uint32_t)(start - source->text), (uint32_t)(end - start)}};
 }
 
-ElementPlaces element_places_start(const Cursor *list) {
+ElementPlaces element_places_start(const JsonCursor *list) {
     return (ElementPlaces){find_value(list) + 1, list->document->source->text, 1, 1};
 }
 
@@ -123,7 +123,7 @@ void element_places_advance(ElementPlaces *places) {
     places->next = skip_item(start) + 1;
 }
 
-static void append_way(const Cursor *cursor, GString *out) {
+static void append_way(const JsonCursor *cursor, GString *out) {
     if (!cursor->parent)
         return;
     append_way(cursor->parent, out);
@@ -133,7 +133,7 @@ static void append_way(const Cursor *cursor, GString *out) {
         g_string_append_printf(out, "[%zu]", cursor->index);
 }
 
-DpDiagnostic *cursor_refuse(const Cursor *cursor, const char *code, const char *format, ...) {
+DpDiagnostic *cursor_refuse(const JsonCursor *cursor, const char *code, const char *format, ...) {
     Document *document = cursor->document;
     if (document->failed)
         return NULL;
@@ -147,32 +147,32 @@ DpDiagnostic *cursor_refuse(const Cursor *cursor, const char *code, const char *
     return diagnostics_error_at(document->diagnostics, place_of(cursor), code, "%s", message->str);
 }
 
-static bool expect(const Cursor *cursor, bool holds, const char *what) {
+static bool expect(const JsonCursor *cursor, bool holds, const char *what) {
     if (!holds)
         cursor_refuse(cursor, "bad-problem", "%smust be %s",
                       cursor->value ? "" : "is missing, and ", what);
     return holds;
 }
 
-const char *cursor_name(const Cursor *cursor) {
+const char *cursor_name(const JsonCursor *cursor) {
     return expect(cursor, json_string_length(cursor->value), "a string that is not empty")
                ? json_string_value(cursor->value)
                : "";
 }
 
-static bool expect_number(const Cursor *cursor, bool holds, const char *what) {
+static bool expect_number(const JsonCursor *cursor, bool holds, const char *what) {
     if (json_is_string(cursor->value))
         cursor_refuse(cursor, "bad-problem", "must be %s, without quotes", what);
     return expect(cursor, json_is_number(cursor->value) && holds, what);
 }
 
-static uint64_t limit(const Cursor *cursor, uint64_t number, uint64_t most) {
+static uint64_t limit(const JsonCursor *cursor, uint64_t number, uint64_t most) {
     if (number > most)
         cursor_refuse(cursor, "bad-problem", "is too large: it may be at most %" PRIu64, most);
     return MIN(number, most);
 }
 
-uint64_t cursor_whole_number(const Cursor *cursor, uint64_t most) {
+uint64_t cursor_whole_number(const JsonCursor *cursor, uint64_t most) {
     double number = json_number_value(cursor->value);
     if (!expect_number(cursor, number >= 0 && number == floor(number),
                        "a whole number that is not negative"))
@@ -182,7 +182,7 @@ uint64_t cursor_whole_number(const Cursor *cursor, uint64_t most) {
     return limit(cursor, whole, most);
 }
 
-uint64_t cursor_bytes(const Cursor *cursor, uint64_t most) {
+uint64_t cursor_bytes(const JsonCursor *cursor, uint64_t most) {
     if (!json_is_string(cursor->value))
         return cursor_whole_number(cursor, most);
     uint64_t bytes = 0;
@@ -191,7 +191,7 @@ uint64_t cursor_bytes(const Cursor *cursor, uint64_t most) {
     return limit(cursor, bytes, most);
 }
 
-double cursor_amount(const Cursor *cursor) {
+double cursor_amount(const JsonCursor *cursor) {
     double number = json_number_value(cursor->value);
     if (!expect_number(cursor, number >= 0, "a number that is not negative"))
         return 0;
@@ -201,11 +201,11 @@ double cursor_amount(const Cursor *cursor) {
     return fmin(number, LARGEST_AMOUNT);
 }
 
-static void report_stranger(const Cursor *object, const char *key, const char *const *keys) {
+static void report_unknown_key(const JsonCursor *object, const char *key, const char *const *keys) {
     Document *document = object->document;
     if (document->failed || !g_hash_table_add(document->ignored, (char *)key))
         return;
-    Cursor member = {document, object, key, 0, json_object_get(object->value, key)};
+    JsonCursor member = {document, object, key, 0, json_object_get(object->value, key)};
     Suggestion suggestion = suggestion_for(key);
     for (const char *const *known = keys; *known; known++)
         suggestion_offer(&suggestion, *known);
@@ -224,22 +224,22 @@ static void report_stranger(const Cursor *object, const char *key, const char *c
     diagnostic_set_help(warning, "the keys here are %s", list);
 }
 
-bool cursor_is_object(const Cursor *cursor, const char *const *keys) {
+bool cursor_is_object(const JsonCursor *cursor, const char *const *keys) {
     if (!expect(cursor, json_is_object(cursor->value), "an object"))
         return false;
     for (void *at = keys ? json_object_iter(cursor->value) : NULL; at;
          at = json_object_iter_next(cursor->value, at))
         if (!g_strv_contains(keys, json_object_iter_key(at)))
-            report_stranger(cursor, json_object_iter_key(at), keys);
+            report_unknown_key(cursor, json_object_iter_key(at), keys);
     return true;
 }
 
-size_t cursor_length(const Cursor *list) {
+size_t cursor_length(const JsonCursor *list) {
     expect(list, !list->value || json_is_array(list->value), "a list");
     return json_array_size(list->value);
 }
 
-bool cursor_flag(const Cursor *cursor) {
+bool cursor_flag(const JsonCursor *cursor) {
     expect(cursor, !cursor->value || json_is_boolean(cursor->value), "true or false");
     return json_is_true(cursor->value);
 }

@@ -23,35 +23,36 @@ void document_clear(Document *document);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Document, document_clear)
 
 /* A value, and the way to it. It borrows its parent. */
-typedef struct Cursor {
+typedef struct JsonCursor {
     Document *document;
-    const struct Cursor *parent;
+    const struct JsonCursor *parent;
     const char *key; /* NULL for an element of a list, and for the root */
     size_t index;
     json_t *value; /* NULL if it is absent */
-} Cursor;
+} JsonCursor;
 
-Cursor cursor_root(Document *document);
-Cursor cursor_member(const Cursor *object, const char *key);
-Cursor cursor_element(const Cursor *list, size_t index);
+JsonCursor cursor_root(Document *document);
+JsonCursor cursor_member(const JsonCursor *object, const char *key);
+JsonCursor cursor_element(const JsonCursor *list, size_t index);
 
 /* The message follows the way to the value, as in "nodes[3].bytes". May return NULL. */
 G_GNUC_PRINTF(3, 4)
-DpDiagnostic *cursor_refuse(const Cursor *cursor, const char *code, const char *format, ...);
+DpDiagnostic *cursor_refuse(const JsonCursor *cursor, const char *code, const char *format, ...);
 
 /* Each of these refuses a value that is absent or of another kind, and then gives 0 or "". */
-const char *cursor_name(const Cursor *cursor);
-uint64_t cursor_whole_number(const Cursor *cursor, uint64_t most);
-uint64_t cursor_bytes(const Cursor *cursor, uint64_t most); /* also as a string, such as "2GiB" */
-double cursor_amount(const Cursor *cursor);
+const char *cursor_name(const JsonCursor *cursor);
+uint64_t cursor_whole_number(const JsonCursor *cursor, uint64_t most);
+uint64_t cursor_bytes(const JsonCursor *cursor,
+                      uint64_t most); /* also as a string, such as "2GiB" */
+double cursor_amount(const JsonCursor *cursor);
 
 /* `keys` ends with NULL, or is NULL to admit all. Any other key is an error if it is close to
  * one of them, and else ignored with a warning. */
-bool cursor_is_object(const Cursor *cursor, const char *const *keys);
+bool cursor_is_object(const JsonCursor *cursor, const char *const *keys);
 
 /* For these, absent is empty and false. */
-size_t cursor_length(const Cursor *list);
-bool cursor_flag(const Cursor *cursor);
+size_t cursor_length(const JsonCursor *list);
+bool cursor_flag(const JsonCursor *cursor);
 
 /* Where the elements of a list start, one after the other, in time linear in the text. */
 typedef struct {
@@ -61,7 +62,7 @@ typedef struct {
     uint32_t column;
 } ElementPlaces;
 
-ElementPlaces element_places_start(const Cursor *list);
+ElementPlaces element_places_start(const JsonCursor *list);
 void element_places_advance(ElementPlaces *places);
 
 #endif

@@ -8,19 +8,20 @@
 
 #include <math.h>
 
-static Roster roster_read(const Cursor *root, const char *key, const char *noun,
-                          const char *const *keys) {
-    Roster roster = {cursor_member(root, key), noun, 0, g_hash_table_new(g_str_hash, g_str_equal)};
-    roster.count = (uint32_t)cursor_length(&roster.list);
-    for (uint32_t i = 0; i < roster.count; i++) {
-        Cursor entry = cursor_element(&roster.list, i);
+static NamedList named_list_read(const JsonCursor *root, const char *key, const char *noun,
+                                 const char *const *keys) {
+    NamedList named = {cursor_member(root, key), noun, 0,
+                       g_hash_table_new(g_str_hash, g_str_equal)};
+    named.count = (uint32_t)cursor_length(&named.list);
+    for (uint32_t i = 0; i < named.count; i++) {
+        JsonCursor entry = cursor_element(&named.list, i);
         cursor_is_object(&entry, keys);
-        Cursor name = cursor_member(&entry, "name");
-        if (!g_hash_table_insert(roster.indices, (char *)cursor_name(&name), GUINT_TO_POINTER(i)))
+        JsonCursor name = cursor_member(&entry, "name");
+        if (!g_hash_table_insert(named.indices, (char *)cursor_name(&name), GUINT_TO_POINTER(i)))
             cursor_refuse(&name, "duplicate-name", "is `%s`, as that of an earlier %s is",
                           cursor_name(&name), noun);
     }
-    return roster;
+    return named;
 }
 
 static void loader_clear(Loader *loader) {
@@ -38,9 +39,9 @@ static void add_devices(Loader *loader) {
     if (!loader->devices.count)
         cursor_refuse(&loader->devices.list, "bad-problem", "must list at least one device");
     for (uint32_t i = 0; i < loader->devices.count; i++) {
-        Cursor entry = cursor_element(&loader->devices.list, i);
-        Cursor name = cursor_member(&entry, "name");
-        Cursor memory = cursor_member(&entry, "memory");
+        JsonCursor entry = cursor_element(&loader->devices.list, i);
+        JsonCursor name = cursor_member(&entry, "name");
+        JsonCursor memory = cursor_member(&entry, "memory");
         DeviceId device = dp_problem_add_device(problem, cursor_name(&name));
         if (dp_problem_device_at(problem, i) == NO_ID)
             cursor_refuse(&name, "duplicate-name", "is `%s`, which is the same device as `%s`",
@@ -50,13 +51,13 @@ static void add_devices(Loader *loader) {
     }
 }
 
-static void add_links(Loader *loader, const Cursor *root) {
-    Cursor links = cursor_member(root, "links");
+static void add_links(Loader *loader, const JsonCursor *root) {
+    JsonCursor links = cursor_member(root, "links");
     g_autoptr(GHashTable) pairs = g_hash_table_new(NULL, NULL);
     for (size_t i = 0; i < cursor_length(&links); i++) {
-        Cursor link = cursor_element(&links, i);
+        JsonCursor link = cursor_element(&links, i);
         cursor_is_object(&link, KEYS("from", "to", "latency", "per_byte"));
-        Cursor member = cursor_member(&link, "from");
+        JsonCursor member = cursor_member(&link, "from");
         DeviceId from = loader_device(loader, &member);
         member = cursor_member(&link, "to");
         DeviceId to = loader_device(loader, &member);
@@ -76,7 +77,8 @@ static void warn_of_missing_link(const Problem *problem, DpDiagnostics *diagnost
     const GArray *devices = problem->available;
     for (uint32_t i = 0; problem->options->len && i < devices->len; i++) {
         for (uint32_t k = 0; k < devices->len; k++) {
-            if (isfinite(problem_tariff(problem, ids_at(devices, i), ids_at(devices, k)).latency))
+            if (isfinite(
+                    problem_transfer_cost(problem, ids_at(devices, i), ids_at(devices, k)).latency))
                 continue;
             diagnostics_add(
                 diagnostics, DP_SEVERITY_WARNING, "no-link",
@@ -89,17 +91,17 @@ static void warn_of_missing_link(const Problem *problem, DpDiagnostics *diagnost
 }
 
 /* Labels each entry with its name, and with the place that it states or else has in the text. */
-static void add_labels(const Loader *loader, const Roster *roster, Handle first) {
-    if (!roster->count)
+static void add_labels(const Loader *loader, const NamedList *named, Handle first) {
+    if (!named->count)
         return;
-    ElementPlaces own = element_places_start(&roster->list);
-    for (uint32_t i = 0; i < roster->count; i++) {
+    ElementPlaces own = element_places_start(&named->list);
+    for (uint32_t i = 0; i < named->count; i++) {
         element_places_advance(&own);
-        Cursor entry = cursor_element(&roster->list, i);
-        Cursor name = cursor_member(&entry, "name");
-        Cursor file = cursor_member(&entry, "file");
-        Cursor line = cursor_member(&entry, "line");
-        Cursor column = cursor_member(&entry, "column");
+        JsonCursor entry = cursor_element(&named->list, i);
+        JsonCursor name = cursor_member(&entry, "name");
+        JsonCursor file = cursor_member(&entry, "file");
+        JsonCursor line = cursor_member(&entry, "line");
+        JsonCursor column = cursor_member(&entry, "column");
         if (file.value || line.value || column.value)
             dp_problem_set_label(loader->problem, first + i, cursor_name(&name),
                                  file.value ? cursor_name(&file) : NULL,
@@ -112,10 +114,10 @@ static void add_labels(const Loader *loader, const Roster *roster, Handle first)
     }
 }
 
-static GArray *read_values(const Loader *loader, const Cursor *names) {
+static GArray *read_values(const Loader *loader, const JsonCursor *names) {
     GArray *values = ids_new();
     for (size_t i = 0; i < cursor_length(names); i++) {
-        Cursor name = cursor_element(names, i);
+        JsonCursor name = cursor_element(names, i);
         ids_push(values, loader_value(loader, &name));
     }
     return values;
@@ -123,9 +125,9 @@ static GArray *read_values(const Loader *loader, const Cursor *names) {
 
 static void define_functions(Loader *loader) {
     for (uint32_t i = 0; i < loader->functions.count; i++) {
-        Cursor function = cursor_element(&loader->functions.list, i);
-        Cursor names = cursor_member(&function, "parameters");
-        Cursor result = cursor_member(&function, "result");
+        JsonCursor function = cursor_element(&loader->functions.list, i);
+        JsonCursor names = cursor_member(&function, "parameters");
+        JsonCursor result = cursor_member(&function, "result");
         g_autoptr(GArray) parameters = read_values(loader, &names);
         Handle handle = loader->nodes.count + i;
         loader->values[handle] = dp_problem_add_function(loader->problem, handle);
@@ -134,10 +136,10 @@ static void define_functions(Loader *loader) {
     }
 }
 
-static void add_ties(const Loader *loader, const Cursor *root, const char *key, DpTie tie) {
-    Cursor groups = cursor_member(root, key);
+static void add_ties(const Loader *loader, const JsonCursor *root, const char *key, DpTie tie) {
+    JsonCursor groups = cursor_member(root, key);
     for (size_t i = 0; i < cursor_length(&groups); i++) {
-        Cursor group = cursor_element(&groups, i);
+        JsonCursor group = cursor_element(&groups, i);
         g_autoptr(GArray) values = read_values(loader, &group);
         for (uint32_t k = 1; k < values->len; k++)
             dp_problem_tie(loader->problem, tie, ids_at(values, 0), ids_at(values, k),
@@ -146,15 +148,15 @@ static void add_ties(const Loader *loader, const Cursor *root, const char *key, 
 }
 
 /* A node's step is the number of its value. */
-static void add_holds(const Loader *loader, const Cursor *root) {
-    Cursor holds = cursor_member(root, "holds");
+static void add_holds(const Loader *loader, const JsonCursor *root) {
+    JsonCursor holds = cursor_member(root, "holds");
     for (size_t i = 0; i < cursor_length(&holds); i++) {
-        Cursor hold = cursor_element(&holds, i);
+        JsonCursor hold = cursor_element(&holds, i);
         cursor_is_object(&hold, KEYS("bytes", "nodes", "first", "last"));
-        Cursor bytes = cursor_member(&hold, "bytes");
-        Cursor names = cursor_member(&hold, "nodes");
-        Cursor first = cursor_member(&hold, "first");
-        Cursor last = cursor_member(&hold, "last");
+        JsonCursor bytes = cursor_member(&hold, "bytes");
+        JsonCursor names = cursor_member(&hold, "nodes");
+        JsonCursor first = cursor_member(&hold, "first");
+        JsonCursor last = cursor_member(&hold, "last");
         g_autoptr(GArray) holders = read_values(loader, &names);
         uint32_t first_step = first.value ? loader_value(loader, &first) : 0;
         uint32_t last_step = last.value ? loader_value(loader, &last) : UINT32_MAX;
@@ -166,16 +168,16 @@ static void add_holds(const Loader *loader, const Cursor *root) {
         dp_problem_hold(loader->problem, cursor_bytes(&bytes, MOST_BYTES), ids_data(holders),
                         holders->len, first_step, last_step);
     }
-    Cursor live = cursor_member(root, "live_values");
+    JsonCursor live = cursor_member(root, "live_values");
     if (cursor_flag(&live) && !root->document->failed)
         dp_problem_hold_live_values(loader->problem);
 }
 
 enum { PROBLEM_VERSION = 1 };
 
-static void add_settings(Loader *loader, const Cursor *root) {
-    Cursor version = cursor_member(root, "version");
-    Cursor fallback = cursor_member(root, "default_device");
+static void add_settings(Loader *loader, const JsonCursor *root) {
+    JsonCursor version = cursor_member(root, "version");
+    JsonCursor fallback = cursor_member(root, "default_device");
     if (version.value && cursor_whole_number(&version, UINT32_MAX) != PROBLEM_VERSION)
         cursor_refuse(&version, "bad-problem", "must be %d", PROBLEM_VERSION);
     if (!loader->nodes.list.value)
@@ -184,18 +186,19 @@ static void add_settings(Loader *loader, const Cursor *root) {
         dp_problem_set_default_device(loader->problem, loader_device(loader, &fallback));
 }
 
-static Problem *read_problem(const Cursor *root) {
+static Problem *read_problem(const JsonCursor *root) {
     cursor_is_object(root, KEYS("version", "devices", "default_device", "links", "nodes",
                                 "functions", "same", "firm", "preferred", "holds", "live_values"));
     g_auto(Loader) loader = {.problem = dp_problem_new(),
                              .device_ids = g_hash_table_new(g_str_hash, g_str_equal)};
-    loader.devices = roster_read(root, "devices", "device", KEYS("name", "memory"));
-    loader.nodes = roster_read(root, "nodes", "node",
-                               KEYS("name", "inputs", "bytes", "cost", "pin", "resident", "reads",
-                                    "host_inputs", "frequency", "estimated", "like", "call",
-                                    "view_of", "copy_of", "file", "line", "column"));
-    loader.functions = roster_read(root, "functions", "function",
-                                   KEYS("name", "parameters", "result", "file", "line", "column"));
+    loader.devices = named_list_read(root, "devices", "device", KEYS("name", "memory"));
+    loader.nodes = named_list_read(root, "nodes", "node",
+                                   KEYS("name", "inputs", "bytes", "cost", "pin", "resident",
+                                        "reads", "host_inputs", "frequency", "estimated", "like",
+                                        "call", "view_of", "copy_of", "file", "line", "column"));
+    loader.functions =
+        named_list_read(root, "functions", "function",
+                        KEYS("name", "parameters", "result", "file", "line", "column"));
     loader.values = ids_unset((size_t)loader.nodes.count + loader.functions.count);
     if (root->document->failed ||
         !device_count_is_allowed(loader.devices.count, root->document->diagnostics))
@@ -227,7 +230,7 @@ static Problem *parse(const char *name, char *bytes, size_t length, DpDiagnostic
     if (!text)
         return NULL;
     g_auto(Document) document = document_parse(name, text, (uint32_t)length, diagnostics);
-    Cursor root = cursor_root(&document);
+    JsonCursor root = cursor_root(&document);
     json_int_t version = json_integer_value(cursor_member(&root, "version").value);
     return !document.failed &&
                    version_is_known(name, (uint64_t)MAX(version, 0), PROBLEM_VERSION, diagnostics)

@@ -1,30 +1,30 @@
 #include "planner/text/loader.h"
 
-static void refuse_name(const Roster *roster, const Cursor *cursor, const char *name) {
+static void refuse_name(const NamedList *named, const JsonCursor *cursor, const char *name) {
     DpDiagnostic *error = cursor_refuse(cursor, "unknown-name",
-                                        "names `%s`, but there is no such %s", name, roster->noun);
+                                        "names `%s`, but there is no such %s", name, named->noun);
     Suggestion suggestion = suggestion_for(name);
     GHashTableIter names;
-    g_hash_table_iter_init(&names, roster->indices);
+    g_hash_table_iter_init(&names, named->indices);
     for (gpointer known = NULL; error && g_hash_table_iter_next(&names, &known, NULL);)
         suggestion_offer(&suggestion, known);
     diagnostic_suggest(error, "", &suggestion);
 }
 
-uint32_t roster_find(const Roster *roster, const Cursor *name) {
+uint32_t named_list_find(const NamedList *named, const JsonCursor *name) {
     gpointer index = NULL;
-    if (g_hash_table_lookup_extended(roster->indices, cursor_name(name), NULL, &index))
+    if (g_hash_table_lookup_extended(named->indices, cursor_name(name), NULL, &index))
         return GPOINTER_TO_UINT(index);
-    refuse_name(roster, name, cursor_name(name));
+    refuse_name(named, name, cursor_name(name));
     return NO_ID;
 }
 
-ValueId loader_value(const Loader *loader, const Cursor *name) {
-    uint32_t node = roster_find(&loader->nodes, name);
+ValueId loader_value(const Loader *loader, const JsonCursor *name) {
+    uint32_t node = named_list_find(&loader->nodes, name);
     return node == NO_ID ? NO_ID : loader->values[node];
 }
 
-DeviceId loader_device_named(Loader *loader, const Cursor *cursor, const char *name) {
+DeviceId loader_device_named(Loader *loader, const JsonCursor *cursor, const char *name) {
     if (cursor->document->failed) /* each further unknown name would grow the table of devices */
         return NO_ID;
     gpointer known = NULL;
@@ -41,6 +41,6 @@ DeviceId loader_device_named(Loader *loader, const Cursor *cursor, const char *n
     return device;
 }
 
-DeviceId loader_device(Loader *loader, const Cursor *name) {
+DeviceId loader_device(Loader *loader, const JsonCursor *name) {
     return loader_device_named(loader, name, cursor_name(name));
 }

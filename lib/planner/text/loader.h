@@ -13,29 +13,29 @@
 
 /* A list of objects that each have a name. */
 typedef struct {
-    Cursor list;
+    JsonCursor list;
     const char *noun;
     uint32_t count;
     GHashTable *indices; /* by name */
-} Roster;
+} NamedList;
 
 /* A node's handle is its index, and those of the functions follow. */
 typedef struct {
     Problem *problem;
-    Roster devices;
-    Roster nodes;
-    Roster functions;
+    NamedList devices;
+    NamedList nodes;
+    NamedList functions;
     GHashTable *device_ids; /* by any name that has been used */
     ValueId *values;        /* by handle */
 } Loader;
 
 /* These read a name, and give NO_ID after refusing it. The problem takes that as a mistake. */
-uint32_t roster_find(const Roster *roster, const Cursor *name);
-DeviceId loader_device(Loader *loader, const Cursor *name);
-ValueId loader_value(const Loader *loader, const Cursor *name);
+uint32_t named_list_find(const NamedList *named, const JsonCursor *name);
+DeviceId loader_device(Loader *loader, const JsonCursor *name);
+ValueId loader_value(const Loader *loader, const JsonCursor *name);
 
 /* The same for a name that is the key at `cursor`. */
-DeviceId loader_device_named(Loader *loader, const Cursor *cursor, const char *name);
+DeviceId loader_device_named(Loader *loader, const JsonCursor *cursor, const char *name);
 
 /* nodes.c */
 

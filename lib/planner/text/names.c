@@ -22,7 +22,7 @@ ValueId owner_of_handle(const Owners *owners, Handle handle) {
 }
 
 ValueId owner_of_value(const Owners *owners, ValueId value) {
-    const Value *own = problem_value(owners->problem, value);
+    const ProblemValue *own = problem_value(owners->problem, value);
     ValueId owner = own->bytes ? NO_ID : owner_of_handle(owners, own->handle);
     return owner == NO_ID ? value : owner;
 }

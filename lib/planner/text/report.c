@@ -2,8 +2,8 @@
 #include <devplan/problem_text.h>
 
 #include "planner/placement.h"
-#include "planner/text/figures.h"
 #include "planner/text/names.h"
+#include "planner/text/totals.h"
 #include "support/dtype.h"
 #include "support/text.h"
 #include "support/versions.h"
@@ -16,15 +16,15 @@ typedef struct {
     const Problem *problem;
     GArray *values;
     GPtrArray *names; /* of those, and all different */
-} Listing;
+} ListedValues;
 
-static Listing listing_of(const Placement *placement) {
+static ListedValues listed_values_of(const Placement *placement) {
     const Problem *problem = placement->problem;
-    Listing listing = {placement, problem, ids_new(), g_ptr_array_new_with_free_func(g_free)};
+    ListedValues listed = {placement, problem, ids_new(), g_ptr_array_new_with_free_func(g_free)};
     g_auto(Owners) owners = owners_find(problem);
     g_autoptr(GHashTable) taken = g_hash_table_new(g_str_hash, g_str_equal);
     for (ValueId value = 0; value < problem->values->len; value++) {
-        const Value *own = problem_value(problem, value);
+        const ProblemValue *own = problem_value(problem, value);
         if (own->is_function || own->is_host_side || owner_of_value(&owners, value) != value)
             continue;
         char *name = dp_problem_value_name(problem, value);
@@ -33,22 +33,22 @@ static Listing listing_of(const Placement *placement) {
             name = g_strdup_printf("%s#%u", clashing, value);
         }
         g_hash_table_add(taken, name);
-        g_ptr_array_add(listing.names, name);
-        ids_push(listing.values, value);
+        g_ptr_array_add(listed.names, name);
+        ids_push(listed.values, value);
     }
-    return listing;
+    return listed;
 }
 
-static void listing_clear(Listing *listing) {
-    g_array_unref(listing->values);
-    g_ptr_array_unref(listing->names);
+static void listed_values_clear(ListedValues *listed) {
+    g_array_unref(listed->values);
+    g_ptr_array_unref(listed->names);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Listing, listing_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ListedValues, listed_values_clear)
 
-static uint32_t count_on(const Listing *listing, DeviceId device) {
+static uint32_t count_on(const ListedValues *listed, DeviceId device) {
     uint32_t count = 0;
-    for (uint32_t i = 0; i < listing->values->len; i++)
-        count += listing->placement->devices[ids_at(listing->values, i)] == device;
+    for (uint32_t i = 0; i < listed->values->len; i++)
+        count += listed->placement->devices[ids_at(listed->values, i)] == device;
     return count;
 }
 
@@ -56,24 +56,24 @@ static const char *home_of(const Placement *placement, ValueId value) {
     return dp_problem_device_name(placement->problem, placement->devices[value]);
 }
 
-static void append_summary(const Listing *listing, GString *out) {
-    const Placement *placement = listing->placement;
+static void append_summary(const ListedValues *listed, GString *out) {
+    const Placement *placement = listed->placement;
     uint32_t copies = placement->copies->len;
     uint64_t moved = 0;
     for (uint32_t i = 0; i < copies; i++)
         moved = bytes_add(
-            moved, dp_problem_value_bytes(listing->problem, placement_copy(placement, i)->value));
+            moved, dp_problem_value_bytes(listed->problem, placement_copy(placement, i)->value));
     g_string_append_printf(out, "%s plan: %u node%s, ", dp_policy_name(placement->policy),
-                           listing->values->len, text_plural(listing->values->len));
-    figures_append_copies(copies, moved, false, out);
+                           listed->values->len, text_plural(listed->values->len));
+    totals_append_copies(copies, moved, false, out);
 }
 
-static void append_devices(const Listing *listing, GString *out) {
-    const Placement *placement = listing->placement;
-    const Problem *problem = listing->problem;
+static void append_devices(const ListedValues *listed, GString *out) {
+    const Placement *placement = listed->placement;
+    const Problem *problem = listed->problem;
     for (uint32_t i = 0; i < problem->memories->len; i++) {
         DeviceId device = ids_at(problem->memories, i);
-        uint32_t count = count_on(listing, device);
+        uint32_t count = count_on(listed, device);
         uint64_t budget = problem_budget(problem, device);
         uint64_t peak = dp_placement_peak_bytes(placement, device);
         g_string_append_printf(out, "  %-8s %u node%s", dp_problem_device_name(problem, device),
@@ -86,59 +86,59 @@ static void append_devices(const Listing *listing, GString *out) {
     }
 }
 
-static void append_rows(const Listing *listing, GString *out) {
-    const Placement *placement = listing->placement;
+static void append_rows(const ListedValues *listed, GString *out) {
+    const Placement *placement = listed->placement;
     size_t width = strlen("node");
-    for (guint i = 0; i < listing->names->len; i++)
-        width = MAX(width, text_width(listing->names->pdata[i]));
+    for (guint i = 0; i < listed->names->len; i++)
+        width = MAX(width, text_width(listed->names->pdata[i]));
     width = MIN(width, WIDEST_NAME);
-    if (listing->values->len)
+    if (listed->values->len)
         g_string_append_printf(out, "\n  %-*s  device   reason\n", (int)width, "node");
-    for (uint32_t i = 0; i < listing->values->len; i++) {
-        text_append_padded(g_string_append(out, "  "), listing->names->pdata[i], width);
-        g_string_append_printf(out, "  %-8s ", home_of(placement, ids_at(listing->values, i)));
-        placement_append_reason(placement, ids_at(listing->values, i), out);
+    for (uint32_t i = 0; i < listed->values->len; i++) {
+        text_append_padded(g_string_append(out, "  "), listed->names->pdata[i], width);
+        g_string_append_printf(out, "  %-8s ", home_of(placement, ids_at(listed->values, i)));
+        placement_append_reason(placement, ids_at(listed->values, i), out);
         g_string_append_c(out, '\n');
     }
     for (uint32_t i = 0; i < placement->copies->len; i++) {
         const Copy *copy = placement_copy(placement, i);
-        problem_append_sized_name(listing->problem, copy->value,
+        problem_append_sized_name(listed->problem, copy->value,
                                   g_string_append(out, i ? "  " : "\n  copy\n  "));
         g_string_append_printf(out, ", %s -> %s: ", home_of(placement, copy->value),
-                               dp_problem_device_name(listing->problem, copy->to));
+                               dp_problem_device_name(listed->problem, copy->to));
         placement_append_copy_reason(placement, i, out);
         g_string_append_c(out, '\n');
     }
 }
 
 char *dp_placement_report_to_text(const DpPlacement *placement) {
-    g_auto(Listing) listing = listing_of(placement);
+    g_auto(ListedValues) listed = listed_values_of(placement);
     GString *out = g_string_new(NULL);
-    append_summary(&listing, out);
-    append_devices(&listing, out);
-    figures_append_times(placement, out);
-    append_rows(&listing, out);
+    append_summary(&listed, out);
+    append_devices(&listed, out);
+    totals_append_times(placement, out);
+    append_rows(&listed, out);
     return g_string_free(out, FALSE);
 }
 
-static void append_devices_json(const Listing *listing, GString *out) {
-    const Problem *problem = listing->problem;
+static void append_devices_json(const ListedValues *listed, GString *out) {
+    const Problem *problem = listed->problem;
     for (uint32_t i = 0; i < problem->memories->len; i++) {
         DeviceId device = ids_at(problem->memories, i);
         text_append_json_after(out, i ? ",\n  {\"name\": " : "\n  {\"name\": ",
                                dp_problem_device_name(problem, device));
-        g_string_append_printf(out, ", \"nodes\": %u", count_on(listing, device));
-        figures_append_device_json(listing->placement, device, out);
+        g_string_append_printf(out, ", \"nodes\": %u", count_on(listed, device));
+        totals_append_device_json(listed->placement, device, out);
         g_string_append_c(out, '}');
     }
 }
 
-static void append_values_json(const Listing *listing, bool reasons, GString *out) {
-    for (uint32_t i = 0; i < listing->values->len; i++) {
-        ValueId value = ids_at(listing->values, i);
-        g_autofree char *reason = reasons ? dp_placement_reason(listing->placement, value) : NULL;
-        text_append_json_after(out, i ? ",\n  " : "\n  ", listing->names->pdata[i]);
-        text_append_json_after(out, ": ", reasons ? reason : home_of(listing->placement, value));
+static void append_values_json(const ListedValues *listed, bool reasons, GString *out) {
+    for (uint32_t i = 0; i < listed->values->len; i++) {
+        ValueId value = ids_at(listed->values, i);
+        g_autofree char *reason = reasons ? dp_placement_reason(listed->placement, value) : NULL;
+        text_append_json_after(out, i ? ",\n  " : "\n  ", listed->names->pdata[i]);
+        text_append_json_after(out, ": ", reasons ? reason : home_of(listed->placement, value));
     }
 }
 
@@ -159,12 +159,12 @@ static void append_copies_json(const Placement *placement, GString *out) {
 }
 
 static void append_answer_json(const Placement *placement, GString *out) {
-    g_auto(Listing) listing = listing_of(placement);
-    figures_append_json_time(out, ", \"cost\": ", dp_placement_time(placement));
-    figures_append_json_time(out, ", \"lower_bound\": ", dp_placement_lower_bound(placement));
-    append_devices_json(&listing, g_string_append(out, ",\n \"devices\": ["));
-    append_values_json(&listing, false, g_string_append(out, "],\n \"placement\": {"));
-    append_values_json(&listing, true, g_string_append(out, "},\n \"reasons\": {"));
+    g_auto(ListedValues) listed = listed_values_of(placement);
+    totals_append_json_time(out, ", \"cost\": ", dp_placement_time(placement));
+    totals_append_json_time(out, ", \"lower_bound\": ", dp_placement_lower_bound(placement));
+    append_devices_json(&listed, g_string_append(out, ",\n \"devices\": ["));
+    append_values_json(&listed, false, g_string_append(out, "],\n \"placement\": {"));
+    append_values_json(&listed, true, g_string_append(out, "},\n \"reasons\": {"));
     append_copies_json(placement, g_string_append(out, "},\n \"copies\": ["));
     g_string_append_c(out, ']');
 }

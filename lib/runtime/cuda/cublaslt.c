@@ -17,11 +17,11 @@ typedef struct {
     size_t element_size;
     BlasProduct product;
     BlasMatrix layouts[ROLE_BIAS];
-} Problem;
+} MatmulProblem;
 
 typedef struct {
     Candidate base;
-    Problem *problem;
+    MatmulProblem *problem;
     BlasAlgorithm algorithm;
 } BlasCandidate;
 
@@ -59,7 +59,7 @@ static void blas_close(G_GNUC_UNUSED void *session) {
 }
 
 static void clear_problem(gpointer data) {
-    const Problem *problem = data;
+    const MatmulProblem *problem = data;
     for (RoutineRole role = 0; role < ROLE_BIAS; role++)
         if (problem->layouts[role])
             problem->blas->matrix_destroy(problem->layouts[role]);
@@ -72,7 +72,7 @@ static bool runs_along(const Matrices *matrices, RoutineRole role, int first, in
            matrices->strides[role][second] >= matrices->extents[first];
 }
 
-static bool describe_matrix(Problem *problem, DpDType dtype, RoutineRole role, int along,
+static bool describe_matrix(MatmulProblem *problem, DpDType dtype, RoutineRole role, int along,
                             int across) {
     static const unsigned TYPES[] = {
         [DP_FLOAT32] = BLAS_FLOAT32, [DP_FLOAT16] = BLAS_FLOAT16, [DP_BFLOAT16] = BLAS_BFLOAT16};
@@ -88,15 +88,15 @@ static bool describe_matrix(Problem *problem, DpDType dtype, RoutineRole role, i
                              sizeof *strides);
 }
 
-static bool set_word(const Problem *problem, unsigned attribute, uint32_t value) {
+static bool set_word(const MatmulProblem *problem, unsigned attribute, uint32_t value) {
     return !problem->blas->product_set(problem->product, attribute, &value, sizeof value);
 }
 
-static bool set_bias(const Problem *problem, Address bias) {
+static bool set_bias(const MatmulProblem *problem, Address bias) {
     return !problem->blas->product_set(problem->product, BLAS_BIAS_POINTER, &bias, sizeof bias);
 }
 
-static bool describe_factor(Problem *problem, DpDType dtype, RoutineRole role, int first,
+static bool describe_factor(MatmulProblem *problem, DpDType dtype, RoutineRole role, int first,
                             int second) {
     bool as_is = runs_along(&problem->matrices, role, first, second);
     return describe_matrix(problem, dtype, role, as_is ? first : second, as_is ? second : first) &&
@@ -104,7 +104,7 @@ static bool describe_factor(Problem *problem, DpDType dtype, RoutineRole role, i
                     as_is ? BLAS_AS_IS : BLAS_TRANSPOSED);
 }
 
-static bool fits_library(const Problem *problem, const Routine *routine) {
+static bool fits_library(const MatmulProblem *problem, const Routine *routine) {
     const Matrices *matrices = &problem->matrices;
     for (int axis = 0; axis < MATRIX_AXES; axis++)
         if (matrices->extents[axis] > INT32_MAX)
@@ -122,7 +122,7 @@ static unsigned compute_type(const Routine *routine) {
     return routine->dtype == DP_FLOAT32 ? BLAS_STRICTLY_IN_FLOAT32 : BLAS_IN_FLOAT32;
 }
 
-static bool describe(Problem *problem, const Routine *routine) {
+static bool describe(MatmulProblem *problem, const Routine *routine) {
     if (!routine_as_matrices(routine, &problem->matrices))
         return false;
     const int64_t *extents = problem->matrices.extents;
@@ -144,7 +144,7 @@ static bool describe(Problem *problem, const Routine *routine) {
            describe_matrix(problem, dtype, ROLE_OUTPUT, AXIS_COLUMN, AXIS_ROW);
 }
 
-static bool state_wishes(const Problem *problem, const Routine *routine, BlasWishes wishes) {
+static bool state_wishes(const MatmulProblem *problem, const Routine *routine, BlasWishes wishes) {
     static const unsigned ALIGNMENTS[ROLE_COUNT] = {[ROLE_RIGHT] = BLAS_ALIGNMENT_A,
                                                     [ROLE_LEFT] = BLAS_ALIGNMENT_B,
                                                     [ROLE_RESIDUAL] = BLAS_ALIGNMENT_C,
@@ -167,7 +167,7 @@ static bool state_wishes(const Problem *problem, const Routine *routine, BlasWis
     return status == BLAS_SUCCESS;
 }
 
-static int ask(const Problem *problem, const Routine *routine,
+static int ask(const MatmulProblem *problem, const Routine *routine,
                BlasProposal proposals[static MOST_CANDIDATES]) {
     const Blas *blas = problem->blas;
     const BlasMatrix *layouts = problem->layouts;
@@ -184,7 +184,7 @@ static int ask(const Problem *problem, const Routine *routine,
 }
 
 static void blas_propose(void *session, const Routine *routine, GPtrArray *candidates) {
-    Problem *problem = g_rc_box_new0(Problem);
+    MatmulProblem *problem = g_rc_box_new0(MatmulProblem);
     problem->blas = session;
     BlasProposal proposals[MOST_CANDIDATES] = {0};
     int count = describe(problem, routine) ? ask(problem, routine, proposals) : 0;
@@ -208,7 +208,7 @@ static void blas_discard(Candidate *candidate) {
 static bool blas_run(const Candidate *base, const Addresses *tensors, Address workspace,
                      CudaStream stream) {
     const BlasCandidate *candidate = (const BlasCandidate *)base;
-    const Problem *problem = candidate->problem;
+    const MatmulProblem *problem = candidate->problem;
     const Matrices *matrices = &problem->matrices;
     const BlasMatrix *layouts = problem->layouts;
     RoutineRole addend = tensors->of[ROLE_RESIDUAL] ? ROLE_RESIDUAL : ROLE_OUTPUT;

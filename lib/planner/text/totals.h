@@ -1,21 +1,21 @@
 /* A placement's copies, time and memory, as the reports of problems and of modules both give them.
  */
-#ifndef DP_PLANNER_TEXT_FIGURES_H
-#define DP_PLANNER_TEXT_FIGURES_H
+#ifndef DP_PLANNER_TEXT_TOTALS_H
+#define DP_PLANNER_TEXT_TOTALS_H
 
 #include "planner/placement.h"
 
 /* The end of a summary's line, as "2 copies moving 80 bytes". */
-void figures_append_copies(uint32_t count, uint64_t bytes, bool estimated, GString *out);
+void totals_append_copies(uint32_t count, uint64_t bytes, bool estimated, GString *out);
 
 /* A paragraph: the time of a run, how close that is to the least, and the time on each device
  * alone. Nothing if the problem has no times. */
-void figures_append_times(const Placement *placement, GString *out);
+void totals_append_times(const Placement *placement, GString *out);
 
 /* Appends `before`, and then the number, or null if it is not finite. */
-void figures_append_json_time(GString *out, const char *before, double time);
+void totals_append_json_time(GString *out, const char *before, double time);
 
 /* The members "peak", "memory" and "cost_if_all", each after a comma. */
-void figures_append_device_json(const Placement *placement, DeviceId device, GString *out);
+void totals_append_device_json(const Placement *placement, DeviceId device, GString *out);
 
 #endif

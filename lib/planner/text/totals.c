@@ -1,11 +1,11 @@
-#include "planner/text/figures.h"
+#include "planner/text/totals.h"
 
 #include "support/text.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-void figures_append_copies(uint32_t count, uint64_t bytes, bool estimated, GString *out) {
+void totals_append_copies(uint32_t count, uint64_t bytes, bool estimated, GString *out) {
     if (count)
         g_string_append_printf(out, "%u %s moving %s%s\n", count, count == 1 ? "copy" : "copies",
                                estimated ? "about " : "", text_of_bytes(bytes).text);
@@ -30,7 +30,7 @@ static void append_alternative(const Placement *placement, DeviceId device, GStr
     g_string_append_c(out, '\n');
 }
 
-void figures_append_times(const Placement *placement, GString *out) {
+void totals_append_times(const Placement *placement, GString *out) {
     const Problem *problem = placement->problem;
     double time = dp_placement_time(placement);
     double bound = dp_placement_lower_bound(placement);
@@ -52,12 +52,12 @@ void figures_append_times(const Placement *placement, GString *out) {
         append_alternative(placement, ids_at(problem->available, i), out);
 }
 
-void figures_append_json_time(GString *out, const char *before, double time) {
+void totals_append_json_time(GString *out, const char *before, double time) {
     g_string_append(g_string_append(out, before),
                     isfinite(time) ? text_of_real(time, false).text : "null");
 }
 
-void figures_append_device_json(const Placement *placement, DeviceId device, GString *out) {
+void totals_append_device_json(const Placement *placement, DeviceId device, GString *out) {
     uint64_t budget = problem_budget(placement->problem, device);
     g_string_append_printf(
         out, ", \"peak\": %" PRIu64 ", \"memory\": ", dp_placement_peak_bytes(placement, device));
@@ -65,5 +65,5 @@ void figures_append_device_json(const Placement *placement, DeviceId device, GSt
         g_string_append(out, "null");
     else
         text_append_number(out, budget);
-    figures_append_json_time(out, ", \"cost_if_all\": ", dp_placement_time_on(placement, device));
+    totals_append_json_time(out, ", \"cost_if_all\": ", dp_placement_time_on(placement, device));
 }
