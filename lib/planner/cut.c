@@ -1,3 +1,7 @@
+/* The repair policy's placement as a minimum cut of a hypergraph. The nodes are the classes of
+ * values that must share a device, and each value is a hyperedge over its readers that costs its
+ * bytes. Between two devices one cut is exact. Among more it is a multiway cut, which is
+ * NP-hard, so expansion moves are repeated until none gains. */
 #include "planner/cut.h"
 
 #include "planner/expansion.h"
@@ -9,8 +13,9 @@ typedef struct {
     Unifier *classes;
     const GArray *reads;
     Groups hyperedges; /* by value: the reads of it */
-    GArray *members;   /* of the hyperedge at hand: the classes of the value and of its readers */
-    uint32_t *seen;    /* by device: the last stamp that met it */
+    /* Of the current hyperedge: the classes of the value and of its readers. */
+    GArray *members;
+    uint32_t *seen; /* by device: the last stamp that met it */
     uint32_t stamp;
 } Cutter;
 
@@ -28,8 +33,8 @@ static const uint32_t *hyperedge_members(void *owner, ValueId value, uint32_t *c
 }
 
 /* Even an empty copy is worth avoiding. */
-static double copy_price(void *owner, ValueId value, DeviceId from G_GNUC_UNUSED,
-                         DeviceId to G_GNUC_UNUSED) {
+static double copy_cost(void *owner, ValueId value, DeviceId from G_GNUC_UNUSED,
+                        DeviceId to G_GNUC_UNUSED) {
     const ProblemValue *copied = problem_value(((const Cutter *)owner)->problem, value);
     return (double)MAX(copied->bytes, 1) * MAX(copied->frequency, 1);
 }
@@ -48,7 +53,7 @@ static double total_cost(Cutter *cutter, const DeviceId *where) {
         cutter->stamp++;
         for (uint32_t i = 0; i < count; i++)
             if (first_sight(cutter, where[members[i]]) && i)
-                cost += copy_price(cutter, value, where[members[0]], where[members[i]]);
+                cost += copy_cost(cutter, value, where[members[0]], where[members[i]]);
     }
     return cost;
 }
@@ -59,14 +64,14 @@ static bool may_go_to(const Problem *problem, const Domain *class, DeviceId devi
 }
 
 /* Only the root of a class moves, and it is free wherever it may go. */
-static double class_surcharge(void *owner, DomainId id, DeviceId from G_GNUC_UNUSED, DeviceId to) {
+static double class_move_cost(void *owner, DomainId id, DeviceId from G_GNUC_UNUSED, DeviceId to) {
     Cutter *cutter = owner;
     bool movable = unifier_find(cutter->classes, id) == id &&
                    may_go_to(cutter->problem, &cutter->classes->domains[id], to);
     return movable ? 0 : INFINITY;
 }
 
-/* The preferred comes last, so that it has the last word on ties. */
+/* The preferred device comes last, so that its move decides the ties. */
 static GArray *devices_in_use(Cutter *cutter, const DeviceId *where, DeviceId preferred) {
     GArray *devices = ids_new();
     cutter->stamp++;
@@ -86,8 +91,8 @@ static void improve(Cutter *cutter, DeviceId *where, DeviceId preferred) {
         .hyperedge_count = cutter->classes->count,
         .device_count = device_table_count(cutter->problem->devices),
         .members = hyperedge_members,
-        .price = copy_price,
-        .surcharge = class_surcharge,
+        .copy_cost = copy_cost,
+        .move_cost = class_move_cost,
     };
     if (devices->len == 2) {
         expand(&objective, where, ids_at(devices, 0), false);

@@ -18,14 +18,14 @@ typedef struct {
     /* Valid until the next call. */
     const uint32_t *(*members)(void *owner, uint32_t hyperedge, uint32_t *count);
     /* Of one copy between different devices. Finite. */
-    double (*price)(void *owner, uint32_t hyperedge, uint32_t from, uint32_t to);
+    double (*copy_cost)(void *owner, uint32_t hyperedge, uint32_t from, uint32_t to);
     /* What the node itself costs more on `to` than on `from`. Infinite if it may not go there. */
-    double (*surcharge)(void *owner, uint32_t node, uint32_t from, uint32_t to);
+    double (*move_cost)(void *owner, uint32_t node, uint32_t from, uint32_t to);
 } Objective;
 
-/* Makes the best move that switches nodes to `target`: as many as can be if `eager`, else as few.
- * Where `target` is a cheaper source of copies to a third device, the move may fall short of the
- * best, but it never adds cost. Returns a measure of the work done. */
-uint64_t expand(const Objective *objective, uint32_t *where, uint32_t target, bool eager);
+/* Makes the best move that switches nodes to `target`: as many as can be if `largest`, else as
+ * few. Where `target` is a cheaper source of copies to a third device, the move may fall short
+ * of the best, but it never adds cost. Returns a measure of the work done. */
+uint64_t expand(const Objective *objective, uint32_t *where, uint32_t target, bool largest);
 
 #endif

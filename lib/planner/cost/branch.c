@@ -1,3 +1,7 @@
+/* The tree of a best-first branch and bound. A branch is a list of bans, each of one device for
+ * one node, and shares all but its newest bans with its parent. Two textbook steps keep the tree
+ * small. Constraint propagation bans a device that has no room left for a node. Symmetry
+ * breaking tries only one of several interchangeable devices. */
 #include "planner/cost/branch.h"
 
 #include <math.h>
@@ -12,51 +16,51 @@ typedef struct {
 typedef struct {
     double bound;
     uint32_t last_ban;
-} Branch;
+} OpenBranch;
 
 /* Among equal bounds the newest goes first, so that the search dives. */
-static gint by_promise(gconstpointer first, gconstpointer second, gpointer data G_GNUC_UNUSED) {
-    const Branch *a = first;
-    const Branch *b = second;
+static gint by_bound(gconstpointer first, gconstpointer second, gpointer data G_GNUC_UNUSED) {
+    const OpenBranch *a = first;
+    const OpenBranch *b = second;
     if (a->bound != b->bound)
         return a->bound < b->bound ? -1 : 1;
     return (a->last_ban < b->last_ban) - (a->last_ban > b->last_ban);
 }
 
-static void open_branch(Tree *tree, Branch branch) {
-    g_sequence_insert_sorted(tree->open, g_memdup2(&branch, sizeof branch), by_promise, NULL);
+static void open_branch(SearchTree *tree, OpenBranch branch) {
+    g_sequence_insert_sorted(tree->open, g_memdup2(&branch, sizeof branch), by_bound, NULL);
 }
 
-Tree tree_new(Memory *memory) {
-    Tree tree = {
+SearchTree tree_new(Memory *memory) {
+    SearchTree tree = {
         .memory = memory,
         .bans = g_array_new(FALSE, FALSE, sizeof(Ban)),
         .open = g_sequence_new(g_free),
         .times = g_new(double, instance_slot(memory->instance, memory->instance->node_count, 0)),
     };
-    open_branch(&tree, (Branch){0, NO_ID});
+    open_branch(&tree, (OpenBranch){0, NO_ID});
     return tree;
 }
 
-void tree_clear(Tree *tree) {
+void tree_clear(SearchTree *tree) {
     g_array_unref(tree->bans);
     g_sequence_free(tree->open);
     g_free(tree->times);
 }
 
-static const Branch *first_branch(const Tree *tree) {
+static const OpenBranch *first_branch(const SearchTree *tree) {
     return g_sequence_get(g_sequence_get_begin_iter(tree->open));
 }
 
-double tree_bound(const Tree *tree) {
+double tree_bound(const SearchTree *tree) {
     return g_sequence_is_empty(tree->open) ? INFINITY : first_branch(tree)->bound;
 }
 
-static double *time_of(const Tree *tree, uint32_t node, uint32_t device) {
+static double *time_of(const SearchTree *tree, uint32_t node, uint32_t device) {
     return &tree->times[instance_slot(tree->memory->instance, node, device)];
 }
 
-uint32_t tree_only_device(const Tree *tree, uint32_t node) {
+uint32_t tree_only_device(const SearchTree *tree, uint32_t node) {
     uint32_t only = NO_ID;
     for (uint32_t device = 0; device < tree->memory->instance->device_count; device++) {
         if (isinf(*time_of(tree, node, device)))
@@ -69,7 +73,7 @@ uint32_t tree_only_device(const Tree *tree, uint32_t node) {
 }
 
 /* Forbids the devices that have no room for the node, and returns whether any is left. */
-static bool forbid_full_devices(Tree *tree, uint32_t node) {
+static bool forbid_full_devices(SearchTree *tree, uint32_t node) {
     bool left = false;
     for (uint32_t device = 0; device < tree->memory->instance->device_count; device++) {
         double *time = time_of(tree, node, device);
@@ -82,8 +86,8 @@ static bool forbid_full_devices(Tree *tree, uint32_t node) {
 
 /* The first pass places the nodes that have no choice, and the second tests the rest against all
  * of those. */
-static bool forbid_what_cannot_fit(Tree *tree) {
-    Instance *instance = tree->memory->instance;
+static bool forbid_what_cannot_fit(SearchTree *tree) {
+    CostInstance *instance = tree->memory->instance;
     g_autofree uint32_t *placed = ids_unset(instance->node_count);
     bool possible = true;
     for (int pass = 0; pass < 2; pass++) {
@@ -100,8 +104,8 @@ static bool forbid_what_cannot_fit(Tree *tree) {
     return possible;
 }
 
-bool tree_take(Tree *tree) {
-    Instance *instance = tree->memory->instance;
+bool tree_take(SearchTree *tree) {
+    CostInstance *instance = tree->memory->instance;
     size_t slots = instance_slot(instance, instance->node_count, 0);
     tree->last_ban = first_branch(tree)->last_ban;
     g_sequence_remove(g_sequence_get_begin_iter(tree->open));
@@ -119,38 +123,39 @@ static bool same_transfer_cost(const TransferCost *a, const TransferCost *b) {
     return a->latency == b->latency && a->per_byte == b->per_byte;
 }
 
-/* Whether swapping two devices changes nothing in the branch at hand. */
-static bool are_twins(const Tree *tree, uint32_t a, uint32_t b) {
+/* Whether swapping two devices changes nothing in the current branch. */
+static bool are_symmetric(const SearchTree *tree, uint32_t a, uint32_t b) {
     const Model *model = tree->memory->instance->model;
-    bool twins =
+    bool symmetric =
         model->capacities[a] == model->capacities[b] &&
         same_transfer_cost(model_transfer_cost(model, a, b), model_transfer_cost(model, b, a));
-    for (uint32_t other = 0; twins && other < model->device_count; other++)
+    for (uint32_t other = 0; symmetric && other < model->device_count; other++)
         if (other != a && other != b)
-            twins = same_transfer_cost(model_transfer_cost(model, a, other),
-                                       model_transfer_cost(model, b, other)) &&
-                    same_transfer_cost(model_transfer_cost(model, other, a),
-                                       model_transfer_cost(model, other, b));
-    for (uint32_t node = 0; twins && node < model->node_count; node++)
-        twins = *time_of(tree, node, a) == *time_of(tree, node, b);
-    return twins;
+            symmetric = same_transfer_cost(model_transfer_cost(model, a, other),
+                                           model_transfer_cost(model, b, other)) &&
+                        same_transfer_cost(model_transfer_cost(model, other, a),
+                                           model_transfer_cost(model, other, b));
+    for (uint32_t node = 0; symmetric && node < model->node_count; node++)
+        symmetric = *time_of(tree, node, a) == *time_of(tree, node, b);
+    return symmetric;
 }
 
-static void add_ban(Tree *tree, Branch *branch, uint32_t node, uint32_t device) {
+static void add_ban(SearchTree *tree, OpenBranch *branch, uint32_t node, uint32_t device) {
     Ban ban = {node, device, branch->last_ban};
     branch->last_ban = tree->bans->len;
     g_array_append_val(tree->bans, ban);
 }
 
-/* With the node on a twin of the device, a branch would only mirror the one that has it there. */
-void tree_split(Tree *tree, uint32_t node, uint32_t device, double bound) {
-    Branch there = {bound, tree->last_ban};
-    Branch elsewhere = there;
+/* A branch with the node on an interchangeable device would only mirror the one that has it on
+ * `device`, so none is opened. */
+void tree_split(SearchTree *tree, uint32_t node, uint32_t device, double bound) {
+    OpenBranch there = {bound, tree->last_ban};
+    OpenBranch elsewhere = there;
     bool alternatives = false;
     for (uint32_t other = 0; other < tree->memory->instance->device_count; other++) {
         if (isinf(*time_of(tree, node, other)))
             continue;
-        if (other == device || are_twins(tree, device, other))
+        if (other == device || are_symmetric(tree, device, other))
             add_ban(tree, &elsewhere, node, other);
         else
             alternatives = true;

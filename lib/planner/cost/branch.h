@@ -8,26 +8,26 @@ typedef struct {
     Memory *memory;    /* empty between calls */
     GArray *bans;      /* each extends a list that branches share */
     GSequence *open;   /* by bound */
-    uint32_t last_ban; /* of the branch at hand */
-    double *times;     /* of the branch at hand: infinite where forbidden */
-} Tree;
+    uint32_t last_ban; /* of the current branch */
+    double *times;     /* of the current branch: infinite where forbidden */
+} SearchTree;
 
 /* Has one open branch, which forbids nothing. */
-Tree tree_new(Memory *memory);
-void tree_clear(Tree *tree);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Tree, tree_clear)
+SearchTree tree_new(Memory *memory);
+void tree_clear(SearchTree *tree);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SearchTree, tree_clear)
 
 /* The least bound of an open branch. Infinite if there is none. */
-double tree_bound(const Tree *tree);
+double tree_bound(const SearchTree *tree);
 
-/* Takes that branch in hand, and also forbids what cannot fit beside the nodes that have one device
- * left. Returns false if that leaves no placement. */
-bool tree_take(Tree *tree);
+/* Makes that branch the current one, and also forbids what cannot fit beside the nodes that have
+ * one device left. Returns false if that leaves no placement. */
+bool tree_take(SearchTree *tree);
 
-/* In the branch at hand: the one device that is left to a node, or NO_ID if there are several. */
-uint32_t tree_only_device(const Tree *tree, uint32_t node);
+/* In the current branch: the one device that is left to a node, or NO_ID if there are several. */
+uint32_t tree_only_device(const SearchTree *tree, uint32_t node);
 
-/* Opens two parts of the branch at hand: with the node on the device, and with it elsewhere. */
-void tree_split(Tree *tree, uint32_t node, uint32_t device, double bound);
+/* Opens two parts of the current branch: with the node on the device, and with it elsewhere. */
+void tree_split(SearchTree *tree, uint32_t node, uint32_t device, double bound);
 
 #endif

@@ -1,12 +1,12 @@
-/* The best placement so far, and the ways to look for a better one. */
+/* The incumbent, which is the best placement so far, and the ways to look for a better one. */
 #ifndef DP_PLANNER_COST_INCUMBENT_H
 #define DP_PLANNER_COST_INCUMBENT_H
 
-#include "planner/cost/layout.h"
+#include "planner/cost/assignment.h"
 #include "planner/cost/relaxation.h"
 
 typedef struct {
-    Layout layout; /* where candidates are made */
+    Assignment assignment; /* where candidates are made */
     GRand *random;
     uint32_t *where; /* borrowed */
     Score score;
@@ -15,22 +15,22 @@ typedef struct {
 } Incumbent;
 
 /* `where` is the first candidate, and holds the best from then on. */
-Incumbent incumbent_new(Instance *instance, uint32_t *where);
+Incumbent incumbent_new(CostInstance *instance, uint32_t *where);
 void incumbent_clear(Incumbent *incumbent);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Incumbent, incumbent_clear)
 
-/* Leaves the layout at `where`. */
+/* Leaves the assignment at `where`. */
 void incumbent_try(Incumbent *incumbent, const uint32_t *where);
 
-/* Makes the relaxation's mix of placements into whole ones that fit: in one way, and in more while
- * `effort` lasts. `lean` is a placement that takes little memory. */
-void incumbent_blend(Incumbent *incumbent, const Relaxation *relaxation, const uint32_t *lean,
+/* Rounds the relaxation's mix to placements that fit: from one of its columns, and from more
+ * while `effort` lasts. `smallest` is a placement that takes little memory. */
+void incumbent_round(Incumbent *incumbent, const Relaxation *relaxation, const uint32_t *smallest,
                      uint64_t effort);
 
-/* Searches around the best. */
-void incumbent_trade(Incumbent *incumbent, uint64_t effort);
+/* Searches around the best by simulated annealing. */
+void incumbent_anneal(Incumbent *incumbent, uint64_t effort);
 
-/* Moves to the preferred what can go there for nothing. */
-void incumbent_favour(Incumbent *incumbent);
+/* Moves to the preferred device what can go there at no cost. */
+void incumbent_break_ties(Incumbent *incumbent);
 
 #endif

@@ -1,3 +1,6 @@
+/* Preprocessing, and minimisation without budgets by alpha-expansion (see expansion.c). A
+ * missing link becomes a large finite cost, as in the big-M method, so that no other part of the
+ * solver needs a case for it. */
 #include "planner/cost/instance.h"
 
 #include "planner/expansion.h"
@@ -5,22 +8,22 @@
 #include <math.h>
 #include <string.h>
 
-static void gather_hyperedges(Instance *instance) {
+static void gather_hyperedges(CostInstance *instance) {
     const Model *model = instance->model;
-    g_autofree uint32_t *homes = ids_unset(model->hyperedges->len);
+    g_autofree uint32_t *sources = ids_unset(model->hyperedges->len);
     size_t room = 1;
     for (uint32_t index = 0; index < model->hyperedges->len; index++) {
         Members members = g_array_index(model->hyperedges, Hyperedge, index).members;
-        homes[index] = members.count ? model_members(model, members)[0] : NO_ID;
+        sources[index] = members.count ? model_members(model, members)[0] : NO_ID;
         room += members.count;
     }
-    g_auto(Groups) by_home = groups_by_key(homes, model->hyperedges->len, model->node_count);
+    g_auto(Groups) by_source = groups_by_key(sources, model->hyperedges->len, model->node_count);
     g_autofree uint32_t *last_hyperedge = ids_unset(model->node_count);
     g_autofree uint32_t *owners = g_new(uint32_t, room);
     instance->hyperedges = g_new(Hyperedge, model->hyperedges->len);
     instance->members = g_new(uint32_t, room);
-    for (uint32_t index = 0; index < by_home.start[model->node_count]; index++) {
-        Hyperedge hyperedge = g_array_index(model->hyperedges, Hyperedge, by_home.members[index]);
+    for (uint32_t index = 0; index < by_source.start[model->node_count]; index++) {
+        Hyperedge hyperedge = g_array_index(model->hyperedges, Hyperedge, by_source.members[index]);
         Members kept = {instance->member_count, 0};
         for (uint32_t i = 0; i < hyperedge.members.count; i++) {
             uint32_t node = model_members(model, hyperedge.members)[i];
@@ -42,27 +45,27 @@ static void gather_hyperedges(Instance *instance) {
         instance->hyperedges_of.members[i] = owners[instance->hyperedges_of.members[i]];
 }
 
-/* No placement that has a way for each copy costs more. */
-static double cost_ceiling(const Instance *instance) {
+/* No placement that has a link for each copy costs more. */
+static double cost_ceiling(const CostInstance *instance) {
     const Model *model = instance->model;
-    TransferCost dearest = {0, 0};
+    TransferCost slowest = {0, 0};
     for (size_t i = 0; i < (size_t)model->device_count * model->device_count; i++)
         if (isfinite(model->transfer_costs[i].latency))
-            dearest = (TransferCost){MAX(dearest.latency, model->transfer_costs[i].latency),
-                                     MAX(dearest.per_byte, model->transfer_costs[i].per_byte)};
+            slowest = (TransferCost){MAX(slowest.latency, model->transfer_costs[i].latency),
+                                     MAX(slowest.per_byte, model->transfer_costs[i].per_byte)};
     double ceiling = 0;
     for (size_t i = 0; i < (size_t)model->node_count * model->device_count; i++)
         ceiling += isfinite(model->times[i]) ? model->times[i] : 0;
     for (uint32_t index = 0; index < instance->hyperedge_count; index++) {
         const Hyperedge *hyperedge = &instance->hyperedges[index];
         ceiling += hyperedge->members.count * hyperedge->frequency *
-                   (dearest.latency + (hyperedge->bytes * dearest.per_byte) + hyperedge->overhead);
+                   (slowest.latency + (hyperedge->bytes * slowest.per_byte) + hyperedge->overhead);
     }
     return ceiling;
 }
 
-Instance instance_new(const Model *model) {
-    Instance instance = {
+CostInstance instance_new(const Model *model) {
+    CostInstance instance = {
         .model = model, .node_count = model->node_count, .device_count = model->device_count};
     gather_hyperedges(&instance);
     double ceiling = cost_ceiling(&instance);
@@ -71,13 +74,13 @@ Instance instance_new(const Model *model) {
     return instance;
 }
 
-void instance_clear(Instance *instance) {
+void instance_clear(CostInstance *instance) {
     g_free(instance->hyperedges);
     g_free(instance->members);
     groups_clear(&instance->hyperedges_of);
 }
 
-double instance_cost(Instance *instance, const double *times, const uint32_t *where) {
+double instance_cost(CostInstance *instance, const double *times, const uint32_t *where) {
     double cost = 0;
     for (uint32_t node = 0; node < instance->node_count; node++)
         cost += times[instance_slot(instance, node, where[node])];
@@ -88,7 +91,8 @@ double instance_cost(Instance *instance, const double *times, const uint32_t *wh
         const uint32_t *members = &instance->members[hyperedge->members.first];
         for (uint32_t i = 0; i < hyperedge->members.count; i++) {
             if (i && last_hyperedge[where[members[i]]] != index)
-                cost += instance_price(instance, hyperedge, where[members[0]], where[members[i]]);
+                cost +=
+                    instance_copy_time(instance, hyperedge, where[members[0]], where[members[i]]);
             last_hyperedge[where[members[i]]] = index;
         }
     }
@@ -96,7 +100,7 @@ double instance_cost(Instance *instance, const double *times, const uint32_t *wh
     return cost;
 }
 
-bool instance_admit(const Instance *instance, const double *times, uint32_t *where) {
+bool instance_legalise(const CostInstance *instance, const double *times, uint32_t *where) {
     bool moved = false;
     for (uint32_t node = 0; node < instance->node_count; node++) {
         const double *own = &times[instance_slot(instance, node, 0)];
@@ -113,45 +117,45 @@ bool instance_admit(const Instance *instance, const double *times, uint32_t *whe
 }
 
 typedef struct {
-    const Instance *instance;
+    const CostInstance *instance;
     const double *times;
-} Timed;
+} TimedInstance;
 
 static const uint32_t *hyperedge_members(void *owner, uint32_t hyperedge, uint32_t *count) {
-    const Instance *instance = ((const Timed *)owner)->instance;
+    const CostInstance *instance = ((const TimedInstance *)owner)->instance;
     *count = instance->hyperedges[hyperedge].members.count;
     return &instance->members[instance->hyperedges[hyperedge].members.first];
 }
 
-static double copy_price(void *owner, uint32_t hyperedge, uint32_t from, uint32_t to) {
-    const Instance *instance = ((const Timed *)owner)->instance;
-    return instance_price(instance, &instance->hyperedges[hyperedge], from, to);
+static double copy_cost(void *owner, uint32_t hyperedge, uint32_t from, uint32_t to) {
+    const CostInstance *instance = ((const TimedInstance *)owner)->instance;
+    return instance_copy_time(instance, &instance->hyperedges[hyperedge], from, to);
 }
 
-static double node_surcharge(void *owner, uint32_t node, uint32_t from, uint32_t to) {
-    const Timed *timed = owner;
+static double node_move_cost(void *owner, uint32_t node, uint32_t from, uint32_t to) {
+    const TimedInstance *timed = owner;
     const double *own = &timed->times[instance_slot(timed->instance, node, 0)];
     return own[to] - own[from];
 }
 
-void instance_expand(Instance *instance, const double *times, uint32_t *where, uint32_t target,
-                     bool eager) {
-    Timed timed = {instance, times};
+void instance_expand(CostInstance *instance, const double *times, uint32_t *where, uint32_t target,
+                     bool largest) {
+    TimedInstance timed = {instance, times};
     const Objective objective = {&timed,
                                  instance->node_count,
                                  instance->hyperedge_count,
                                  instance->device_count,
                                  hyperedge_members,
-                                 copy_price,
-                                 node_surcharge};
-    instance->work += expand(&objective, where, target, eager);
+                                 copy_cost,
+                                 node_move_cost};
+    instance->work += expand(&objective, where, target, largest);
 }
 
-double instance_descend(Instance *instance, const double *times, uint32_t *where) {
+double instance_minimise(CostInstance *instance, const double *times, uint32_t *where) {
     uint32_t count = instance->device_count;
     if (count == 2) {
         memset(where, 0xff, instance->node_count * sizeof *where);
-        instance_admit(instance, times, where);
+        instance_legalise(instance, times, where);
         instance_expand(instance, times, where, 1 - instance->model->preferred, false);
         return instance_cost(instance, times, where);
     }

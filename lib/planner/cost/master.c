@@ -1,6 +1,13 @@
-/* The simplex method on a dense tableau. Its variables are the prices and then the value, and its
- * constraints are the columns and then the limits on prices. Rounding here can cost tightness but
- * never truth, since any prices give a valid bound. */
+/* The primal simplex method on a dense tableau, for this linear program:
+ *
+ *     maximise   value
+ *     such that  value <= cost[c] + prices * violation[c]   for each column c
+ *                0 <= prices <= most_price
+ *
+ * Each pivot raises the variable that improves the value fastest, until a constraint stops it.
+ * At the optimum, the dual variables of the columns' constraints are the weights of the mix.
+ * Rounding errors can weaken the solver's bound but never make it wrong, since any prices give a
+ * valid one. */
 #include "planner/cost/master.h"
 
 #include <math.h>
@@ -17,10 +24,10 @@ typedef struct {
     uint32_t width;
     double cells[MOST_LINES + 1][MOST_ROWS + 2];
     uint32_t basic[MOST_LINES];
-    uint32_t idle[MOST_ROWS + 1];
+    uint32_t nonbasic[MOST_ROWS + 1];
 } Tableau;
 
-static void fill(Tableau *tableau, const Master *master, double least_cost, double dearest) {
+static void fill(Tableau *tableau, const Master *master, double least_cost, double most_price) {
     uint32_t rows = master->row_count;
     tableau->height = master->column_count + rows;
     tableau->width = rows + 1;
@@ -29,12 +36,12 @@ static void fill(Tableau *tableau, const Master *master, double least_cost, doub
         memset(cells, 0, (rows + 2) * sizeof *cells);
         if (line < master->column_count) {
             for (uint32_t row = 0; row < rows; row++)
-                cells[row] = -master->overuse[line][row];
+                cells[row] = -master->violation[line][row];
             cells[rows] = 1;
             cells[rows + 1] = master->costs[line] - least_cost;
         } else if (line < tableau->height) {
             cells[line - master->column_count] = 1;
-            cells[rows + 1] = dearest;
+            cells[rows + 1] = most_price;
         } else {
             cells[rows] = -1;
         }
@@ -42,7 +49,7 @@ static void fill(Tableau *tableau, const Master *master, double least_cost, doub
     for (uint32_t line = 0; line < tableau->height; line++)
         tableau->basic[line] = tableau->width + line;
     for (uint32_t place = 0; place < tableau->width; place++)
-        tableau->idle[place] = place;
+        tableau->nonbasic[place] = place;
 }
 
 static void pivot(Tableau *tableau, uint32_t line, uint32_t place) {
@@ -60,8 +67,8 @@ static void pivot(Tableau *tableau, uint32_t line, uint32_t place) {
             tableau->cells[i][j] -= factor * own[j];
     }
     uint32_t leaving = tableau->basic[line];
-    tableau->basic[line] = tableau->idle[place];
-    tableau->idle[place] = leaving;
+    tableau->basic[line] = tableau->nonbasic[place];
+    tableau->nonbasic[place] = leaving;
 }
 
 static void maximise(Tableau *tableau) {
@@ -85,12 +92,12 @@ static void maximise(Tableau *tableau) {
     }
 }
 
-double master_solve(Master *master, double dearest) {
+double master_solve(Master *master, double most_price) {
     double least_cost = INFINITY;
     for (uint32_t column = 0; column < master->column_count; column++)
         least_cost = fmin(least_cost, master->costs[column]);
     Tableau tableau = {0};
-    fill(&tableau, master, least_cost, dearest);
+    fill(&tableau, master, least_cost, most_price);
     maximise(&tableau);
     memset(master->prices, 0, sizeof master->prices);
     memset(master->mix, 0, sizeof master->mix);
@@ -98,8 +105,8 @@ double master_solve(Master *master, double dearest) {
         if (tableau.basic[line] < master->row_count)
             master->prices[tableau.basic[line]] = fmax(tableau.cells[line][tableau.width], 0);
     for (uint32_t place = 0; place < tableau.width; place++) {
-        uint32_t column = tableau.idle[place] - tableau.width;
-        if (tableau.idle[place] >= tableau.width && column < master->column_count &&
+        uint32_t column = tableau.nonbasic[place] - tableau.width;
+        if (tableau.nonbasic[place] >= tableau.width && column < master->column_count &&
             tableau.cells[tableau.height][place] > tiny)
             master->mix[column] = tableau.cells[tableau.height][place];
     }

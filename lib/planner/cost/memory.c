@@ -1,3 +1,6 @@
+/* A segment tree over the steps, for adding to a range and reading the maximum. A hold adds its
+ * bytes to the few largest segments that make up its live range, and each segment knows the peak
+ * within it. So a move takes logarithmic time, and the peak of a device is at the root. */
 #include "planner/cost/memory.h"
 
 #include <stdlib.h>
@@ -5,11 +8,11 @@
 typedef struct {
     uint64_t moment; /* twice the step, plus one for an end */
     uint32_t hold;
-} Event;
+} HoldEvent;
 
 static int by_moment(const void *first, const void *second) {
-    uint64_t a = ((const Event *)first)->moment;
-    uint64_t b = ((const Event *)second)->moment;
+    uint64_t a = ((const HoldEvent *)first)->moment;
+    uint64_t b = ((const HoldEvent *)second)->moment;
     return (a > b) - (a < b);
 }
 
@@ -17,10 +20,10 @@ static int by_moment(const void *first, const void *second) {
  * steps. Returns the peak of all holds together. */
 static uint64_t renumber_steps(Memory *memory) {
     size_t count = 2 * (size_t)memory->hold_count;
-    g_autofree Event *events = g_new(Event, count + 1);
+    g_autofree HoldEvent *events = g_new(HoldEvent, count + 1);
     for (uint32_t i = 0; i < memory->hold_count; i++) {
-        events[i] = (Event){2 * (uint64_t)memory->holds[i].first, i};
-        events[memory->hold_count + i] = (Event){(2 * (uint64_t)memory->holds[i].last) + 1, i};
+        events[i] = (HoldEvent){2 * (uint64_t)memory->holds[i].first, i};
+        events[memory->hold_count + i] = (HoldEvent){(2 * (uint64_t)memory->holds[i].last) + 1, i};
     }
     qsort(events, count, sizeof *events, by_moment);
     uint64_t taken = 0;
@@ -74,16 +77,16 @@ static void gather_holds(Memory *memory) {
         memory->holds_of.members[i] = ids_at(owners, memory->holds_of.members[i]);
 }
 
-Memory memory_new(Instance *instance) {
+Memory memory_new(CostInstance *instance) {
     Memory memory = {.instance = instance,
                      .weights = g_new0(double, instance->node_count),
-                     .ranges = g_new0(Range *, instance->device_count)};
+                     .segments = g_new0(Segment *, instance->device_count)};
     gather_holds(&memory);
     uint64_t peak = renumber_steps(&memory);
     memory.holders = g_new0(uint32_t, instance_slot(instance, memory.hold_count, 0));
     for (uint32_t device = 0; device < instance->device_count; device++) {
         if (instance->model->capacities[device] < peak) {
-            memory.ranges[device] = g_new0(Range, 2 * (size_t)memory.step_count);
+            memory.segments[device] = g_new0(Segment, 2 * (size_t)memory.step_count);
             memory.limited = true;
         }
     }
@@ -92,31 +95,31 @@ Memory memory_new(Instance *instance) {
 
 void memory_clear(Memory *memory) {
     for (uint32_t device = 0; device < memory->instance->device_count; device++)
-        g_free(memory->ranges[device]);
-    g_free(memory->ranges);
+        g_free(memory->segments[device]);
+    g_free(memory->segments);
     g_free(memory->holds);
     g_free(memory->weights);
     g_free(memory->holders);
     groups_clear(&memory->holds_of);
 }
 
-static void cover(Range *range, uint64_t change) {
-    range->covering += change;
-    range->peak += change;
+static void cover(Segment *segment, uint64_t change) {
+    segment->covering += change;
+    segment->peak += change;
 }
 
 /* Returns whether the peak changed. */
-static bool refresh(Range *ranges, size_t index) {
-    uint64_t before = ranges[index].peak;
-    ranges[index].peak =
-        ranges[index].covering + MAX(ranges[2 * index].peak, ranges[(2 * index) + 1].peak);
-    return ranges[index].peak != before;
+static bool refresh(Segment *segments, size_t index) {
+    uint64_t before = segments[index].peak;
+    segments[index].peak =
+        segments[index].covering + MAX(segments[2 * index].peak, segments[(2 * index) + 1].peak);
+    return segments[index].peak != before;
 }
 
 /* Climbs the tree from both ends of the hold. `change` wraps around to subtract. */
-static void change_hold(Memory *memory, Range *ranges, const Hold *hold, uint64_t change) {
+static void change_hold(Memory *memory, Segment *segments, const Hold *hold, uint64_t change) {
     if (hold->last - hold->first + 1 == memory->step_count) {
-        cover(&ranges[1], change);
+        cover(&segments[1], change);
         return;
     }
     size_t left = (size_t)memory->step_count + hold->first;
@@ -125,19 +128,19 @@ static void change_hold(Memory *memory, Range *ranges, const Hold *hold, uint64_
     size_t high = right + 1;
     for (bool changed = true; left > 1 && (changed || low < high); low /= 2, high /= 2) {
         if (low < high && low % 2)
-            cover(&ranges[low++], change);
+            cover(&segments[low++], change);
         if (low < high && high % 2)
-            cover(&ranges[--high], change);
-        changed = refresh(ranges, left /= 2);
+            cover(&segments[--high], change);
+        changed = refresh(segments, left /= 2);
         if ((right /= 2) != left)
-            changed |= refresh(ranges, right);
+            changed |= refresh(segments, right);
         memory->instance->work++;
     }
 }
 
 void memory_move(Memory *memory, uint32_t node, uint32_t from, uint32_t to) {
-    Range *left = from == NO_ID ? NULL : memory->ranges[from];
-    Range *entered = to == NO_ID ? NULL : memory->ranges[to];
+    Segment *left = from == NO_ID ? NULL : memory->segments[from];
+    Segment *entered = to == NO_ID ? NULL : memory->segments[to];
     for (uint32_t i = memory->holds_of.start[node]; i < memory->holds_of.start[node + 1]; i++) {
         uint32_t index = memory->holds_of.members[i];
         uint32_t *holders = &memory->holders[instance_slot(memory->instance, index, 0)];
@@ -151,7 +154,7 @@ void memory_move(Memory *memory, uint32_t node, uint32_t from, uint32_t to) {
 }
 
 static uint64_t peak_on(const Memory *memory, uint32_t device) {
-    return memory_limits(memory, device) ? memory->ranges[device][1].peak : 0;
+    return memory_limits(memory, device) ? memory->segments[device][1].peak : 0;
 }
 
 uint64_t memory_excess(const Memory *memory, uint32_t device) {

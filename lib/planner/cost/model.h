@@ -1,5 +1,5 @@
-/* Placement by cost, as plain numbers: nodes that take time on a device, hyperedges that take time
- * to reach other devices, and holds that take memory. */
+/* Placement by cost as hypergraph partitioning, in plain numbers: nodes that take time on a
+ * device, hyperedges that take time to reach other devices, and holds that take memory. */
 #ifndef DP_PLANNER_COST_MODEL_H
 #define DP_PLANNER_COST_MODEL_H
 
@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-/* One copy takes latency + bytes * per_byte. An infinite latency means that there is no way. */
+/* One copy takes latency + bytes * per_byte. An infinite latency means that there is no link. */
 typedef struct {
     double latency;
     double per_byte;
@@ -25,11 +25,11 @@ typedef struct {
     Members members;
     double bytes;
     double frequency;
-    double overhead; /* of one copy, besides its transfer */
+    double overhead; /* of one copy, besides its transfer cost */
 } Hyperedge;
 
-/* Takes `bytes` on each device that has one of its members, from step `first` to step `last`,
- * both included. Steps are any numbers: only their order counts. */
+/* Takes `bytes` on each device that has one of its members, over its live range: from step
+ * `first` to step `last`, both included. Steps are any numbers: only their order counts. */
 typedef struct {
     Members members;
     uint64_t bytes;
@@ -52,7 +52,7 @@ typedef struct {
 /* The capacity of a device that has no budget. */
 #define UNLIMITED UINT64_MAX
 
-/* All times are 0, there is no way between devices, and no device has a budget. */
+/* All times are 0, there is no link between devices, and no device has a budget. */
 Model model_new(uint32_t node_count, uint32_t device_count);
 void model_clear(Model *model);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Model, model_clear)

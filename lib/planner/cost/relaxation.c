@@ -1,6 +1,13 @@
-/* Column generation. The master proposes prices, the cheapest placement at those prices becomes a
- * column, and when the two agree, the steps at which the master's mix is over budget become a row.
- * So a model with a peak at every step still has few rows. */
+/* Lagrangian relaxation, with its prices found by column generation (Dantzig-Wolfe).
+ *
+ * A memory constraint is dropped, and each node pays a price for its use of it instead. For any
+ * prices, the least priced cost, less the worth of the budgets themselves, is a lower bound. To
+ * find the best prices, the master problem proposes those that are best against the placements
+ * seen so far, and the cheapest placement at those prices joins it as a new column. That ends
+ * when the new placement is no cheaper than the master expected.
+ *
+ * There is a memory constraint for each step, far too many to price. So one joins the master as
+ * a row only once the master's mix of placements violates it (row generation). */
 #include "planner/cost/relaxation.h"
 
 #include <math.h>
@@ -9,7 +16,7 @@
 enum { MOST_ROUNDS = 200 };
 
 Relaxation *relaxation_new(const Memory *memory, const uint32_t *where) {
-    const Instance *instance = memory->instance;
+    const CostInstance *instance = memory->instance;
     Relaxation *relaxation = g_new0(Relaxation, 1);
     relaxation->memory = memory;
     relaxation->priced = g_new(double, instance_slot(instance, instance->node_count, 0));
@@ -27,7 +34,7 @@ void relaxation_free(Relaxation *relaxation) {
     g_free(relaxation);
 }
 
-static double overuse(Instance *instance, const Row *row, const uint32_t *where) {
+static double violation(CostInstance *instance, const Row *row, const uint32_t *where) {
     double used = 0;
     for (uint32_t node = 0; node < instance->node_count; node++)
         used += row->uses[node] * (where[node] == row->device);
@@ -36,11 +43,12 @@ static double overuse(Instance *instance, const Row *row, const uint32_t *where)
 }
 
 static void measure_column(Relaxation *relaxation, const double *times, uint32_t column) {
-    Instance *instance = relaxation->memory->instance;
+    CostInstance *instance = relaxation->memory->instance;
     const uint32_t *where = relaxation->columns[column];
     relaxation->master.costs[column] = instance_cost(instance, times, where);
     for (uint32_t row = 0; row < relaxation->master.row_count; row++)
-        relaxation->master.overuse[column][row] = overuse(instance, &relaxation->rows[row], where);
+        relaxation->master.violation[column][row] =
+            violation(instance, &relaxation->rows[row], where);
 }
 
 /* Drops the oldest columns that are not in the mix, until `count` are left. */
@@ -55,7 +63,7 @@ static void keep_columns(Relaxation *relaxation, uint32_t count) {
         relaxation->columns[kept] = relaxation->columns[column];
         master->costs[kept] = master->costs[column];
         master->mix[kept] = master->mix[column];
-        memmove(master->overuse[kept++], master->overuse[column], sizeof master->overuse[0]);
+        memmove(master->violation[kept++], master->violation[column], sizeof master->violation[0]);
     }
     for (uint32_t column = kept; column < master->column_count; column++)
         master->mix[column] = 0;
@@ -64,14 +72,14 @@ static void keep_columns(Relaxation *relaxation, uint32_t count) {
 
 /* Adds the cheapest placement at the master's prices, and sets the estimate. */
 static void add_column(Relaxation *relaxation, const double *times) {
-    Instance *instance = relaxation->memory->instance;
+    CostInstance *instance = relaxation->memory->instance;
     Master *master = &relaxation->master;
     memcpy(relaxation->priced, times,
            instance_slot(instance, instance->node_count, 0) * sizeof *times);
-    relaxation->refund = 0;
+    relaxation->offset = 0;
     for (uint32_t index = 0; index < master->row_count; index++) {
         const Row *row = &relaxation->rows[index];
-        relaxation->refund += master->prices[index] * row->allowed;
+        relaxation->offset += master->prices[index] * row->allowed;
         for (uint32_t node = 0; master->prices[index] > 0 && node < instance->node_count; node++)
             relaxation->priced[instance_slot(instance, node, row->device)] +=
                 master->prices[index] * row->uses[node];
@@ -82,44 +90,44 @@ static void add_column(Relaxation *relaxation, const double *times) {
         start = master->mix[column] > master->mix[start] ? column : start;
     uint32_t *where = g_memdup2(relaxation->columns[start], instance->node_count * sizeof *where);
     relaxation->estimate =
-        instance_descend(instance, relaxation->priced, where) - relaxation->refund;
+        instance_minimise(instance, relaxation->priced, where) - relaxation->offset;
     relaxation->columns[master->column_count] = where;
     measure_column(relaxation, times, master->column_count++);
 }
 
 /* Returns, for g_free(), the part of each node that the mix has on a device. */
-static double *presence_on(const Relaxation *relaxation, uint32_t device) {
+static double *fractions_on(const Relaxation *relaxation, uint32_t device) {
     uint32_t count = relaxation->memory->instance->node_count;
-    double *presence = g_new0(double, count);
+    double *fractions = g_new0(double, count);
     for (uint32_t column = 0; column < relaxation->master.column_count; column++)
         for (uint32_t node = 0; relaxation->master.mix[column] > 0 && node < count; node++)
-            presence[node] +=
+            fractions[node] +=
                 relaxation->master.mix[column] * (relaxation->columns[column][node] == device);
-    return presence;
+    return fractions;
 }
 
 static void add_row(Relaxation *relaxation, uint32_t device, bool rounding) {
-    Instance *instance = relaxation->memory->instance;
+    CostInstance *instance = relaxation->memory->instance;
     Master *master = &relaxation->master;
-    g_autofree double *presence = presence_on(relaxation, device);
-    Row row = row_of_peaks(relaxation->memory, device, presence);
+    g_autofree double *fractions = fractions_on(relaxation, device);
+    Row row = row_of_peaks(relaxation->memory, device, fractions);
     for (uint32_t index = 0; rounding && !row.uses && index < master->row_count; index++)
         if (relaxation->rows[index].device == device && master->prices[index] > 0)
-            row = row_rounded(instance, &relaxation->rows[index], presence);
+            row = row_rounded(instance, &relaxation->rows[index], fractions);
     if (!row.uses)
         return;
     for (uint32_t column = 0; column < master->column_count; column++)
-        master->overuse[column][master->row_count] =
-            overuse(instance, &row, relaxation->columns[column]);
+        master->violation[column][master->row_count] =
+            violation(instance, &row, relaxation->columns[column]);
     relaxation->rows[master->row_count++] = row;
 }
 
-static bool add_rows(Relaxation *relaxation, double dearest, bool rounding) {
+static bool add_rows(Relaxation *relaxation, double most_price, bool rounding) {
     const Memory *memory = relaxation->memory;
     uint32_t before = relaxation->master.row_count;
     for (uint32_t row = 0; row < before; row++)
-        if (relaxation->master.prices[row] > dearest / 2)
-            return false; /* the mix cannot even keep the rows that there are */
+        if (relaxation->master.prices[row] > most_price / 2)
+            return false; /* the mix violates the rows that there are already */
     for (uint32_t device = 0; device < memory->instance->device_count; device++)
         if (memory_limits(memory, device) && relaxation->master.row_count < MOST_ROWS)
             add_row(relaxation, device, rounding);
@@ -135,27 +143,28 @@ static bool same_prices(const double *a, const double *b) {
 
 void relaxation_solve(Relaxation *relaxation, const double *times, double enough, uint64_t effort,
                       bool thorough) {
-    Instance *instance = relaxation->memory->instance;
+    CostInstance *instance = relaxation->memory->instance;
     Master *master = &relaxation->master;
     uint64_t limit = instance->work + effort;
-    double dearest = 100 * enough;
+    double most_price = 100 * enough;
     keep_columns(relaxation, 2 + (4 * master->row_count));
     for (uint32_t column = 0; column < master->column_count; column++) {
-        instance_admit(instance, times, relaxation->columns[column]);
+        instance_legalise(instance, times, relaxation->columns[column]);
         measure_column(relaxation, times, column);
     }
     double best_prices[MOST_ROWS] = {0};
     double best = 0;
     double last_prices[MOST_ROWS] = {0};
     for (int round = 0; round < MOST_ROUNDS && instance->work < limit; round++) {
-        double hoped = master_solve(master, dearest);
+        double master_value = master_solve(master, most_price);
         instance->work +=
             100 + ((uint64_t)master->column_count * master->row_count * master->row_count);
         if (round == 0 || !same_prices(master->prices, last_prices))
             add_column(relaxation, times);
         memcpy(last_prices, master->prices, sizeof last_prices);
-        bool agreed = relaxation->estimate >= hoped * (1 - instance->tolerance);
-        if (relaxation->estimate >= enough || (agreed && !add_rows(relaxation, dearest, thorough)))
+        bool agreed = relaxation->estimate >= master_value * (1 - instance->tolerance);
+        if (relaxation->estimate >= enough ||
+            (agreed && !add_rows(relaxation, most_price, thorough)))
             return;
         if (relaxation->estimate > best) {
             best = relaxation->estimate;

@@ -1,5 +1,4 @@
-/* Linear budgets that every placement keeps if it fits, found where a blend of placements does not.
- */
+/* Memory constraints for the master problem, found where its mix of placements is over budget. */
 #ifndef DP_PLANNER_COST_ROWS_H
 #define DP_PLANNER_COST_ROWS_H
 
@@ -12,14 +11,13 @@ typedef struct {
     double *uses;   /* by node, for g_free(). NULL if there is no row */
 } Row;
 
-/* `presence` is the part of each node that the blend has on the device. */
+/* `fractions` is the part of each node that the mix has on the device. */
 
-/* The device's budget as a mean over the steps at which the blend is over it, the worst counting
+/* The device's budget as a mean over the steps at which the mix is over it, the worst counting
  * most, and with each hold shared out among its members. */
-Row row_of_peaks(const Memory *memory, uint32_t device, const double *presence);
+Row row_of_peaks(const Memory *memory, uint32_t device, const double *fractions);
 
-/* What follows from a row because nodes are whole, as that room for 3.7 equal layers is room for 3.
- */
-Row row_rounded(Instance *instance, const Row *row, const double *presence);
+/* What follows from a row because nodes are whole: room for 3.7 equal layers is room for 3. */
+Row row_rounded(CostInstance *instance, const Row *row, const double *fractions);
 
 #endif

@@ -1,5 +1,10 @@
-/* Branch and bound. Prices on memory give each branch a bound and a few placements, and those are
- * blended into one that fits. docs/cost-solver.md describes the whole. */
+/* Branch and bound, best first.
+ *
+ * A branch is the set of placements that avoid some devices for some nodes. Its Lagrangian
+ * relaxation gives a lower bound, and placements to round into one that fits. A branch whose
+ * bound is close to the best placement so far is closed. Any other is split on a node that the
+ * relaxation left fractional. The least bound of all branches is a bound on every placement, so
+ * the search can stop whenever its work is spent. docs/cost-solver.md describes the whole. */
 #include "planner/cost/solver.h"
 
 #include "planner/cost/bound.h"
@@ -13,125 +18,125 @@
 /* In units of work. A slot is a node on a device. */
 enum { BASE_EFFORT = 40000000, EFFORT_PER_SLOT = 1000 };
 
-/* Branching and trading take turns, since a better placement closes more branches. */
+/* Branching and annealing take turns, since a better placement closes more branches. */
 enum { TURNS = 4 };
 
 typedef struct {
-    Instance *instance;
+    CostInstance *instance;
     Incumbent *incumbent;
-    Tree *tree;
+    SearchTree *tree;
     Relaxation *relaxation;
-    Bound *bound;         /* NULL with two devices, where a minimum cut is its own bound */
-    const uint32_t *lean; /* the placement with the least excess */
+    DualBound *bound;         /* NULL with two devices, where a minimum cut is its own bound */
+    const uint32_t *smallest; /* the placement with the least excess */
     uint64_t effort;
-    uint64_t limit;     /* the instance's work at which the effort is spent */
-    double unavoidable; /* the time of each node on its fastest device */
-    double given_up;    /* the least bound of a branch that was closed */
-} Search;
+    uint64_t limit;      /* the instance's work at which the effort is spent */
+    double unavoidable;  /* the time of each node on its fastest device */
+    double closed_bound; /* the least bound of a branch that was closed */
+} BranchAndBound;
 
 /* A gain on a placement of this cost that is not worth a search. The time that every placement
  * takes does not count, or it would hide a poor choice for the rest. */
-static double negligible(const Search *search, double cost) {
+static double negligible(const BranchAndBound *search, double cost) {
     return fmax(search->instance->tolerance * (cost - search->unavoidable),
                 1000 * ROUNDING_MARGIN * cost);
 }
 
 /* Branches with this bound or more are not worth searching. */
-static double cutoff(const Search *search) {
+static double cutoff(const BranchAndBound *search) {
     Score best = search->incumbent->score;
     if (best.excess || best.cost >= search->instance->no_route)
         return search->instance->no_route / 2;
     return best.cost - negligible(search, best.cost);
 }
 
-static double bound_branch(Search *search, bool thorough) {
+static double bound_branch(BranchAndBound *search, bool thorough) {
     Relaxation *relaxation = search->relaxation;
     uint64_t left = search->limit - MIN(search->limit, search->instance->work);
     relaxation_solve(relaxation, search->tree->times, cutoff(search), left, thorough);
-    double priced = relaxation->estimate + relaxation->refund;
+    double priced = relaxation->estimate + relaxation->offset;
     if (search->bound) {
-        double enough = fmin(cutoff(search) + relaxation->refund,
+        double enough = fmin(cutoff(search) + relaxation->offset,
                              priced - (negligible(search, relaxation->estimate) / 10));
         priced = bound_raise(search->bound, relaxation->priced, enough, left / 2);
     }
-    return priced - relaxation->refund - (ROUNDING_MARGIN * (fabs(priced) + relaxation->refund));
+    return priced - relaxation->offset - (ROUNDING_MARGIN * (fabs(priced) + relaxation->offset));
 }
 
-static void look_for_placements(Search *search, bool thorough) {
+static void look_for_placements(BranchAndBound *search, bool thorough) {
     bool limited = search->tree->memory->limited;
     incumbent_try(search->incumbent, relaxation_last_column(search->relaxation));
     if (search->bound && (thorough || !limited)) {
         g_autofree uint32_t *where = ids_unset(search->instance->node_count);
         bound_suggest(search->bound, where);
-        instance_descend(search->instance, search->relaxation->priced, where);
+        instance_minimise(search->instance, search->relaxation->priced, where);
         incumbent_try(search->incumbent, where);
     }
     if (limited)
-        incumbent_blend(search->incumbent, search->relaxation, search->lean,
+        incumbent_round(search->incumbent, search->relaxation, search->smallest,
                         thorough ? search->effort / 8 : 0);
 }
 
-/* Weighs the nodes that the mix has on several devices. The heavy ones matter most, and so do those
- * in the middle, which halve a torn pipeline. */
-static void weigh_torn_nodes(const Search *search, double *urgency) {
+/* Scores the nodes that the mix has on several devices. Those with much memory matter most, and
+ * so do those in the middle, where a branch halves an undecided pipeline. */
+static void score_fractional_nodes(const BranchAndBound *search, double *scores) {
     const Relaxation *relaxation = search->relaxation;
     const uint32_t *where = relaxation_last_column(relaxation);
     uint32_t count = search->instance->node_count;
     for (uint32_t column = 0; column < relaxation->master.column_count; column++)
         for (uint32_t node = 0; relaxation->master.mix[column] > 0 && node < count; node++)
             if (relaxation->columns[column][node] != where[node])
-                urgency[node] = search->tree->memory->weights[node];
+                scores[node] = search->tree->memory->weights[node];
     double after = 0;
     for (uint32_t node = 0; node < count; node++)
-        after += urgency[node];
+        after += scores[node];
     double before = 0;
     for (uint32_t node = 0; node < count; node++) {
-        double weight = urgency[node];
+        double weight = scores[node];
         before += weight;
-        urgency[node] *= MAX(weight, MIN(before, after));
+        scores[node] *= MAX(weight, MIN(before, after));
         after -= weight;
     }
 }
 
-/* Weighs the nodes that overfill their device, or else those that the bound is wrong about. */
-static void weigh_suspects(Search *search, double *blame) {
+/* Scores the nodes that overfill their device, or else those around which the bound is loose. */
+static void score_violators(BranchAndBound *search, double *scores) {
     const uint32_t *where = relaxation_last_column(search->relaxation);
-    Layout *layout = &search->incumbent->layout;
-    layout_set(layout, where);
-    if (layout_score(layout).excess) {
+    Assignment *assignment = &search->incumbent->assignment;
+    assignment_set(assignment, where);
+    if (assignment_score(assignment).excess) {
         for (uint32_t node = 0; node < search->instance->node_count; node++)
-            if (memory_excess(&layout->memory, where[node]))
-                blame[node] = layout->memory.weights[node];
+            if (memory_excess(&assignment->memory, where[node]))
+                scores[node] = assignment->memory.weights[node];
     } else if (search->bound) {
-        bound_blame(search->bound, where, blame);
+        bound_add_slack(search->bound, where, scores);
     }
 }
 
-static uint32_t heaviest_open_node(const Search *search, const double *weights) {
+static uint32_t best_open_node(const BranchAndBound *search, const double *scores) {
     uint32_t best = NO_ID;
     for (uint32_t node = 0; node < search->instance->node_count; node++)
-        if ((best == NO_ID || weights[node] > weights[best]) &&
+        if ((best == NO_ID || scores[node] > scores[best]) &&
             tree_only_device(search->tree, node) == NO_ID)
             best = node;
     return best;
 }
 
 /* A branch in which no node has a choice just ends: its placement has been tried. */
-static void split(Search *search, double bound) {
-    g_autofree double *weights = g_new0(double, search->instance->node_count);
-    weigh_torn_nodes(search, weights);
-    uint32_t node = heaviest_open_node(search, weights);
+static void split(BranchAndBound *search, double bound) {
+    g_autofree double *scores = g_new0(double, search->instance->node_count);
+    score_fractional_nodes(search, scores);
+    uint32_t node = best_open_node(search, scores);
     if (node == NO_ID)
         return;
-    if (weights[node] == 0) {
-        weigh_suspects(search, weights);
-        node = heaviest_open_node(search, weights);
+    if (scores[node] == 0) {
+        score_violators(search, scores);
+        node = best_open_node(search, scores);
     }
     tree_split(search->tree, node, relaxation_last_column(search->relaxation)[node], bound);
 }
 
-static void explore_branch(Search *search) {
-    const Instance *instance = search->instance;
+static void explore_branch(BranchAndBound *search) {
+    const CostInstance *instance = search->instance;
     double bound = tree_bound(search->tree);
     if (!tree_take(search->tree))
         return;
@@ -147,15 +152,15 @@ static void explore_branch(Search *search) {
     if (bound < cutoff(search))
         split(search, bound);
     else
-        search->given_up = fmin(search->given_up, bound);
+        search->closed_bound = fmin(search->closed_bound, bound);
 }
 
-static bool is_open(const Search *search) {
+static bool is_open(const BranchAndBound *search) {
     return tree_bound(search->tree) < cutoff(search);
 }
 
-static void explore(Search *search) {
-    const Instance *instance = search->instance;
+static void explore(BranchAndBound *search) {
+    const CostInstance *instance = search->instance;
     search->limit = instance->work + search->effort;
     uint64_t third = search->effort / TURNS / 3;
     while (is_open(search) && instance->work < search->limit) {
@@ -163,7 +168,7 @@ static void explore(Search *search) {
         while (is_open(search) && instance->work < end)
             explore_branch(search);
         if (is_open(search))
-            incumbent_trade(search->incumbent, third);
+            incumbent_anneal(search->incumbent, third);
     }
 }
 
@@ -179,32 +184,33 @@ static double unavoidable_time(const Model *model) {
 }
 
 /* Improves `solution`, whose placement is the cheapest that is known without budgets. */
-static void search_from(Instance *instance, Solution *solution) {
+static void search_from(CostInstance *instance, Solution *solution) {
     g_auto(Memory) memory = memory_new(instance);
     g_auto(Incumbent) incumbent = incumbent_new(instance, solution->where);
-    g_autofree uint32_t *lean = g_memdup2(solution->where, instance->node_count * sizeof *lean);
-    bool leanest = memory.limited && pack(&memory, lean, BASE_EFFORT / 2);
-    incumbent_try(&incumbent, lean);
-    if (leanest && incumbent.score.excess)
+    g_autofree uint32_t *smallest =
+        g_memdup2(solution->where, instance->node_count * sizeof *smallest);
+    bool least_excess = memory.limited && pack(&memory, smallest, BASE_EFFORT / 2);
+    incumbent_try(&incumbent, smallest);
+    if (least_excess && incumbent.score.excess)
         return;
-    g_auto(Tree) tree = tree_new(&memory);
-    g_autoptr(Relaxation) relaxation = relaxation_new(&memory, lean);
-    g_autoptr(Bound) bound = instance->device_count > 2 ? bound_new(instance) : NULL;
-    Search search = {
+    g_auto(SearchTree) tree = tree_new(&memory);
+    g_autoptr(Relaxation) relaxation = relaxation_new(&memory, smallest);
+    g_autoptr(DualBound) bound = instance->device_count > 2 ? bound_new(instance) : NULL;
+    BranchAndBound search = {
         .instance = instance,
         .incumbent = &incumbent,
         .tree = &tree,
         .relaxation = relaxation,
         .bound = bound,
-        .lean = lean,
+        .smallest = smallest,
         .effort =
             BASE_EFFORT + (EFFORT_PER_SLOT * instance_slot(instance, instance->node_count, 0)),
         .unavoidable = unavoidable_time(instance->model),
-        .given_up = INFINITY,
+        .closed_bound = INFINITY,
     };
     explore(&search);
-    incumbent_favour(&incumbent);
-    solution->lower_bound = fmin(search.given_up, tree_bound(&tree));
+    incumbent_break_ties(&incumbent);
+    solution->lower_bound = fmin(search.closed_bound, tree_bound(&tree));
     solution->proven = solution->lower_bound >= instance->no_route / 2;
 }
 
@@ -217,10 +223,10 @@ static bool fits(const Model *model, const uint32_t *where) {
 }
 
 Solution model_solve(const Model *model) {
-    g_auto(Instance) instance = instance_new(model);
+    g_auto(CostInstance) instance = instance_new(model);
     Solution solution = {SOLVED, true, ids_unset(model->node_count), INFINITY};
-    instance_admit(&instance, model->times, solution.where);
-    instance_descend(&instance, model->times, solution.where);
+    instance_legalise(&instance, model->times, solution.where);
+    instance_minimise(&instance, model->times, solution.where);
     bool exact =
         model->device_count == 1 || (model->device_count == 2 && fits(model, solution.where));
     if (model->node_count && !exact)

@@ -6,7 +6,7 @@
 
 typedef enum {
     SOLVED,
-    NO_ROUTE,   /* every placement that was tried needs a copy for which there is no way */
+    NO_ROUTE,   /* every placement that was tried needs a copy for which there is no link */
     OVER_BUDGET /* `where` is the placement that came closest to fitting */
 } Verdict;
 
@@ -17,8 +17,8 @@ typedef struct {
     double lower_bound; /* no placement within the budgets costs less */
 } Solution;
 
-/* Every node must have a device that it may go to. Exact for two devices without budgets.
- * The answer depends on the model alone, and not on the clock. */
+/* Every node must have a device that it may go to. Exact for two devices without budgets. The
+ * answer depends on the model alone, and not on the clock. */
 Solution model_solve(const Model *model);
 
 #endif
