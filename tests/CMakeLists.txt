@@ -13,7 +13,7 @@ target_compile_options(test-common PUBLIC -Wall)
 set(test_environment G_SLICE=always-malloc
   ASAN_OPTIONS=intercept_tls_get_addr=0:quarantine_size_mb=32)
 
-foreach(suite support unify ir planner onnx lower runtime faults tools findings)
+foreach(suite support unify ir kernel planner onnx lower runtime faults tools findings)
   devplan_sources(sources ${suite})
   add_executable(test-${suite} ${sources})
   target_link_libraries(test-${suite} PRIVATE test-common)

@@ -72,7 +72,11 @@ NodeId module_add_node(DpModule *module, BlockId block, Node node, const NodeId 
 
 NodeId module_use(DpModule *module, BlockId block, NodeId id) {
     const Node *node = module_node(module, id);
-    return node->kind == NODE_CONSTANT ? module_add_node(module, block, *node, NULL, 0) : id;
+    if (node->kind != NODE_CONSTANT)
+        return id;
+    NodeId use = module_add_node(module, block, *node, NULL, 0);
+    module_share_tag(module, use, id);
+    return use;
 }
 
 BlockId module_add_block(DpModule *module, BlockId parent, FunctionId function) {

@@ -149,6 +149,11 @@ static inline void module_follow(DpModule *module, const DpModule *from, NodeId 
         module->tags->current = ids_at(from->tags->by_node, id);
 }
 
+static inline void module_share_tag(DpModule *module, NodeId to, NodeId from) {
+    if (module->tags)
+        ids_data(module->tags->by_node)[to] = ids_at(module->tags->by_node, from);
+}
+
 /* Takes over both arguments. */
 DpModule *module_new(Store *store, DeviceTable *devices);
 

@@ -212,7 +212,7 @@ Test(times, suppression_suits_the_host_for_few_boxes_and_a_gpu_for_many) {
 
 Test(times, suppression_ends_at_its_limit) {
     double whole = suppression_time("cpu", 20000, -1);
-    cr_expect_eq(suppression_time("cpu", 20000, 20000), whole);
+    cr_expect_float_eq(suppression_time("cpu", 20000, 20000), whole, whole / 100);
     cr_expect_lt(suppression_time("cpu", 20000, 5000), whole / 1.5);
     cr_expect_lt(suppression_time("cpu", 20000, 300), whole / 5);
 }

@@ -178,9 +178,7 @@ NodeId editor_call(Editor *editor, const Operator *op, const Attributes *attribu
         return add(editor, node, direct, direct_count);
     /* A weight keeps its name and its tag when it is rearranged. */
     NodeId folded = add_constant(editor, constant, new_node(editor, operands[0])->name);
-    const Tags *tags = editor->rewriter.to->tags;
-    if (tags)
-        ids_data(tags->by_node)[folded] = ids_at(tags->by_node, operands[0]);
+    module_share_tag(editor->rewriter.to, folded, operands[0]);
     return folded;
 }
 

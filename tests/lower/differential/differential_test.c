@@ -43,20 +43,6 @@ static void report(const Trial *trial, const char *variant, const char *format, 
     cr_expect_fail("seed %u, %s: %s", trial->seed, variant, problem);
 }
 
-static bool bind_inputs(Trial *trial) {
-    for (guint i = 0; i < trial->sample.inputs->len; i++) {
-        const Input *input = &g_array_index(trial->sample.inputs, Input, i);
-        const DpTensor *tensor = input->tensor;
-        if (!input->is_weight)
-            g_ptr_array_add(trial->arguments, input->tensor);
-        else if (!dp_module_bind_parameter(trial->module, input->name, dp_tensor_dtype(tensor),
-                                           dp_tensor_rank(tensor), dp_tensor_dims(tensor),
-                                           dp_tensor_data(tensor), trial->diagnostics))
-            return false;
-    }
-    return true;
-}
-
 static char *type_of(const DpTensor *tensor) {
     return tensor_type_text(dp_tensor_dtype(tensor), dp_tensor_rank(tensor),
                             dp_tensor_dims(tensor));
@@ -190,7 +176,7 @@ static unsigned try_seed(uint32_t seed, Hardware hardware) {
         dp_module_parse("random.relay", sample.text, strlen(sample.text), NULL, diagnostics);
     Trial trial = {seed,          hardware, sample, module, arguments, .diagnostics = diagnostics,
                    .tried = tried};
-    if (!module || !bind_inputs(&trial)) {
+    if (!module || !sample_bind(&sample, module, arguments, diagnostics)) {
         report(&trial, "reading", "it is refused");
         return 0;
     }
@@ -204,20 +190,11 @@ static unsigned try_seed(uint32_t seed, Hardware hardware) {
 }
 
 TEST_ON_DEVICES(differential, random_programs_agree_with_the_reference) {
-    uint32_t first = 0;
-    uint32_t last = (hardware == ON_GPU ? SEEDS_ON_GPU : USUAL_SEEDS) - 1;
-    const char *range = g_getenv("DEVPLAN_SEEDS");
-    if (range) {
-        char *end = NULL;
-        first = last = (uint32_t)g_ascii_strtoull(range, &end, 10);
-        if (*end == '-')
-            last = (uint32_t)g_ascii_strtoull(end + 1, &end, 10);
-        cr_assert(!*end && first <= last, "DEVPLAN_SEEDS is %s, not FIRST-LAST", range);
-    }
+    Seeds seeds = sample_seeds(hardware == ON_GPU ? SEEDS_ON_GPU : USUAL_SEEDS);
     DpRuntime *holder = test_hold_device(hardware);
     uint64_t runs = 0;
-    for (uint64_t seed = first; seed <= last; seed++)
+    for (uint64_t seed = seeds.first; seed <= seeds.last; seed++)
         runs += try_seed((uint32_t)seed, hardware);
     dp_runtime_free(holder);
-    cr_assert_gt(runs, last - first);
+    cr_assert_gt(runs, seeds.last - seeds.first);
 }

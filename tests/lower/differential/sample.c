@@ -3,6 +3,8 @@
 
 #include "lower/differential/generator.h"
 
+#include <criterion/criterion.h>
+
 static Value any_image(Generator *generator, Value shape) {
     static const int64_t CHANNELS[] = {1, 3, 4, 8, 16, 32};
     shape = with_axis(shape, 0, 1 + below(generator, 2));
@@ -122,4 +124,32 @@ void sample_clear(Sample *sample) {
     g_free(sample->text);
     g_array_unref(sample->inputs);
     g_array_unref(sample->noises);
+}
+
+bool sample_bind(const Sample *sample, DpModule *module, GPtrArray *arguments,
+                 DpDiagnostics *diagnostics) {
+    for (guint i = 0; i < sample->inputs->len; i++) {
+        const Input *input = &g_array_index(sample->inputs, Input, i);
+        const DpTensor *tensor = input->tensor;
+        if (!input->is_weight)
+            g_ptr_array_add(arguments, input->tensor);
+        else if (!dp_module_bind_parameter(module, input->name, dp_tensor_dtype(tensor),
+                                           dp_tensor_rank(tensor), dp_tensor_dims(tensor),
+                                           dp_tensor_data(tensor), diagnostics))
+            return false;
+    }
+    return true;
+}
+
+Seeds sample_seeds(uint32_t usual) {
+    const char *range = g_getenv("DEVPLAN_SEEDS");
+    if (!range)
+        return (Seeds){0, usual - 1};
+    char *end = NULL;
+    Seeds seeds;
+    seeds.first = seeds.last = (uint32_t)g_ascii_strtoull(range, &end, 10);
+    if (*end == '-')
+        seeds.last = (uint32_t)g_ascii_strtoull(end + 1, &end, 10);
+    cr_assert(!*end && seeds.first <= seeds.last, "DEVPLAN_SEEDS is %s, not FIRST-LAST", range);
+    return seeds;
 }

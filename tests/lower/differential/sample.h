@@ -3,6 +3,7 @@
 #ifndef DP_TESTS_LOWER_DIFFERENTIAL_SAMPLE_H
 #define DP_TESTS_LOWER_DIFFERENTIAL_SAMPLE_H
 
+#include <devplan/module.h>
 #include <devplan/runtime.h>
 
 #include <glib.h>
@@ -23,5 +24,17 @@ typedef struct {
 Sample sample_generate(uint32_t seed);
 void sample_clear(Sample *sample);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Sample, sample_clear)
+
+/* Binds the weights of the sample's module, and appends its other inputs to `arguments`. */
+bool sample_bind(const Sample *sample, DpModule *module, GPtrArray *arguments,
+                 DpDiagnostics *diagnostics);
+
+typedef struct {
+    uint32_t first;
+    uint32_t last;
+} Seeds;
+
+/* Those that DEVPLAN_SEEDS=FIRST-LAST names, or else the first `usual`. */
+Seeds sample_seeds(uint32_t usual);
 
 #endif
