@@ -97,7 +97,7 @@ static bool interfere(const Slot *a, const Slot *b) {
 
 static const Expr *aligned(const Expr *bytes) {
     const Expr *unit = int_like(bytes, TENSOR_ALIGNMENT);
-    return size_cancel(bytes, unit) ? bytes : times(over_rounding_up(bytes, unit), unit);
+    return size_cancel(bytes, unit) ? bytes : times(ceil_divide(bytes, unit), unit);
 }
 
 /* Those below it have their ends by now. One that is also below a higher one adds nothing. */

@@ -158,7 +158,7 @@ static void schedule_elements(Schedule *schedule, const Kernel *kernel,
         schedule->lanes = schedule_lanes(last, HOST_LANES);
     else if (!schedule->heavy && suits_cuda_lanes(kernel))
         schedule->lanes = CUDA_LANES;
-    schedule->row_items = over_rounding_up(last, int_like(last, schedule->lanes));
+    schedule->row_items = ceil_divide(last, int_like(last, schedule->lanes));
     schedule->items = times(extent_product(kernel, kernel->rank - 1), schedule->row_items);
 }
 
@@ -193,8 +193,8 @@ static uint32_t estimate_grain(const Kernel *kernel, const GPtrArray *reductions
 }
 
 static const Expr *count_tiles(const Contraction *product, unsigned rows, unsigned columns) {
-    const Expr *down = over_rounding_up(product->rows.count, int_like(product->rows.count, rows));
-    const Expr *across = over_rounding_up(product->columns.count, int_like(down, columns));
+    const Expr *down = ceil_divide(product->rows.count, int_like(product->rows.count, rows));
+    const Expr *across = ceil_divide(product->columns.count, int_like(down, columns));
     return times(product->batch.count, times(down, across));
 }
 
@@ -220,12 +220,11 @@ static void schedule_host_tiles(Schedule *schedule) {
     const Contraction *product = &schedule->contraction;
     unsigned columns = host_tile_columns(product->sum->dtype);
     double operations = 2 * guess_extent(product->depth.count) * TILE_ROWS * columns / HOST_LANES;
-    const Expr *down =
-        over_rounding_up(product->rows.count, int_like(product->rows.count, TILE_ROWS));
+    const Expr *down = ceil_divide(product->rows.count, int_like(product->rows.count, TILE_ROWS));
     const Expr *together = maximum_int(minimum_int(down, MOST_SHARING_TILES),
                                        (int64_t)MAX(GRAIN_OPERATIONS / operations, 1));
     schedule->grain = TILED_GRAIN;
-    schedule->tile_items = maximum_int(over(int_like(down, TILED_GRAIN), together), 1);
+    schedule->tile_items = maximum_int(divide(int_like(down, TILED_GRAIN), together), 1);
     schedule->items = times(count_tiles(product, TILE_ROWS, columns), schedule->tile_items);
 }
 
@@ -277,8 +276,8 @@ static bool schedule_queries(Schedule *schedule, const Kernel *kernel) {
     schedule->division = BY_QUERIES;
     schedule->threads_per_item = CUDA_BLOCK_THREADS;
     schedule->grain = 1;
-    schedule->large_tiles = both(at_least_int(tall, ENOUGH_TALL_TILES),
-                                 greater_int(product->rows.count, (int64_t)2 * SHORT_TILE_ROWS));
+    schedule->large_tiles = bit_and(at_least_int(tall, ENOUGH_TALL_TILES),
+                                    greater_int(product->rows.count, (int64_t)2 * SHORT_TILE_ROWS));
     schedule->items =
         expr_select(schedule->large_tiles, tall, count_tiles(product, SHORT_TILE_ROWS, width));
     return true;

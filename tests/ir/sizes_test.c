@@ -67,11 +67,11 @@ Test(sizes, equal_ones_are_one_expression) {
     const Expr *b = expr_fresh_dimension(pool);
     cr_assert_eq(minus(plus(a, b), a), b);
     cr_assert_eq(times(times_int(a, 12), times_int(b, 32)), times_int(times(b, a), 384));
-    cr_assert_eq(over_int(times_int(plus(a, b), 384), 12), times_int(plus(b, a), 32));
+    cr_assert_eq(divide_int(times_int(plus(a, b), 384), 12), times_int(plus(b, a), 32));
     cr_assert_eq(maximum(plus(a, b), a), plus(a, b));
     cr_assert_eq(minimum_int(a, INT64_MAX), a);
     cr_assert(expr_is(equal_int(times(a, b), -1), false));
-    cr_assert_neq(over(times(a, b), a), b, "a may be 0");
+    cr_assert_neq(divide(times(a, b), a), b, "a may be 0");
     expr_pool_free(pool);
 }
 

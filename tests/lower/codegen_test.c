@@ -52,7 +52,7 @@ static void add_arithmetic(Rig *rig) {
             add_on_pairs(rig, "binary", expr_binary(kind, a, edge_operand(rig, dtype, true)));
         }
         add_on_pairs(rig, "relu", maximum_int(edge_operand(rig, dtype, true), 0));
-        add_on_pairs(rig, "by a constant", over_int(edge_operand(rig, dtype, true), -3));
+        add_on_pairs(rig, "by a constant", divide_int(edge_operand(rig, dtype, true), -3));
     }
     for (DpDType dtype = DP_FLOAT32; dtype <= DP_BFLOAT16; dtype++) {
         add_on_pairs(rig, "sqrt", expr_unary(EXPR_SQRT, edge_operand(rig, dtype, true)));
@@ -196,7 +196,7 @@ static void add_convolution(Rig *rig, int64_t stride) {
         rig_load(rig, rig_small_input(rig, DP_FLOAT32, (size_t)CHANNELS * WINDOW * WINDOW),
                  flat(flat(channel, window, down), window, across));
     const Expr *sum = times(
-        expr_when(both(within(y, side), within(x, side)), pixel, real_like(pixel, 0)), weight);
+        expr_when(bit_and(within(y, side), within(x, side)), pixel, real_like(pixel, 0)), weight);
     sum = expr_reduce(EXPR_ADD, down, window, expr_reduce(EXPR_ADD, across, window, sum));
     sum = expr_reduce(EXPR_ADD, channel, fixed(rig, CHANNELS), sum);
     const Expr *extent = fixed(rig, SIDE / stride);
@@ -240,7 +240,7 @@ static void add_elimination(Rig *rig, int64_t length, int64_t limit) {
     const Expr *aligned = equal_int(modulo_int(minus(variable(rig, 2), variable(rig, 1)), 5), 0);
     rig_add(rig, "eliminate",
             (Kernel){STAGE_ELIMINATE, .extents = {fixed(rig, 3), extent, extent},
-                     .body = both(alike, aligned), .extra = rig_size(rig, limit)},
+                     .body = bit_and(alike, aligned), .extra = rig_size(rig, limit)},
             (size_t)(3 * length));
 }
 

@@ -106,7 +106,7 @@ static void add_convolution(Rig *rig, Convolution c) {
                 c.channels_last ? flat(flat(tap, inputs, i), outputs, o)
                                 : flat(flat(o, inputs, i), times(window, window), tap));
     const Expr *sum = times(
-        expr_when(both(within(y, side), within(x, side)), pixel, real_like(pixel, 0)), weight);
+        expr_when(bit_and(within(y, side), within(x, side)), pixel, real_like(pixel, 0)), weight);
     sum = c.channels_last ? expr_reduce(EXPR_ADD, i, inputs, sum) : sum;
     sum = expr_reduce(EXPR_ADD, down, window, expr_reduce(EXPR_ADD, across, window, sum));
     sum = c.channels_last ? sum : expr_reduce(EXPR_ADD, i, inputs, sum);

@@ -226,7 +226,7 @@ DpExpr dp_expr_load(DpFormula *formula, uint32_t operand, size_t rank, const DpE
             return 0;
         position.at[axis] = index;
         if (index->kind != EXPR_INDEX || formula->extents[index->value] != dim)
-            inside = both(inside, within(index, dim));
+            inside = bit_and(inside, within(index, dim));
     }
     const Expr *load = stage_load(stage, &position);
     return make(formula, expr_when(inside, load, int_like(load, 0)));
@@ -302,5 +302,5 @@ void custom_define(OperatorCall *call, DpDefinition *definition, void *data) {
     if (body && body->indices >> DP_MAX_RANK)
         refuse(call, "its definition uses a counter outside of that counter's reduction");
     if (body && is_sound(&formula))
-        give_map(call, &formula.shape, body);
+        set_map_result(call, &formula.shape, body);
 }

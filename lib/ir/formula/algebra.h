@@ -1,4 +1,6 @@
-/* Short names for building expressions, so that formulas read like formulas. */
+/* Short names for building expressions, so that formulas read like formulas. Four are longer
+ * than usual, because <stdlib.h> declares `div`, and `and`, `or` and `xor` are operators to C++
+ * and to clang-format. */
 #ifndef DP_IR_FORMULA_ALGEBRA_H
 #define DP_IR_FORMULA_ALGEBRA_H
 
@@ -23,13 +25,13 @@ static inline const Expr *int_like(const Expr *model, int64_t value) {
 DEFINE_BINARY(plus, EXPR_ADD)
 DEFINE_BINARY(minus, EXPR_SUBTRACT)
 DEFINE_BINARY(times, EXPR_MULTIPLY)
-DEFINE_BINARY(over, EXPR_DIVIDE)
+DEFINE_BINARY(divide, EXPR_DIVIDE)
 DEFINE_BINARY(modulo, EXPR_REMAINDER)
 DEFINE_BINARY(minimum, EXPR_MINIMUM)
 DEFINE_BINARY(maximum, EXPR_MAXIMUM)
-DEFINE_BINARY(both, EXPR_AND)
-DEFINE_BINARY(either, EXPR_OR)
-DEFINE_BINARY(differ, EXPR_XOR)
+DEFINE_BINARY(bit_and, EXPR_AND)
+DEFINE_BINARY(bit_or, EXPR_OR)
+DEFINE_BINARY(bit_xor, EXPR_XOR)
 DEFINE_BINARY(shift_left, EXPR_SHIFT_LEFT)
 DEFINE_BINARY(shift_right, EXPR_SHIFT_RIGHT)
 DEFINE_BINARY(equal, EXPR_EQUAL)
@@ -45,7 +47,7 @@ static inline const Expr *at_least_int(const Expr *a, int64_t b) {
     return at_most(int_like(a, b), a);
 }
 static inline const Expr *invert(const Expr *x) {
-    return differ_int(x, -1);
+    return bit_xor_int(x, -1);
 }
 static inline const Expr *is_nan(const Expr *x) {
     return invert(equal(x, x));
@@ -61,12 +63,12 @@ static inline const Expr *clamp(const Expr *x, const Expr *low, const Expr *high
 
 /* 0 <= index < extent */
 static inline const Expr *within(const Expr *index, const Expr *extent) {
-    return both(at_least_int(index, 0), less(index, extent));
+    return bit_and(at_least_int(index, 0), less(index, extent));
 }
 
 /* For a >= 0 and b > 0. */
-static inline const Expr *over_rounding_up(const Expr *a, const Expr *b) {
-    return over(plus(a, minus_int(b, 1)), b);
+static inline const Expr *ceil_divide(const Expr *a, const Expr *b) {
+    return divide(plus(a, minus_int(b, 1)), b);
 }
 
 #endif

@@ -17,13 +17,13 @@ static const Expr *one_minus(const Expr *x) {
  */
 const Expr *math_log1p(const Expr *x) {
     const Expr *sum = plus_int(x, 1);
-    const Expr *scaled = times(expr_unary(EXPR_LOG, sum), over(x, minus_int(sum, 1)));
-    return expr_select(either(equal_int(sum, 1), equal(x, real_like(x, INFINITY))), x, scaled);
+    const Expr *scaled = times(expr_unary(EXPR_LOG, sum), divide(x, minus_int(sum, 1)));
+    return expr_select(bit_or(equal_int(sum, 1), equal(x, real_like(x, INFINITY))), x, scaled);
 }
 
 const Expr *math_expm1(const Expr *x) {
     const Expr *tangent = expr_unary(EXPR_TANH, half_of(x));
-    return expr_select(less_int(x, 1), over(times_int(tangent, 2), one_minus(tangent)),
+    return expr_select(less_int(x, 1), divide(times_int(tangent, 2), one_minus(tangent)),
                        minus_int(expr_unary(EXPR_EXP, x), 1));
 }
 
@@ -31,11 +31,11 @@ const Expr *math_expm1(const Expr *x) {
 const Expr *math_atan(const Expr *x) {
     const Expr *size = math_abs(x);
     const Expr *steep = greater_int(size, 1);
-    const Expr *slope = expr_select(steep, over(real_like(x, 1), size), size);
+    const Expr *slope = expr_select(steep, divide(real_like(x, 1), size), size);
     const Expr *pivot = real_like(x, 1 / sqrt(3));
     const Expr *turned = less(real_like(x, 2 - sqrt(3)), slope);
     const Expr *small =
-        expr_select(turned, over(minus(slope, pivot), plus_int(times(slope, pivot), 1)), slope);
+        expr_select(turned, divide(minus(slope, pivot), plus_int(times(slope, pivot), 1)), slope);
 
     double coefficients[MAX_TERMS];
     int count = is_single(x) ? 7 : 14;
@@ -48,17 +48,17 @@ const Expr *math_atan(const Expr *x) {
 }
 
 const Expr *math_asin(const Expr *x) {
-    return math_atan(over(x, root(times(one_minus(x), plus_int(x, 1)))));
+    return math_atan(divide(x, root(times(one_minus(x), plus_int(x, 1)))));
 }
 
 const Expr *math_acos(const Expr *x) {
-    return times_int(math_atan(root(over(one_minus(x), plus_int(x, 1)))), 2);
+    return times_int(math_atan(root(divide(one_minus(x), plus_int(x, 1)))), 2);
 }
 
 const Expr *math_cosh(const Expr *x) {
     const Expr *factor = expr_unary(EXPR_EXP, half_of(math_abs(x)));
     const Expr *larger = times(half_of(factor), factor);
-    return plus(larger, over(real_like(x, 0.25), larger));
+    return plus(larger, divide(real_like(x, 0.25), larger));
 }
 
 const Expr *math_sinh(const Expr *x) {
@@ -75,7 +75,7 @@ static const Expr *area(const Expr *x, const Expr *excess) {
 const Expr *math_asinh(const Expr *x) {
     const Expr *size = math_abs(x);
     const Expr *square = times(size, size);
-    return flip_sign(area(size, plus(size, over(square, plus_int(root(plus_int(square, 1)), 1)))),
+    return flip_sign(area(size, plus(size, divide(square, plus_int(root(plus_int(square, 1)), 1)))),
                      x);
 }
 
@@ -86,7 +86,7 @@ const Expr *math_acosh(const Expr *x) {
 
 const Expr *math_atanh(const Expr *x) {
     const Expr *size = math_abs(x);
-    return flip_sign(half_of(math_log1p(over(times_int(size, 2), one_minus(size)))), x);
+    return flip_sign(half_of(math_log1p(divide(times_int(size, 2), one_minus(size)))), x);
 }
 
 /* Adding 2^mantissa pushes the fraction out, and the processor rounds to even. */

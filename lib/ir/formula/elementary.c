@@ -92,12 +92,12 @@ static const Expr *hyperbolic_tangent(const Expr *x) {
     Exponential split = split_exponential(times_int(minimum_int(math_abs(x), 20), 2), NULL);
     const Expr *scale = two_to_the(split.exponent, x);
     const Expr *less_one = expr_multiply_add(scale, split.excess, minus_int(scale, 1));
-    return flip_sign(over(less_one, plus_int(less_one, 2)), x);
+    return flip_sign(divide(less_one, plus_int(less_one, 2)), x);
 }
 
 static const Expr *sigmoid(const Expr *x) {
     const Expr *small = exponential(math_negate(math_abs(x)), NULL);
-    return over(expr_select(less_int(x, 0), small, real_like(x, 1)), plus_int(small, 1));
+    return divide(expr_select(less_int(x, 0), small, real_like(x, 1)), plus_int(small, 1));
 }
 
 /* x = 2^exponent * (1 + excess), and log(1 + excess) = 2 atanh(ratio) = ratio * (2 + series). */
@@ -116,11 +116,11 @@ static Logarithm split_logarithm(const Expr *x) {
     const Expr *lowest = bits_of(real_like(x, 1 / G_SQRT2));
     const Expr *above = minus(bits_of(normal), lowest);
     const Expr *exponent = expr_cast(expr_cast(shift_right_int(above, width), DP_INT32), x->dtype);
-    const Expr *mantissa = plus(both_int(above, (INT64_C(1) << width) - 1), lowest);
+    const Expr *mantissa = plus(bit_and_int(above, (INT64_C(1) << width) - 1), lowest);
 
     Logarithm split = {.exponent = expr_select(subnormal, minus_int(exponent, width), exponent),
                        .excess = minus_int(expr_bitcast(mantissa, x->dtype), 1)};
-    split.ratio = over(split.excess, plus_int(split.excess, 2));
+    split.ratio = divide(split.excess, plus_int(split.excess, 2));
     double coefficients[MAX_TERMS];
     int count = is_single(x) ? 3 : 10;
     for (int i = 0; i < count; i++)
@@ -163,7 +163,7 @@ static Pair exact_sum(const Expr *a, const Expr *b) {
 }
 
 static Pair halves(const Expr *x) {
-    const Expr *high = expr_bitcast(both_int(bits_of(x), -(INT64_C(1) << 27)), DP_FLOAT64);
+    const Expr *high = expr_bitcast(bit_and_int(bits_of(x), -(INT64_C(1) << 27)), DP_FLOAT64);
     return (Pair){high, minus(x, high)};
 }
 
@@ -199,7 +199,7 @@ static Pair precise_logarithm(const Expr *x) {
         minus(minus(minus(split.excess, back.high), back.low), times(split.ratio, divisor.low));
     /* The ratio falls short by missed / divisor, and 2 atanh has the slope 2 / (1 - ratio^2). */
     const Expr *flatness = minus(real_like(x, 1), times(split.ratio, split.ratio));
-    const Expr *correction = over(times_int(missed, 2), times(divisor.high, flatness));
+    const Expr *correction = divide(times_int(missed, 2), times(divisor.high, flatness));
 
     Pair series = precise_series(&split);
     Pair lead = exact_sum(times(split.exponent, ln2_high(x)), times_int(split.ratio, 2));
@@ -228,12 +228,12 @@ static const Expr *real_power(const Expr *x, const Expr *y) {
     const Expr *size = math_abs(x);
     const Expr *whole = equal(math_trunc(y), y);
     const Expr *half = times(y, real_like(y, 0.5));
-    const Expr *odd = both(whole, invert(equal(math_trunc(half), half)));
+    const Expr *odd = bit_and(whole, invert(equal(math_trunc(half), half)));
     const Expr *one =
-        either(equal_int(y, 0), either(equal_int(x, 1), both(equal_int(size, 1), whole)));
+        bit_or(equal_int(y, 0), bit_or(equal_int(x, 1), bit_and(equal_int(size, 1), whole)));
     const Expr *value = expr_select(one, real_like(x, 1), power_of_size(size, y));
     const Expr *complex =
-        both(both(less_int(x, 0), less(size, real_like(x, INFINITY))), invert(whole));
+        bit_and(bit_and(less_int(x, 0), less(size, real_like(x, INFINITY))), invert(whole));
     return expr_select(complex, real_like(x, NAN), expr_select(odd, flip_sign(value, x), value));
 }
 
@@ -241,11 +241,11 @@ static const Expr *integer_power(const Expr *x, const Expr *y) {
     const Expr *product = int_like(x, 1);
     const Expr *square = x;
     for (unsigned bit = 0; bit < dtype_bits(x->dtype); bit++) {
-        product = expr_select(equal_int(both_int(y, (int64_t)index_bit(bit)), 0), product,
+        product = expr_select(equal_int(bit_and_int(y, (int64_t)index_bit(bit)), 0), product,
                               times(product, square));
         square = times(square, square);
     }
-    return expr_select(both(less_int(y, 0), invert(equal_int(math_abs(x), 1))), int_like(x, 0),
+    return expr_select(bit_and(less_int(y, 0), invert(equal_int(math_abs(x), 1))), int_like(x, 0),
                        product);
 }
 
@@ -271,7 +271,7 @@ static const Expr *error_function(const Expr *x) {
     const Expr *square = times(size, size);
     const Expr *near = times(size, polynomial(square, coefficients, count));
 
-    const Expr *position = over(minus_int(size, 2), plus_int(size, 2));
+    const Expr *position = divide(minus_int(size, 2), plus_int(size, 2));
     const Expr *scaled =
         is_single(x) ? polynomial(position, SCALED_ERFC_SINGLE, G_N_ELEMENTS(SCALED_ERFC_SINGLE))
                      : polynomial(position, SCALED_ERFC_DOUBLE, G_N_ELEMENTS(SCALED_ERFC_DOUBLE));

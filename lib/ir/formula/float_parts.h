@@ -18,12 +18,12 @@ static inline const Expr *bits_of(const Expr *x) {
 }
 
 static inline const Expr *sign_bit(const Expr *x) {
-    return both(bits_of(x), bits_of(real_like(x, -0.0)));
+    return bit_and(bits_of(x), bits_of(real_like(x, -0.0)));
 }
 
 /* `x`, negated if `sign` has its sign bit set. */
 static inline const Expr *flip_sign(const Expr *x, const Expr *sign) {
-    return expr_bitcast(differ(bits_of(x), sign_bit(sign)), x->dtype);
+    return expr_bitcast(bit_xor(bits_of(x), sign_bit(sign)), x->dtype);
 }
 
 static inline const Expr *polynomial(const Expr *x, const double *coefficients, int count) {

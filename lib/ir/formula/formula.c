@@ -73,7 +73,7 @@ Position shape_unflatten(const Shape *shape, const Expr *flat) {
     Position position = {0};
     for (int axis = shape->rank - 1; axis >= 0; axis--) {
         position.at[axis] = axis ? modulo(flat, shape->dims[axis]) : flat;
-        flat = over(flat, shape->dims[axis]);
+        flat = divide(flat, shape->dims[axis]);
     }
     return position;
 }

@@ -30,7 +30,7 @@ static const Expr *integer_to_odd_double(const Expr *x) {
     const Expr *nearest = expr_cast(x, DP_FLOAT64);
     if (dtype_bits(x->dtype) < 64)
         return nearest;
-    const Expr *odd = both_int(either(x, plus_int(both_int(x, DROPPED), DROPPED)), ~DROPPED);
+    const Expr *odd = bit_and_int(bit_or(x, plus_int(bit_and_int(x, DROPPED), DROPPED)), ~DROPPED);
     return expr_select(less(math_abs(nearest), real_like(nearest, 0x1p53)), nearest,
                        expr_cast(odd, DP_FLOAT64));
 }
@@ -39,9 +39,9 @@ static const Expr *double_to_odd_single(const Expr *x) {
     const Expr *nearest = expr_cast(x, DP_FLOAT32);
     const Expr *size = math_abs(expr_cast(nearest, DP_FLOAT64));
     const Expr *grew = less(math_abs(x), size);
-    const Expr *inexact = either(grew, less(size, math_abs(x)));
+    const Expr *inexact = bit_or(grew, less(size, math_abs(x)));
     const Expr *truncated = minus(bits_of(nearest), expr_cast(grew, DP_INT32));
-    return expr_bitcast(either(truncated, expr_cast(inexact, DP_INT32)), DP_FLOAT32);
+    return expr_bitcast(bit_or(truncated, expr_cast(inexact, DP_INT32)), DP_FLOAT32);
 }
 
 const Expr *expr_before_rounding(const Expr *x, DpDType half) {

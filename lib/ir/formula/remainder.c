@@ -23,8 +23,8 @@ static Parts parts_of(const Expr *x) {
 /* For a < modulus < 2^53 and b < 2^54. The quotient in float64 is off by a few at most, so what it
  * leaves fits int64, though the two products wrap. */
 static const Expr *product_modulo(const Expr *a, const Expr *b, const Expr *modulus) {
-    const Expr *quotient = over(times(expr_cast(a, DP_FLOAT64), expr_cast(b, DP_FLOAT64)),
-                                expr_cast(modulus, DP_FLOAT64));
+    const Expr *quotient = divide(times(expr_cast(a, DP_FLOAT64), expr_cast(b, DP_FLOAT64)),
+                                  expr_cast(modulus, DP_FLOAT64));
     const Expr *rest =
         modulo(minus(times(a, b), times(expr_cast(quotient, DP_INT64), modulus)), modulus);
     return expr_select(less_int(rest, 0), plus(rest, modulus), rest);
@@ -38,7 +38,7 @@ static const Expr *power_of_two(const Expr *exponent, const Expr *modulus) {
     const Expr *power = modulo(shift_left(one, shift_right_int(exponent, SQUARINGS)), modulus);
     for (int bit = SQUARINGS - 1; bit >= 0; bit--)
         power = product_modulo(
-            power, shift_left(power, both_int(shift_right_int(exponent, bit), 1)), modulus);
+            power, shift_left(power, bit_and_int(shift_right_int(exponent, bit), 1)), modulus);
     return expr_when(at_most_int(exponent, MANTISSA_BITS), shift_left(one, exponent), power);
 }
 
@@ -57,11 +57,11 @@ static const Expr *exact_remainder(const Expr *a, const Expr *b) {
 const Expr *math_remainder(const Expr *x, const Expr *y) {
     const Expr *a = math_abs(expr_cast(x, DP_FLOAT64));
     const Expr *b = math_abs(expr_cast(y, DP_FLOAT64));
-    const Expr *defined = both(greater_int(b, 0), less(a, real_like(a, INFINITY)));
+    const Expr *defined = bit_and(greater_int(b, 0), less(a, real_like(a, INFINITY)));
     const Expr *rest = expr_select(defined, exact_remainder(a, b), real_like(a, NAN));
     if (is_single(x)) {
         /* A float64 holds the product of a float32 and a quotient of 29 bits. */
-        const Expr *quotient = over(a, b);
+        const Expr *quotient = divide(a, b);
         rest =
             expr_when(less_int(quotient, 1 << 29), minus(a, times(math_trunc(quotient), b)), rest);
     }

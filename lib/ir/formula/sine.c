@@ -42,19 +42,19 @@ static const Expr *table_word(const Expr *word, int ahead) {
 /* The 64 bits of the table that begin `ahead` words after bit `start`. */
 static const Expr *table_window(const Expr *start, int ahead) {
     const Expr *word = shift_right_int(start, 6);
-    const Expr *shift = both_int(start, 63);
+    const Expr *shift = bit_and_int(start, 63);
     const Expr *next = shift_right_int(table_word(word, ahead + 1), 1);
-    return either(shift_left(table_word(word, ahead), shift),
-                  shift_right(next, differ_int(shift, 63)));
+    return bit_or(shift_left(table_word(word, ahead), shift),
+                  shift_right(next, bit_xor_int(shift, 63)));
 }
 
 static const Expr *high_product(const Expr *a, const Expr *b) {
-    const Expr *a_low = both_int(a, UINT32_MAX);
-    const Expr *b_low = both_int(b, UINT32_MAX);
+    const Expr *a_low = bit_and_int(a, UINT32_MAX);
+    const Expr *b_low = bit_and_int(b, UINT32_MAX);
     const Expr *a_high = shift_right_int(a, 32);
     const Expr *b_high = shift_right_int(b, 32);
     const Expr *first = plus(times(a_high, b_low), shift_right_int(times(a_low, b_low), 32));
-    const Expr *second = plus(times(a_low, b_high), both_int(first, UINT32_MAX));
+    const Expr *second = plus(times(a_low, b_high), bit_and_int(first, UINT32_MAX));
     return plus(times(a_high, b_high),
                 plus(shift_right_int(first, 32), shift_right_int(second, 32)));
 }
@@ -63,7 +63,7 @@ static const Expr *high_product(const Expr *a, const Expr *b) {
  * turn and its fraction. Earlier bits only add whole turns. */
 static Reduced reduce_large(const Expr *x) {
     const Expr *bits = expr_bitcast(x, DP_UINT64);
-    const Expr *mantissa = either_int(both_int(bits, (INT64_C(1) << 52) - 1), INT64_C(1) << 52);
+    const Expr *mantissa = bit_or_int(bit_and_int(bits, (INT64_C(1) << 52) - 1), INT64_C(1) << 52);
     const Expr *start = plus_int(shift_right_int(bits, 52), 62 - 1075);
     const Expr *middle_word = table_window(start, 1);
     const Expr *partial = times(mantissa, middle_word);
@@ -73,7 +73,7 @@ static Reduced reduce_large(const Expr *x) {
              expr_cast(less(low, partial), DP_UINT64));
 
     const Expr *fraction =
-        expr_cast(either(shift_left_int(high, 2), shift_right_int(low, 62)), DP_INT64);
+        expr_cast(bit_or(shift_left_int(high, 2), shift_right_int(low, 62)), DP_INT64);
     const Expr *sum = expr_multiply_add(expr_cast(shift_left_int(low, 2), DP_FLOAT64),
                                         real_like(x, 0x1p-64), expr_cast(fraction, DP_FLOAT64));
     const Expr *turns = shift_right_int(plus_int(high, INT64_C(1) << 61), 62);
@@ -103,7 +103,7 @@ const Expr *sine(const Expr *x, int quarter_turns) {
     const Expr *square = times(rest, rest);
     const Expr *odd = expr_multiply_add(times(rest, square), alternating_series(square, 3), rest);
     const Expr *even = expr_multiply_add(square, alternating_series(square, 2), real_like(x, 1));
-    const Expr *value = expr_select(equal_int(both_int(turns, 1), 0), odd, even);
-    value = expr_select(equal_int(both_int(turns, 2), 0), value, math_negate(value));
+    const Expr *value = expr_select(equal_int(bit_and_int(turns, 1), 0), odd, even);
+    value = expr_select(equal_int(bit_and_int(turns, 2), 0), value, math_negate(value));
     return quarter_turns % 2 ? value : flip_sign(value, x);
 }

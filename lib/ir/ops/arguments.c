@@ -38,7 +38,7 @@ DpDType attribute_dtype(OperatorCall *call, const char *name, DpDType fallback) 
     return dtype;
 }
 
-DpDType product_dtype(OperatorCall *call) {
+DpDType accumulator_dtype(OperatorCall *call) {
     require_dtype(call, 0, NUMBERS);
     require_dtype(call, 1, NUMBERS);
     DpDType dtype = attribute_dtype(call, "out_dtype", call->operands[0]->shape.dtype);

@@ -20,10 +20,10 @@ static const Expr *floor_remainder_of(const Expr *a, const Expr *b) {
 
 static const Expr *floor_quotient(const Expr *a, const Expr *b) {
     if (dtype_is_float(a->dtype))
-        return math_floor(over(a, b));
+        return math_floor(divide(a, b));
     const Expr *rest = modulo(a, b);
     const Expr *rounded_up = invert(equal(floor_remainder(rest, b), rest));
-    return minus(over(a, b), expr_cast(rounded_up, a->dtype));
+    return minus(divide(a, b), expr_cast(rounded_up, a->dtype));
 }
 
 static const Expr *apply(int variant, const Expr *a, const Expr *b) {
@@ -44,9 +44,9 @@ static void on_any(OperatorCall *call) {
     const Stage *a = call->operands[0];
     const Stage *b = call->operands[1];
     Shape shape = broadcast_shapes(call, &a->shape, &b->shape);
-    give_map(call, &shape,
-             apply(call->op->variant, element_broadcast(call, a, &shape),
-                   element_broadcast(call, b, &shape)));
+    set_map_result(call, &shape,
+                   apply(call->op->variant, element_broadcast(call, a, &shape),
+                         element_broadcast(call, b, &shape)));
 }
 
 static void on_numbers(OperatorCall *call) {
@@ -76,17 +76,17 @@ static void define_where(OperatorCall *call) {
     Shape shape = broadcast_shapes(call, &operands[1]->shape, &operands[2]->shape);
     shape = broadcast_shapes(call, &operands[0]->shape, &shape);
     const Expr *condition = expr_cast(element_broadcast(call, operands[0], &shape), DP_BOOL);
-    give_map(call, &shape,
-             expr_select(condition, element_broadcast(call, operands[1], &shape),
-                         element_broadcast(call, operands[2], &shape)));
+    set_map_result(call, &shape,
+                   expr_select(condition, element_broadcast(call, operands[1], &shape),
+                               element_broadcast(call, operands[2], &shape)));
 }
 
 static void define_bias_add(OperatorCall *call) {
     const Stage *x = call->operands[0];
     int axis = attribute_axis(call, 1, x->shape.rank);
     if (require_dtype(call, 0, NUMBERS) && require_vector(call, 1, x->shape.dims[axis]))
-        give_map(call, &x->shape,
-                 plus(element(call, x), ELEMENT_AT(call->operands[1], call->axes.at[axis])));
+        set_map_result(call, &x->shape,
+                       plus(element(call, x), ELEMENT_AT(call->operands[1], call->axes.at[axis])));
 }
 
 static const Operator OPERATORS[] = {

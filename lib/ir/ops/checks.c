@@ -62,7 +62,7 @@ const Expr *require_same(OperatorCall *call, const Expr *a, const Expr *b, const
 
 const Expr *checked_product(OperatorCall *call, const Expr *a, const Expr *b) {
     if (!expr_is(a, 1) && !expr_is(b, 1)) {
-        const Expr *limit = over(size_of(call, MAX_TENSOR_BYTES), maximum_int(b, 1));
+        const Expr *limit = divide(size_of(call, MAX_TENSOR_BYTES), maximum_int(b, 1));
         require(call, at_most(a, limit), a, b, "a size of {} times {} is too large");
     }
     return times(a, b);

@@ -67,16 +67,16 @@ static const Stage *reduce_chunks(OperatorCall *call, const Stage *input, ExprKi
                                   int axis, AxisSet inner) {
     const Expr *extent = input->shape.dims[axis];
     const Expr *shortest =
-        over_rounding_up(size_of(call, SHORTEST_CHUNK), reduced_count(call, &input->shape, inner));
+        ceil_divide(size_of(call, SHORTEST_CHUNK), reduced_count(call, &input->shape, inner));
     const Expr *length =
-        maximum(over_rounding_up(extent, size_of(call, MOST_CHUNKS)), maximum_int(shortest, 1));
+        maximum(ceil_divide(extent, size_of(call, MOST_CHUNKS)), maximum_int(shortest, 1));
     const Expr *start = times(call->axes.at[axis], length);
     const Expr *step = fresh_index(call);
 
     Position position = {0};
     Shape shape =
         plan_loops(call, &input->shape, (Reduction){inner, .keeps_axes = true}, &position);
-    shape.dims[axis] = over_rounding_up(extent, length);
+    shape.dims[axis] = ceil_divide(extent, length);
     position.at[axis] = plus(start, step);
     const Expr *body =
         reduce_over(combiner, &input->shape, inner, &position, stage_load(input, &position));
@@ -125,24 +125,24 @@ Summands summands_of(const Expr *element) {
         return (Summands){.low = element};
     if (dtype_bits(element->dtype) <= LOW_BITS)
         return (Summands){.low = expr_cast(element, DP_INT64)};
-    return (Summands){both_int(element, UINT32_MAX), shift_right_int(element, LOW_BITS)};
+    return (Summands){bit_and_int(element, UINT32_MAX), shift_right_int(element, LOW_BITS)};
 }
 
 /* Long division in base 2^32. It rounds down, so an inexact negative quotient gets 1 back. */
 static const Expr *long_quotient(Summands dividend, const Expr *divisor) {
     const Expr *carry = floor_remainder(modulo(dividend.high, divisor), divisor);
-    const Expr *upper = over(minus(dividend.high, carry), divisor);
+    const Expr *upper = divide(minus(dividend.high, carry), divisor);
     const Expr *rest = expr_cast(plus(shift_left_int(carry, LOW_BITS), dividend.low), DP_UINT64);
     const Expr *unsigned_divisor = expr_cast(divisor, DP_UINT64);
-    const Expr *lower = expr_cast(over(rest, unsigned_divisor), divisor->dtype);
+    const Expr *lower = expr_cast(divide(rest, unsigned_divisor), divisor->dtype);
     const Expr *quotient = plus(shift_left_int(upper, LOW_BITS), lower);
     const Expr *inexact = greater_int(modulo(rest, unsigned_divisor), 0);
-    return plus(quotient, expr_cast(both(less_int(quotient, 0), inexact), divisor->dtype));
+    return plus(quotient, expr_cast(bit_and(less_int(quotient, 0), inexact), divisor->dtype));
 }
 
 const Expr *mean_of(Summands totals, const Expr *count, DpDType dtype) {
     count = expr_cast(count, totals.low->dtype);
-    return expr_cast(totals.high ? long_quotient(totals, count) : over(totals.low, count), dtype);
+    return expr_cast(totals.high ? long_quotient(totals, count) : divide(totals.low, count), dtype);
 }
 
 /* The sum of `term`, which is an expression in the current element of `input`. */
@@ -170,7 +170,7 @@ static const Stage *scan_rows(OperatorCall *call, const Stage *input) {
     int last = input->shape.rank - 1;
     const Expr *extent = input->shape.dims[last];
     Shape shape = input->shape;
-    shape.dims[last] = over_rounding_up(extent, size_of(call, SCAN_ROW));
+    shape.dims[last] = ceil_divide(extent, size_of(call, SCAN_ROW));
     shape_append(call, &shape, minimum_int(extent, SCAN_ROW));
     const Expr *index = plus(times_int(call->axes.at[last], SCAN_ROW), call->axes.at[last + 1]);
     const Expr *value = element_along(call, input, last, index);
@@ -192,7 +192,7 @@ static const Stage *prefix_sum(OperatorCall *call, const Stage *input, int split
     const Stage *totals = add_map(call, &outer, element_along(call, rows, last + 1, end));
     const Stage *carries = prefix_sum(call, totals, splits - 1);
 
-    const Expr *row = over_int(call->axes.at[last], SCAN_ROW);
+    const Expr *row = divide_int(call->axes.at[last], SCAN_ROW);
     Position position = call->axes;
     position.at[last] = row;
     position.at[last + 1] = modulo_int(call->axes.at[last], SCAN_ROW);

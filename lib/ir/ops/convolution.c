@@ -41,8 +41,8 @@ static void connect_channels(OperatorCall *call, Convolution *conv, const Expr *
                                   : outputs;
     const Expr *group = conv->groups == 1
                             ? size_of(call, 0)
-                            : over(image->at[CHANNEL], over_int(outputs, conv->groups));
-    conv->depth = over_int(inputs, conv->groups);
+                            : divide(image->at[CHANNEL], divide_int(outputs, conv->groups));
+    conv->depth = divide_int(inputs, conv->groups);
     image->source[CHANNEL] = plus(times(group, conv->depth), conv->step);
 }
 
@@ -55,9 +55,10 @@ static const Expr *kernel_size(OperatorCall *call, const Convolution *conv, int 
 }
 
 /* The weight is read only where `has_weight` holds. */
-static void give_convolution(OperatorCall *call, const Convolution *conv, const Expr *has_weight) {
+static void set_convolution_result(OperatorCall *call, const Convolution *conv,
+                                   const Expr *has_weight) {
     const Image *image = &conv->image;
-    const Expr *zero = expr_integer(call->pool, product_dtype(call), 0);
+    const Expr *zero = expr_integer(call->pool, accumulator_dtype(call), 0);
     const Expr *weight =
         expr_cast(load_by_role(conv->weight, conv->weight_layout, conv->weight_at), zero->dtype);
     const Expr *term = times(tap_element(image, zero), expr_when(has_weight, weight, zero));
@@ -69,7 +70,7 @@ static void give_convolution(OperatorCall *call, const Convolution *conv, const 
     if (call->operand_count > BIAS && require_vector(call, BIAS, image->dims[CHANNEL]))
         sum =
             plus(sum, expr_cast(ELEMENT_AT(call->operands[BIAS], image->at[CHANNEL]), sum->dtype));
-    give(call, add_image(call, image, sum));
+    set_result(call, add_image(call, image, sum));
 }
 
 static void describe_result(OperatorCall *call, const Convolution *conv) {
@@ -90,7 +91,7 @@ static void define_convolution(OperatorCall *call) {
     if (conv.groups > 1 && expr_is(outputs, conv.groups) &&
         expr_is(conv.image.dims[CHANNEL], conv.groups)) {
         /* Relay lays a depthwise weight out as (channels, outputs per channel). */
-        conv.weight_at[OUTPUTS] = over(output, depth);
+        conv.weight_at[OUTPUTS] = divide(output, depth);
         conv.weight_at[INPUTS] = modulo(output, depth);
         outputs = times(outputs, depth);
         depth = size_of(call, 1);
@@ -101,7 +102,7 @@ static void define_convolution(OperatorCall *call) {
         slide(call, &conv.image, side, kernel_size(call, &conv, side));
         conv.weight_at[SPATIAL + side] = conv.image.windows[side].tap;
     }
-    give_convolution(call, &conv, expr_integer(call->pool, DP_BOOL, true));
+    set_convolution_result(call, &conv, expr_integer(call->pool, DP_BOOL, true));
     if (!call->error && depth == weight_dim(&conv, INPUTS))
         describe_result(call, &conv);
 }
@@ -137,18 +138,18 @@ static const Expr *gather_spread(OperatorCall *call, Convolution *conv, int side
         /* Only one tap in each stride lands here, so the loop passes over the others. */
         conv->weight_at[role] =
             plus(modulo_int(place, window->stride), times_int(window->tap, window->stride));
-        image->source[role] = minus(over_int(place, window->stride), window->tap);
+        image->source[role] = minus(divide_int(place, window->stride), window->tap);
         if (!expr_is(modulo_int(window->taps, window->stride), 0))
             has_weight = less(conv->weight_at[role], window->taps);
-        window->taps = over_rounding_up(window->taps, size_of(call, window->stride));
-        image->inside = both(image->inside, has_weight);
+        window->taps = ceil_divide(window->taps, size_of(call, window->stride));
+        image->inside = bit_and(image->inside, has_weight);
     } else {
         const Expr *start = minus(place, times_int(window->tap, window->dilation));
         conv->weight_at[role] = window->tap;
-        image->source[role] = over_int(start, window->stride);
-        image->inside = both(image->inside, equal_int(modulo_int(start, window->stride), 0));
+        image->source[role] = divide_int(start, window->stride);
+        image->inside = bit_and(image->inside, equal_int(modulo_int(start, window->stride), 0));
     }
-    image->inside = both(image->inside, within(image->source[role], window->extent));
+    image->inside = bit_and(image->inside, within(image->source[role], window->extent));
     return has_weight;
 }
 
@@ -165,8 +166,8 @@ static void define_transposed(OperatorCall *call) {
     conv.weight_at[INPUTS] = conv.image.source[CHANNEL];
     const Expr *has_weight = expr_integer(call->pool, DP_BOOL, true);
     for (int side = 0; side < conv.image.sides; side++)
-        has_weight = both(has_weight, gather_spread(call, &conv, side));
-    give_convolution(call, &conv, has_weight);
+        has_weight = bit_and(has_weight, gather_spread(call, &conv, side));
+    set_convolution_result(call, &conv, has_weight);
 }
 
 /* clang-format off */

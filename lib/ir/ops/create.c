@@ -23,15 +23,15 @@ static const Expr *fill_value(OperatorCall *call, int operand, DpDType dtype) {
 static void define_fill(OperatorCall *call) {
     DpDType usual = call->op->variant == FROM_OPERAND ? call->operands[0]->shape.dtype : DP_FLOAT32;
     Shape shape = requested_shape(call);
-    give_map(call, &shape, fill_value(call, 0, attribute_dtype(call, "dtype", usual)));
+    set_map_result(call, &shape, fill_value(call, 0, attribute_dtype(call, "dtype", usual)));
 }
 
 static void define_fill_like(OperatorCall *call) {
     const Shape *shape = &call->operands[0]->shape;
-    give_map(call, shape, fill_value(call, 1, shape->dtype));
+    set_map_result(call, shape, fill_value(call, 1, shape->dtype));
 }
 
-static void give_broadcast(OperatorCall *call, const Shape *shape) {
+static void set_broadcast_result(OperatorCall *call, const Shape *shape) {
     const Stage *x = call->operands[0];
     int added = shape->rank - x->shape.rank;
     if (added < 0) {
@@ -41,19 +41,19 @@ static void give_broadcast(OperatorCall *call, const Shape *shape) {
     for (int axis = 0; axis < x->shape.rank; axis++) {
         const Expr *from = x->shape.dims[axis];
         const Expr *to = shape->dims[added + axis];
-        require(call, either(equal(from, to), equal_int(from, 1)), from, to,
+        require(call, bit_or(equal(from, to), equal_int(from, 1)), from, to,
                 "cannot broadcast size {} to {}");
     }
-    give_map(call, shape, element_broadcast(call, x, shape));
+    set_map_result(call, shape, element_broadcast(call, x, shape));
 }
 
 static void define_broadcast_to(OperatorCall *call) {
     Shape shape = requested_shape(call);
-    give_broadcast(call, &shape);
+    set_broadcast_result(call, &shape);
 }
 
 static void define_broadcast_to_like(OperatorCall *call) {
-    give_broadcast(call, &call->operands[1]->shape);
+    set_broadcast_result(call, &call->operands[1]->shape);
 }
 
 /* Either side may stretch. */
@@ -62,7 +62,7 @@ static void define_expand(OperatorCall *call) {
     Shape asked = requested_shape(call);
     Shape shape = broadcast_shapes(call, &asked, &x->shape);
     if (require_valid_shape(call, &shape))
-        give_map(call, &shape, element_broadcast(call, x, &shape));
+        set_map_result(call, &shape, element_broadcast(call, x, &shape));
 }
 
 static void define_arange(OperatorCall *call) {
@@ -73,10 +73,10 @@ static void define_arange(OperatorCall *call) {
     const Expr *backwards = less_int(step, 0);
     const Expr *distance = expr_select(backwards, minus(start, stop), minus(stop, start));
     const Expr *stride = expr_select(backwards, minus(size_of(call, 0), step), step);
-    Shape shape = {.rank = 1, .dims = {over_rounding_up(maximum_int(distance, 0), stride)}};
+    Shape shape = {.rank = 1, .dims = {ceil_divide(maximum_int(distance, 0), stride)}};
     DpDType dtype = attribute_dtype(call, "dtype", call->operands[0]->shape.dtype);
     if (require_valid_shape(call, &shape))
-        give_map(call, &shape, expr_cast(plus(start, times(call->axes.at[0], step)), dtype));
+        set_map_result(call, &shape, expr_cast(plus(start, times(call->axes.at[0], step)), dtype));
 }
 
 /* The type in which to give these sizes, which must hold them. The variant is the default. */
@@ -94,18 +94,18 @@ static DpDType dtype_for_sizes(OperatorCall *call, int count, const Expr *const 
 static void define_shape_of(OperatorCall *call) {
     const Shape *shape = &call->operands[0]->shape;
     DpDType dtype = dtype_for_sizes(call, shape->rank, shape->dims);
-    give_map(call, &(Shape){.rank = 1, .dims = {size_of(call, shape->rank)}},
-             expr_cast(select_size(call, call->axes.at[0], shape->rank, shape->dims), dtype));
+    set_map_result(call, &(Shape){.rank = 1, .dims = {size_of(call, shape->rank)}},
+                   expr_cast(select_size(call, call->axes.at[0], shape->rank, shape->dims), dtype));
 }
 
 static void define_ndarray_size(OperatorCall *call) {
     const Expr *count = shape_count(call->pool, &call->operands[0]->shape);
-    give_map(call, &(Shape){0}, expr_cast(count, dtype_for_sizes(call, 1, &count)));
+    set_map_result(call, &(Shape){0}, expr_cast(count, dtype_for_sizes(call, 1, &count)));
 }
 
 static void define_as_size(OperatorCall *call) {
     if (require_dtype(call, 0, INTEGERS) && require_rank(call, 0, 0))
-        give_map(call, &(Shape){0}, read_size(call, call->operands[0], 0));
+        set_map_result(call, &(Shape){0}, read_size(call, call->operands[0], 0));
 }
 
 static void define_check_size(OperatorCall *call) {
@@ -117,7 +117,7 @@ static void define_check_size(OperatorCall *call) {
     require(call, is_equal ? equal(found, size) : invert(equal(found, size)), found, size,
             "a size is {}, and must %sbe {}%s%s", is_equal ? "" : "not ", *reason ? ": " : "",
             reason);
-    give_map(call, &(Shape){0}, found);
+    set_map_result(call, &(Shape){0}, found);
 }
 
 static const AttributeSpec SHAPE_AND_DTYPE[] = {{"shape", ATTR_LIST}, {"dtype", ATTR_STRING}, {0}};

@@ -80,8 +80,8 @@ static const Expr *broadcast_dims(OperatorCall *call, const Expr *a, const Expr 
         return a;
     if (expr_is(a, 1))
         return b;
-    const Expr *stretches = either(equal_int(a, 1), equal_int(b, 1));
-    require(call, either(equal(a, b), stretches), a, b, "cannot broadcast sizes {} and {}");
+    const Expr *stretches = bit_or(equal_int(a, 1), equal_int(b, 1));
+    require(call, bit_or(equal(a, b), stretches), a, b, "cannot broadcast sizes {} and {}");
     /* Reusing an earlier answer keeps sizes from growing along a chain of operators. */
     if (expr_is_constant(b) || absorbs(b, a) || is_capped(a, b))
         return b;
@@ -167,8 +167,8 @@ const Expr **edges_of_lengths(OperatorCall *call, int count, const Expr *const *
 }
 
 const Expr *floor_remainder(const Expr *remainder, const Expr *divisor) {
-    const Expr *opposed = differ(less_int(remainder, 0), less_int(divisor, 0));
-    return expr_select(both(opposed, invert(equal_int(remainder, 0))), plus(remainder, divisor),
+    const Expr *opposed = bit_xor(less_int(remainder, 0), less_int(divisor, 0));
+    return expr_select(bit_and(opposed, invert(equal_int(remainder, 0))), plus(remainder, divisor),
                        remainder);
 }
 
@@ -217,11 +217,11 @@ static void set_results(OperatorCall *call, int count, const Stage *const *resul
         call->results[i] = results[i];
 }
 
-void give(OperatorCall *call, const Stage *result) {
+void set_result(OperatorCall *call, const Stage *result) {
     set_results(call, 1, &result);
 }
 
-void give_tuple(OperatorCall *call, int count, const Stage *const *results) {
+void set_tuple_result(OperatorCall *call, int count, const Stage *const *results) {
     set_results(call, count, results);
     call->returns_tuple = true;
 }

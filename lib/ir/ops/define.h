@@ -68,7 +68,7 @@ DpDType attribute_dtype(OperatorCall *call, const char *name, DpDType fallback);
 Integers attribute_list(const OperatorCall *call, const char *name);
 
 /* The type in which the two operands are multiplied and summed: "out_dtype", or else theirs. */
-DpDType product_dtype(OperatorCall *call);
+DpDType accumulator_dtype(OperatorCall *call);
 
 /* The place of its value among `choices`, which end with NULL. The first is the default. */
 int attribute_choice(OperatorCall *call, const char *name, const char *const *choices);
@@ -172,11 +172,11 @@ const Stage *add_map(OperatorCall *call, const Shape *shape, const Expr *body);
 const Stage *add_view(OperatorCall *call, const Stage *base, const Shape *shape);
 const Stage *add_flat_view(OperatorCall *call, const Stage *base);
 
-void give(OperatorCall *call, const Stage *result);
-void give_tuple(OperatorCall *call, int count, const Stage *const *results);
+void set_result(OperatorCall *call, const Stage *result);
+void set_tuple_result(OperatorCall *call, int count, const Stage *const *results);
 
-static inline void give_map(OperatorCall *call, const Shape *shape, const Expr *body) {
-    give(call, add_map(call, shape, body));
+static inline void set_map_result(OperatorCall *call, const Shape *shape, const Expr *body) {
+    set_result(call, add_map(call, shape, body));
 }
 
 #endif

@@ -127,7 +127,7 @@ static void contract(OperatorCall *call, const Term *terms, int count, Term *res
     result->stage = add_map(call, &shape, body);
 }
 
-static void give_contraction(OperatorCall *call, Term *terms, Term result) {
+static void set_contraction_result(OperatorCall *call, Term *terms, Term result) {
     int last = call->operand_count - 1;
     for (int i = 1; i < last && !call->error; i++) {
         LabelSet needed = labels_of(&result);
@@ -141,7 +141,7 @@ static void give_contraction(OperatorCall *call, Term *terms, Term result) {
     if (call->error)
         return;
     contract(call, &terms[MAX(last - 1, 0)], last ? 2 : 1, &result);
-    give(call, result.stage);
+    set_result(call, result.stage);
 }
 
 static void define_einsum(OperatorCall *call) {
@@ -162,7 +162,8 @@ static void define_einsum(OperatorCall *call) {
     Term *terms = ARENA_NEW(&call->formula->arena, Term, count);
     for (int i = 0; i < count; i++)
         terms[i] = parse_operand(call, subscripts[i] ? subscripts[i] : "", i);
-    give_contraction(call, terms, parse_result(call, arrow ? arrow + strlen("->") : NULL, terms));
+    set_contraction_result(call, terms,
+                           parse_result(call, arrow ? arrow + strlen("->") : NULL, terms));
 }
 
 static const Operator OPERATORS[] = {

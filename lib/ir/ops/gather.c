@@ -54,7 +54,7 @@ static void define_take(OperatorCall *call) {
         index = clamp(index, size_of(call, 0), minus_int(extent, 1));
     else if (mode == TAKE_WRAP)
         index = floor_remainder(modulo(index, extent), extent);
-    require(call, either(greater_int(extent, 0), equal_int(shape_count(call->pool, &shape), 0)),
+    require(call, bit_or(greater_int(extent, 0), equal_int(shape_count(call->pool, &shape), 0)),
             NULL, NULL, "cannot take elements from an empty axis");
 
     position = call->axes;
@@ -62,8 +62,8 @@ static void define_take(OperatorCall *call) {
     for (int k = axis + 1; k < x->shape.rank; k++)
         position.at[k] = call->axes.at[rest++];
     const Expr *load = stage_load(x, &position);
-    give_map(call, &shape,
-             mode == TAKE_FAST ? load_or_fault(call, within(index, extent), load) : load);
+    set_map_result(call, &shape,
+                   mode == TAKE_FAST ? load_or_fault(call, within(index, extent), load) : load);
 }
 
 /* The places in the data, operand 0, that the elements of a tensor of some shape stand for. */
@@ -127,7 +127,7 @@ static Places places_of_slices(OperatorCall *call) {
         coordinate.at[0] = size_of(call, axis - batch);
         places.position.at[axis] = load_index(call, &coordinate, data->dims[axis]);
         places.in_bounds =
-            both(places.in_bounds, within(places.position.at[axis], data->dims[axis]));
+            bit_and(places.in_bounds, within(places.position.at[axis], data->dims[axis]));
     }
     for (int axis = indexed; axis < data->rank; axis++)
         places.position.at[axis] = call->axes.at[rest++];
@@ -143,7 +143,7 @@ static Places find_places(OperatorCall *call) {
 static void define_gather(OperatorCall *call) {
     Places places = find_places(call);
     if (!call->error)
-        give_map(
+        set_map_result(
             call, &places.shape,
             load_or_fault(call, places.in_bounds, stage_load(call->operands[0], &places.position)));
 }
@@ -184,7 +184,7 @@ static void define_scatter(OperatorCall *call) {
                                          nowhere)});
     if (dtype != x->shape.dtype)
         result = add_map(call, &x->shape, expr_cast(element(call, result), x->shape.dtype));
-    give(call, result);
+    set_result(call, result);
 }
 
 static void define_argwhere(OperatorCall *call) {
@@ -198,8 +198,8 @@ static void define_argwhere(OperatorCall *call) {
     Shape shape = {.rank = 2, .dims = {read_size(call, found.counts, 0), size_of(call, rank)}};
     const Expr *source = ELEMENT_AT(found.sources, size_of(call, 0), call->axes.at[0]);
     Position position = shape_unflatten(&x->shape, expr_cast(source, DP_INT64));
-    give_map(call, &shape,
-             expr_cast(select_size(call, call->axes.at[1], rank, position.at), DP_INT32));
+    set_map_result(call, &shape,
+                   expr_cast(select_size(call, call->axes.at[1], rank, position.at), DP_INT32));
 }
 
 #define INDEXING(...) ATTRIBUTES(__VA_ARGS__, {"from_end", ATTR_BOOL})

@@ -16,7 +16,7 @@ static void define_transpose(OperatorCall *call) {
         shape_append(call, &shape, x->shape.dims[source]);
         position.at[source] = call->axes.at[axis];
     }
-    give_map(call, &shape, stage_load(x, &position));
+    set_map_result(call, &shape, stage_load(x, &position));
 }
 
 /* One operand's share of the axis along which operands are joined. */
@@ -65,7 +65,7 @@ static void define_concatenate(OperatorCall *call) {
         pieces[i] =
             (Piece){edges[i], element_along(call, call->operands[i], axis, minus(index, edges[i]))};
     shape.dims[axis] = edges[count];
-    give_map(call, &shape, choose_piece(index, pieces, count));
+    set_map_result(call, &shape, choose_piece(index, pieces, count));
 }
 
 static void define_stack(OperatorCall *call) {
@@ -83,7 +83,7 @@ static void define_stack(OperatorCall *call) {
     Piece *pieces = ARENA_NEW(&call->formula->arena, Piece, call->operand_count);
     for (int i = 0; i < call->operand_count; i++)
         pieces[i] = (Piece){size_of(call, i), stage_load(call->operands[i], &position)};
-    give_map(call, &shape, choose_piece(call->axes.at[axis], pieces, call->operand_count));
+    set_map_result(call, &shape, choose_piece(call->axes.at[axis], pieces, call->operand_count));
 }
 
 static void define_tile(OperatorCall *call) {
@@ -107,7 +107,7 @@ static void define_tile(OperatorCall *call) {
                 expr_is(count, 1) ? call->axes.at[axis] : modulo(call->axes.at[axis], dim);
     }
     if (require_valid_shape(call, &shape))
-        give_map(call, &shape, stage_load(x, &position));
+        set_map_result(call, &shape, stage_load(x, &position));
 }
 
 static void define_repeat(OperatorCall *call) {
@@ -118,7 +118,8 @@ static void define_repeat(OperatorCall *call) {
         return;
     Shape shape = x->shape;
     shape.dims[axis] = checked_product(call, shape.dims[axis], size_of(call, count));
-    give_map(call, &shape, element_along(call, x, axis, over_int(call->axes.at[axis], count)));
+    set_map_result(call, &shape,
+                   element_along(call, x, axis, divide_int(call->axes.at[axis], count)));
 }
 
 static void define_reverse(OperatorCall *call) {
@@ -127,7 +128,7 @@ static void define_reverse(OperatorCall *call) {
     if (call->error)
         return;
     const Expr *last = minus_int(x->shape.dims[axis], 1);
-    give_map(call, &x->shape, element_along(call, x, axis, minus(last, call->axes.at[axis])));
+    set_map_result(call, &x->shape, element_along(call, x, axis, minus(last, call->axes.at[axis])));
 }
 
 static const AttributeSpec AXIS[] = {{"axis", ATTR_INTEGER}, {0}};

@@ -42,7 +42,7 @@ static const Expr *with_bias(OperatorCall *call, const Shape *shape, const Expr 
     for (int axis = 0; axis < bias->shape.rank && !call->error; axis++) {
         const Expr *from = bias->shape.dims[axis];
         const Expr *to = shape->dims[missing + axis];
-        require(call, either(equal(from, to), equal_int(from, 1)), from, to,
+        require(call, bit_or(equal(from, to), equal_int(from, 1)), from, to,
                 "cannot broadcast the bias from size {} to {}");
     }
     if (!require_same_dtype(call, 0, BIAS))
@@ -50,8 +50,8 @@ static const Expr *with_bias(OperatorCall *call, const Shape *shape, const Expr 
     return plus(sum, expr_cast(element_broadcast(call, bias, shape), sum->dtype));
 }
 
-static void give_product(OperatorCall *call, bool transpose_a, bool transpose_b) {
-    DpDType dtype = product_dtype(call);
+static void set_matmul_result(OperatorCall *call, bool transpose_a, bool transpose_b) {
+    DpDType dtype = accumulator_dtype(call);
     Factor a = factor_of(call->operands[0], !transpose_a);
     Factor b = factor_of(call->operands[1], transpose_b);
     const Expr *depth = require_same(call, a.stage->shape.dims[a.summed],
@@ -66,18 +66,18 @@ static void give_product(OperatorCall *call, bool transpose_a, bool transpose_b)
     const Expr *left = expr_cast(factor_element(call, &a, &batch, step, &shape), dtype);
     const Expr *right = expr_cast(factor_element(call, &b, &batch, step, &shape), dtype);
     const Expr *sum = expr_reduce(EXPR_ADD, step, depth, times(left, right));
-    give_map(call, &shape, with_bias(call, &shape, sum));
+    set_map_result(call, &shape, with_bias(call, &shape, sum));
 }
 
 static void define_dense(OperatorCall *call) {
     if (require_rank_at_least(call, 0, 1) && require_rank(call, 1, 2))
-        give_product(call, false, true);
+        set_matmul_result(call, false, true);
 }
 
 static void define_matmul(OperatorCall *call) {
     if (require_rank_at_least(call, 0, 2) && require_rank_at_least(call, 1, 2))
-        give_product(call, attribute_flag(call, "transpose_a", false),
-                     attribute_flag(call, "transpose_b", false));
+        set_matmul_result(call, attribute_flag(call, "transpose_a", false),
+                          attribute_flag(call, "transpose_b", false));
 }
 
 static void define_batch_matmul(OperatorCall *call) {

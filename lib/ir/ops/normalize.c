@@ -31,12 +31,12 @@ static void define_softmax(OperatorCall *call) {
     const Expr *shifted = minus(element(call, x), element(call, largest));
     if (call->op->variant == LOG_SOFTMAX) {
         const Stage *offset = add_log_total(call, &x->shape, shifted, along);
-        give_map(call, &x->shape, minus(shifted, element(call, offset)));
+        set_map_result(call, &x->shape, minus(shifted, element(call, offset)));
         return;
     }
     const Stage *powers = add_map(call, &x->shape, expr_unary(EXPR_EXP, shifted));
     const Stage *total = add_reduction(call, powers, EXPR_ADD, along);
-    give_map(call, &x->shape, over(element(call, powers), element(call, total)));
+    set_map_result(call, &x->shape, divide(element(call, powers), element(call, total)));
 }
 
 /* The axis along which all the operands after the first run. */
@@ -53,7 +53,7 @@ static const Stage *add_inverse_deviation(OperatorCall *call, const Stage *varia
     const Expr *variance = element(call, variances);
     const Expr *epsilon = real_like(variance, attribute_real(call, "epsilon", 1e-5));
     return add_map(call, &variances->shape,
-                   over(int_like(variance, 1), expr_unary(EXPR_SQRT, plus(variance, epsilon))));
+                   divide(int_like(variance, 1), expr_unary(EXPR_SQRT, plus(variance, epsilon))));
 }
 
 /* Applies gamma and beta, which follow the data among the operands. */
@@ -74,7 +74,7 @@ static void define_layer_norm(OperatorCall *call) {
     const Expr *centred = minus(element(call, x), element(call, add_mean(call, x, along)));
     const Stage *squares = add_map(call, &x->shape, times(centred, centred));
     const Stage *factor = add_inverse_deviation(call, add_mean(call, squares, along));
-    give(call, add_affine(call, axis, times(centred, element(call, factor))));
+    set_result(call, add_affine(call, axis, times(centred, element(call, factor))));
 }
 
 /* Gives (result, moving mean, moving variance), the last two unchanged. */
@@ -88,7 +88,7 @@ static void define_batch_norm(OperatorCall *call) {
     const Expr *centred = minus(element(call, call->operands[0]), ELEMENT_AT(mean, channel));
     const Expr *factor = ELEMENT_AT(add_inverse_deviation(call, variance), channel);
     const Stage *result = add_affine(call, axis, times(centred, factor));
-    give_tuple(call, 3, (const Stage *[]){result, mean, variance});
+    set_tuple_result(call, 3, (const Stage *[]){result, mean, variance});
 }
 
 /* Divides by the squares of the neighbours along an axis. An even `size` reaches further ahead. */
@@ -106,17 +106,17 @@ static void define_local_response(OperatorCall *call) {
     const Expr *base =
         expr_multiply_add(sum, real_like(sum, attribute_real(call, "alpha", 1e-4) / (double)size),
                           real_like(sum, attribute_real(call, "bias", 2)));
-    give_map(
+    set_map_result(
         call, &x->shape,
-        over(element(call, x),
-             expr_binary(EXPR_POWER, base, real_like(sum, attribute_real(call, "beta", 0.75)))));
+        divide(element(call, x),
+               expr_binary(EXPR_POWER, base, real_like(sum, attribute_real(call, "beta", 0.75)))));
 }
 
 /* Gives (result, mask), and drops nothing. */
 static void define_dropout(OperatorCall *call) {
     const Stage *x = call->operands[0];
     const Stage *mask = add_map(call, &x->shape, expr_integer(call->pool, x->shape.dtype, 1));
-    give_tuple(call, 2, (const Stage *[]){x, mask});
+    set_tuple_result(call, 2, (const Stage *[]){x, mask});
 }
 
 static const AttributeSpec AXIS[] = {{"axis", ATTR_INTEGER}, {0}};

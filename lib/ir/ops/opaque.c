@@ -30,9 +30,9 @@ static void define_opaque(OperatorCall *call) {
     if (call->error)
         return;
     if (ranks.count == 1)
-        give(call, results[0]);
+        set_result(call, results[0]);
     else
-        give_tuple(call, ranks.count, results);
+        set_tuple_result(call, ranks.count, results);
 }
 
 enum { MOST_OPERANDS = 1 << 24 };

@@ -77,13 +77,14 @@ static const Expr *suppresses(const Contest *contest, const Expr *better, const 
         times(shared_length(contest, 0, better, worse), shared_length(contest, 1, better, worse));
     const Expr *whole =
         minus(plus(trait(contest, AREA, better), trait(contest, AREA, worse)), shared);
-    const Expr *ratio = expr_select(at_most_int(whole, 0), int_like(whole, 0), over(shared, whole));
+    const Expr *ratio =
+        expr_select(at_most_int(whole, 0), int_like(whole, 0), divide(shared, whole));
     const Expr *does = (rivalry->at_threshold ? at_most : less)(rivalry->threshold, ratio);
     if (rivalry->class >= 0) {
         const Expr *class = trait(contest, CLASS, better);
-        does = both(does, at_least_int(class, 0));
+        does = bit_and(does, at_least_int(class, 0));
         if (!rivalry->across_classes)
-            does = both(does, equal(class, trait(contest, CLASS, worse)));
+            does = bit_and(does, equal(class, trait(contest, CLASS, worse)));
     }
     return expr_when(may_reach(rivalry->threshold, shared, whole), does, int_like(does, false));
 }
@@ -103,7 +104,7 @@ static Shape with_length(const Stage *model, const Expr *length) {
 /* Most of the best boxes survive, so the limit is expected to end the work about that far in. */
 static const Expr *is_past_limit(const Contest *contest, const Expr *start) {
     const Expr *limit = contest->rivalry->limit;
-    return both(at_least_int(limit, 0), at_most(limit, start));
+    return bit_and(at_least_int(limit, 0), at_most(limit, start));
 }
 
 /* The survivors among the first `length` of those that are left. */
@@ -151,7 +152,7 @@ static Stretch add_rest(Contest *contest, Stretch left, Stretch share, const Exp
     contest->tally = add_tally(call, contest->tally, share, remains);
     const Expr *count = element_along(call, contest->tally, BOX, size_of(call, 0));
     const Expr *limit = contest->rivalry->limit;
-    const Expr *has_room = either(less_int(limit, 0), less(expr_cast(count, DP_INT64), limit));
+    const Expr *has_room = bit_or(less_int(limit, 0), less(expr_cast(count, DP_INT64), limit));
 
     const Expr *rival = box_of_share(call);
     const Expr *wins = suppresses(contest, plus(left.start, rival), plus(start, box));
@@ -160,7 +161,7 @@ static Stretch add_rest(Contest *contest, Stretch left, Stretch share, const Exp
     const Expr *was_left = element_along(call, left.flags, BOX, plus(length, box));
     Stage rest = {.kind = STAGE_MAP,
                   .shape = with_length(left.flags, remains),
-                  .body = expr_when(both(was_left, has_room), invert(beaten), no),
+                  .body = expr_when(bit_and(was_left, has_room), invert(beaten), no),
                   .likely_idle = is_past_limit(contest, start)};
     return (Stretch){add_stage(call, rest), start};
 }
@@ -168,7 +169,7 @@ static Stretch add_rest(Contest *contest, Stretch left, Stretch share, const Exp
 const Stage *add_survivors(OperatorCall *call, const Rivalry *rivalry, const Stage *candidates) {
     Contest contest = {call, rivalry, add_traits(call, rivalry), NULL};
     const Expr *most = maximum_int(
-        over_rounding_up(candidates->shape.dims[BOX], size_of(call, MOST_ROUNDS)), SHORTEST_SHARE);
+        ceil_divide(candidates->shape.dims[BOX], size_of(call, MOST_ROUNDS)), SHORTEST_SHARE);
     const Expr *box = call->axes.at[BOX];
     Stretch left = {candidates, size_of(call, 0)};
     const Expr *survives = NULL;

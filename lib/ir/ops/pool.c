@@ -26,7 +26,7 @@ static const Expr *window_mean(const Image *image, const Expr *count) {
 
 static const Expr *taps_below(const Window *window, const Expr *limit) {
     const Expr *distance = maximum_int(minus(limit, window->start), 0);
-    return minimum(over_rounding_up(distance, int_like(limit, window->dilation)), window->taps);
+    return minimum(ceil_divide(distance, int_like(limit, window->dilation)), window->taps);
 }
 
 /* How many taps an average divides by. What overhangs the padding never counts. */
@@ -50,7 +50,7 @@ static void define_average_pool(OperatorCall *call) {
     if (attribute_find(call, "divisor"))
         count = size_of(
             call, in_range(call, "divisor", attribute_integer(call, "divisor", 1), 1, INT32_MAX));
-    give(call, add_image(call, &image, window_mean(&image, maximum_int(count, 1))));
+    set_result(call, add_image(call, &image, window_mean(&image, maximum_int(count, 1))));
 }
 
 /* The flat position in the input of each window's first element that equals its maximum. */
@@ -62,7 +62,7 @@ static const Stage *add_places(OperatorCall *call, const Image *image, const Sta
                 place = plus(times(place, image->input->shape.dims[axis]), image->source[role]);
     const Expr *best = element(call, maxima);
     const Expr *value = tap_element(image, best);
-    const Expr *found = both(image->inside, either(equal(value, best), is_nan(value)));
+    const Expr *found = bit_and(image->inside, bit_or(equal(value, best), is_nan(value)));
     const Expr *none = expr_identity(call->pool, EXPR_MINIMUM, DP_INT64);
     const Expr *first = reduce_taps(EXPR_MINIMUM, image, expr_select(found, place, none));
     return add_image(call, image, expr_select(equal(first, none), size_of(call, -1), first));
@@ -74,9 +74,9 @@ static void define_maximum_pool(OperatorCall *call) {
         return;
     const Stage *maxima = add_image(call, &image, window_maximum(&image));
     if (attribute_flag(call, "return_indices", false))
-        give_tuple(call, 2, (const Stage *[]){maxima, add_places(call, &image, maxima)});
+        set_tuple_result(call, 2, (const Stage *[]){maxima, add_places(call, &image, maxima)});
     else
-        give(call, maxima);
+        set_result(call, maxima);
 }
 
 /* Cuts each axis into `output_size` nearly equal windows, which overlap where they must. */
@@ -92,15 +92,15 @@ static void pool_adaptively(OperatorCall *call, ExprKind combiner) {
             image.dims[role] = size_of(call, side_entry(call, "output_size", side, 1));
         const Expr *parts = image.dims[role];
         checked_product(call, extent, parts);
-        const Expr *start = over(times(image.at[role], extent), parts);
-        const Expr *end = over_rounding_up(times(plus_int(image.at[role], 1), extent), parts);
+        const Expr *start = divide(times(image.at[role], extent), parts);
+        const Expr *end = ceil_divide(times(plus_int(image.at[role], 1), extent), parts);
         image.windows[side] = (Window){.taps = minus(end, start), .tap = fresh_index(call)};
         image.source[role] = plus(start, image.windows[side].tap);
         count = times(count, image.windows[side].taps);
     }
-    give(call,
-         add_image(call, &image,
-                   combiner == EXPR_ADD ? window_mean(&image, count) : window_maximum(&image)));
+    set_result(call, add_image(call, &image,
+                               combiner == EXPR_ADD ? window_mean(&image, count)
+                                                    : window_maximum(&image)));
 }
 
 static void pool_globally(OperatorCall *call, ExprKind combiner) {
@@ -116,7 +116,7 @@ static void pool_globally(OperatorCall *call, ExprKind combiner) {
     const Stage *combined = combiner == EXPR_ADD
                                 ? add_mean(call, image.input, reduction)
                                 : add_reduction(call, image.input, combiner, reduction);
-    give(call, add_image(call, &image, load_by_role(combined, image.layout, image.at)));
+    set_result(call, add_image(call, &image, load_by_role(combined, image.layout, image.at)));
 }
 
 static void define_adaptive_average(OperatorCall *call) {

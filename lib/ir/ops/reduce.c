@@ -12,7 +12,8 @@ static Reduction requested_reduction(OperatorCall *call) {
 
 static void on_any(OperatorCall *call) {
     Reduction reduction = requested_reduction(call);
-    give(call, add_reduction(call, call->operands[0], (ExprKind)call->op->variant, reduction));
+    set_result(call,
+               add_reduction(call, call->operands[0], (ExprKind)call->op->variant, reduction));
 }
 
 static void on_numbers(OperatorCall *call) {
@@ -27,7 +28,7 @@ static void on_bools(OperatorCall *call) {
 
 static void define_mean(OperatorCall *call) {
     if (require_dtype(call, 0, NUMBERS))
-        give(call, add_mean(call, call->operands[0], requested_reduction(call)));
+        set_result(call, add_mean(call, call->operands[0], requested_reduction(call)));
 }
 
 /* The second operand is the mean, with the reduced axes kept. */
@@ -51,8 +52,8 @@ static void define_variance(OperatorCall *call) {
     const Stage *total = add_reduction(call, squares, EXPR_ADD, reduction);
     const Expr *count = minus_int(reduced_count(call, &x->shape, reduction.axes),
                                   attribute_flag(call, "unbiased", false));
-    give_map(call, &total->shape,
-             over(element(call, total), expr_cast(maximum_int(count, 0), x->shape.dtype)));
+    set_map_result(call, &total->shape,
+                   divide(element(call, total), expr_cast(maximum_int(count, 0), x->shape.dtype)));
 }
 
 /* Finds the extreme value, and then the first or last place that holds it. NaN beats any number. */
@@ -72,11 +73,11 @@ static void define_search(OperatorCall *call) {
     ExprKind pick = attribute_flag(call, "select_last_index", false) ? EXPR_MAXIMUM : EXPR_MINIMUM;
     const Expr *value = element(call, x);
     const Expr *candidate =
-        expr_select(either(equal(value, element(call, best)), is_nan(value)),
+        expr_select(bit_or(equal(value, element(call, best)), is_nan(value)),
                     expr_cast(place, DP_INT32), expr_identity(call->pool, pick, DP_INT32));
     const Stage *found = add_reduction(call, add_map(call, &x->shape, candidate), pick, reduction);
-    give_map(call, &found->shape,
-             expr_select(equal_int(count, 0), int_like(candidate, -1), element(call, found)));
+    set_map_result(call, &found->shape,
+                   expr_select(equal_int(count, 0), int_like(candidate, -1), element(call, found)));
 }
 
 static void define_cumsum(OperatorCall *call) {
@@ -104,7 +105,7 @@ static void define_cumsum(OperatorCall *call) {
     const Expr *sum = ELEMENT_AT(sums, at[0], at[2], minus_int(at[1], exclusive));
     if (exclusive)
         sum = expr_when(greater_int(at[1], 0), sum, int_like(sum, 0));
-    give(call, add_view(call, add_map(call, &grouped, sum), &x->shape));
+    set_result(call, add_view(call, add_map(call, &grouped, sum), &x->shape));
 }
 
 /* clang-format off */

@@ -41,19 +41,19 @@ static const Expr *missing_dimension(OperatorCall *call, const Shape *from, cons
         }
     }
     require_valid_shape(call, &below);
-    return over(count, shape_count(call->pool, &below));
+    return divide(count, shape_count(call->pool, &below));
 }
 
-static void give_reshaped(OperatorCall *call, const Shape *shape) {
+static void set_reshaped_result(OperatorCall *call, const Shape *shape) {
     const Stage *x = call->operands[0];
     const Expr *before = shape_count(call->pool, &x->shape);
     const Expr *after = shape_count(call->pool, shape);
     require(call, equal(before, after), before, after, "cannot reshape {} elements into {}");
-    give(call, add_view(call, x, shape));
+    set_result(call, add_view(call, x, shape));
 }
 
 /* Reshapes to `wanted`, in which one dimension may be INFER, perhaps only at run time. */
-static void give_inferred(OperatorCall *call, const Shape *wanted) {
+static void set_inferred_result(OperatorCall *call, const Shape *wanted) {
     const Shape *from = &call->operands[0]->shape;
     const Expr *inferred[DP_MAX_RANK];
     const Expr *inferred_count = size_of(call, 0);
@@ -70,7 +70,7 @@ static void give_inferred(OperatorCall *call, const Shape *wanted) {
     const Expr *missing = missing_dimension(call, from, &shape);
     for (int axis = 0; axis < shape.rank; axis++)
         shape.dims[axis] = expr_select(inferred[axis], missing, wanted->dims[axis]);
-    give_reshaped(call, &shape);
+    set_reshaped_result(call, &shape);
 }
 
 /* The operand's dimension at `*next`, which then moves on. */
@@ -88,8 +88,8 @@ static void split_dimension(OperatorCall *call, Shape *shape, const Expr *whole,
     const Expr *second = size_of(call, parts[1]);
     if (parts[0] == INFER && parts[1] == INFER)
         refuse(call, "only one of the two sizes after -4 can be -1");
-    shape_append(call, shape, parts[0] == INFER ? over(whole, second) : first);
-    shape_append(call, shape, parts[1] == INFER ? over(whole, first) : second);
+    shape_append(call, shape, parts[0] == INFER ? divide(whole, second) : first);
+    shape_append(call, shape, parts[1] == INFER ? divide(whole, first) : second);
 }
 
 static void define_reshape(OperatorCall *call) {
@@ -119,7 +119,7 @@ static void define_reshape(OperatorCall *call) {
             refuse(call, "newshape cannot hold %" PRId64 " at position %d", code, i);
         }
     }
-    give_inferred(call, &shape);
+    set_inferred_result(call, &shape);
 }
 
 static void define_dynamic_reshape(OperatorCall *call) {
@@ -131,7 +131,7 @@ static void define_dynamic_reshape(OperatorCall *call) {
         if (!is_literal(call, size, from))
             shape.dims[axis] = expr_select(equal_int(size, COPY_ONE), from->dims[axis], size);
     }
-    give_inferred(call, &shape);
+    set_inferred_result(call, &shape);
 }
 
 /* `newshape` repeats what is known of the shape operand. */
@@ -143,7 +143,7 @@ static void define_reshape_tensor(OperatorCall *call) {
             shape.dims[axis] = require_same(call, shape.dims[axis], size_of(call, stated.at[axis]),
                                             "the shape operand and newshape");
     require_valid_shape(call, &shape);
-    give_reshaped(call, &shape);
+    set_reshaped_result(call, &shape);
 }
 
 /* A place between dimensions, from 0 to `rank`. */
@@ -161,7 +161,7 @@ static void define_reshape_like(OperatorCall *call) {
                  attribute_boundary(call, "rhs_end", like->rank, like->rank));
     shape_extend(call, &shape, from, attribute_boundary(call, "lhs_end", from->rank, from->rank),
                  from->rank);
-    give_reshaped(call, &shape);
+    set_reshaped_result(call, &shape);
 }
 
 static AxisSet unit_axes(OperatorCall *call, const Shape *shape) {
@@ -188,7 +188,7 @@ static void define_squeeze(OperatorCall *call) {
         else
             shape_append(call, &shape, dim);
     }
-    give(call, add_view(call, x, &shape));
+    set_result(call, add_view(call, x, &shape));
 }
 
 static void define_expand_dims(OperatorCall *call) {
@@ -202,7 +202,7 @@ static void define_expand_dims(OperatorCall *call) {
     for (int64_t i = 0; i < added; i++)
         shape_append(call, &shape, size_of(call, 1));
     shape_extend(call, &shape, &x->shape, axis, x->shape.rank);
-    give(call, add_view(call, x, &shape));
+    set_result(call, add_view(call, x, &shape));
 }
 
 static void define_batch_flatten(OperatorCall *call) {
@@ -210,7 +210,7 @@ static void define_batch_flatten(OperatorCall *call) {
     if (!require_rank_at_least(call, 0, 1))
         return;
     const Expr *rest = shape_product(call->pool, &x->shape, 1, x->shape.rank);
-    give(call, add_view(call, x, &(Shape){.rank = 2, .dims = {x->shape.dims[0], rest}}));
+    set_result(call, add_view(call, x, &(Shape){.rank = 2, .dims = {x->shape.dims[0], rest}}));
 }
 
 static const AttributeSpec RESHAPE[] = {{"newshape", ATTR_LIST}, {"allowzero", ATTR_BOOL}, {0}};

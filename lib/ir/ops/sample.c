@@ -90,7 +90,7 @@ static const Expr *cropped_point(const OperatorCall *call, const Resizing *resiz
     const Expr *steps = expr_cast(minus_int(resizing->size, 1), x->dtype);
     return expr_select(
         greater_int(resizing->size, 1),
-        plus(times(start, last), over(times(times(x, minus(end, start)), last), steps)),
+        plus(times(start, last), divide(times(times(x, minus(end, start)), last), steps)),
         times(half_of(plus(start, end)), last));
 }
 
@@ -100,20 +100,20 @@ static const Expr *source_point(const OperatorCall *call, const Resizing *resizi
     const Expr *x = expr_cast(call->axes.at[resizing->axis], DP_FLOAT32);
     const Expr *old_size = expr_cast(resizing->old_size, x->dtype);
     const Expr *size = expr_cast(resizing->size, x->dtype);
-    const Expr *centre = over(plus_real(x, 0.5), resizing->scale);
+    const Expr *centre = divide(plus_real(x, 0.5), resizing->scale);
     const Expr *is_long = greater_int(resizing->size, 1);
     switch (mapping) {
     case HALF_PIXEL: return plus_real(centre, -0.5);
     case HALF_PIXEL_SYMMETRIC: {
-        const Expr *lost = minus(int_like(x, 1), over(size, times(resizing->scale, old_size)));
+        const Expr *lost = minus(int_like(x, 1), divide(size, times(resizing->scale, old_size)));
         return plus_real(plus(times(half_of(old_size), lost), centre), -0.5);
     }
     case PYTORCH_HALF_PIXEL: return expr_select(is_long, plus_real(centre, -0.5), int_like(x, 0));
     case TF_HALF_PIXEL: return centre;
     case ALIGN_CORNERS:
-        return expr_select(is_long, over(times(x, minus_int(old_size, 1)), minus_int(size, 1)),
+        return expr_select(is_long, divide(times(x, minus_int(old_size, 1)), minus_int(size, 1)),
                            int_like(x, 0));
-    case ASYMMETRIC: return over(x, resizing->scale);
+    case ASYMMETRIC: return divide(x, resizing->scale);
     default: return cropped_point(call, resizing, x);
     }
 }
@@ -130,7 +130,7 @@ static const Expr *rounded_point(OperatorCall *call, const Resizing *resizing, c
                              [DOWN] = expr_integer(call->pool, DP_BOOL, false),
                              [UP] = greater_int(fraction, 0),
                              [BY_SCALE] =
-                                 both(less_int(resizing->scale, 1), greater_int(fraction, 0))};
+                                 bit_and(less_int(resizing->scale, 1), greater_int(fraction, 0))};
     return plus(index_of(below),
                 expr_cast(goes_up[attribute_choice(call, "rounding_method", ROUNDINGS)], DP_INT64));
 }
@@ -155,7 +155,7 @@ static const Expr *filtered_element(OperatorCall *call, const Resizing *resizing
     /* Against aliasing, the filter widens as the image shrinks. */
     const Expr *squeeze = minimum_int(expr_cast(resizing->scale, point->dtype), 1);
     if (antialias)
-        radius = minimum(index_of(math_ceil(over(expr_cast(radius, point->dtype), squeeze))),
+        radius = minimum(index_of(math_ceil(divide(expr_cast(radius, point->dtype), squeeze))),
                          times(radius, times_int(resizing->old_size, 2)));
     Taps taps = taps_around(call, point, radius);
     const Expr *weight = filter_weight(method, attribute_real(call, "cubic_alpha", -0.75),
@@ -168,7 +168,7 @@ static const Expr *filtered_element(OperatorCall *call, const Resizing *resizing
     pixel = expr_select(equal_int(weight, 0), weight, expr_cast(pixel, weight->dtype));
     const Expr *total = expr_reduce(EXPR_ADD, taps.tap, taps.count, times(weight, pixel));
     if (antialias || excludes)
-        total = over(total, expr_reduce(EXPR_ADD, taps.tap, taps.count, weight));
+        total = divide(total, expr_reduce(EXPR_ADD, taps.tap, taps.count, weight));
     return dtype_is_float(resizing->dtype) ? total
                                            : whole_pixel(total, method == LINEAR && !antialias);
 }
@@ -196,8 +196,8 @@ static bool open_resizing(OperatorCall *call, Mapping mapping, Resizing *resizin
     const Expr *stated = scalar_operand(call, scale, DP_FLOAT32);
     const Expr *old_size = expr_cast(resizing->old_size, DP_FLOAT32);
     const Expr *size = expr_cast(resizing->size, DP_FLOAT32);
-    resizing->scale = expr_select(greater_int(stated, 0), stated, over(size, old_size));
-    return require(call, either(greater_int(resizing->old_size, 0), at_most_int(resizing->size, 0)),
+    resizing->scale = expr_select(greater_int(stated, 0), stated, divide(size, old_size));
+    return require(call, bit_or(greater_int(resizing->old_size, 0), at_most_int(resizing->size, 0)),
                    resizing->size, NULL, "cannot make {} elements from an empty axis");
 }
 
@@ -226,10 +226,10 @@ static void define_resize(OperatorCall *call) {
     value = expr_cast(value, resizing.dtype);
     if (mapping == CROP) {
         const Expr *last = expr_cast(minus_int(resizing.old_size, 1), point->dtype);
-        value = expr_select(both(at_least_int(point, 0), at_most(point, last)), value,
+        value = expr_select(bit_and(at_least_int(point, 0), at_most(point, last)), value,
                             real_like(value, attribute_real(call, "extrapolation_value", 0)));
     }
-    give_map(call, &shape, value);
+    set_map_result(call, &shape, value);
 }
 
 /* Sampling at the points of a grid. */
@@ -289,7 +289,7 @@ static void define_grid_sample(OperatorCall *call) {
         taps[axis] = taps_around(call, point, size_of(call, filter_radius(method)));
         const Expr *index = method == NEAREST ? index_of(math_rint(point)) : taps[axis].index;
         if (beyond == BEYOND_ZEROS)
-            inside = both(inside, within(index, extent));
+            inside = bit_and(inside, within(index, extent));
         position.at[axis] = beyond == BEYOND_REFLECTION ? reflected(index, extent, aligned)
                                                         : nearest_inside(index, extent);
     }
@@ -302,7 +302,7 @@ static void define_grid_sample(OperatorCall *call) {
     }
     if (method != NEAREST && !dtype_is_float(x->shape.dtype))
         value = whole_pixel(value, true);
-    give_map(call, &shape, expr_cast(value, x->shape.dtype));
+    set_map_result(call, &shape, expr_cast(value, x->shape.dtype));
 }
 
 /* Pooling regions of interest, which are rows of (image, left, top, right, bottom). */
@@ -332,7 +332,7 @@ static Samples sample_bin(OperatorCall *call, int axis, const Expr *bins) {
                              aligned ? -0.5 : 0);
     }
     const Expr *span = minus(edges[1], edges[0]);
-    const Expr *bin = over(aligned ? span : maximum_int(span, 1), expr_cast(bins, span->dtype));
+    const Expr *bin = divide(aligned ? span : maximum_int(span, 1), expr_cast(bins, span->dtype));
     const Expr *start = plus(edges[0], times(expr_cast(call->axes.at[axis], bin->dtype), bin));
     const Expr *extent = expr_cast(call->operands[0]->shape.dims[axis], bin->dtype);
     const Expr *zero = int_like(bin, 0);
@@ -344,14 +344,15 @@ static Samples sample_bin(OperatorCall *call, int axis, const Expr *bins) {
     if (!ratio) {
         /* These are at least half a pixel apart, and a region of any size must not take forever.
          * So visit only the ones near the image, with one beyond it standing for the rest. */
-        first = clamp(math_floor(over(times(minus(int_like(bin, -2), start), samples.count), bin)),
-                      zero, maximum(minus_int(samples.count, 1), zero));
+        first =
+            clamp(math_floor(divide(times(minus(int_like(bin, -2), start), samples.count), bin)),
+                  zero, maximum(minus_int(samples.count, 1), zero));
         samples.visited =
             index_of(minimum(minus(samples.count, first), times_int(plus_int(extent, 4), 2)));
     }
     const Expr *number = plus_real(plus(first, expr_cast(samples.sample, bin->dtype)), 0.5);
-    const Expr *point = plus(start, over(times(number, bin), samples.count));
-    samples.inside = both(at_least_int(point, -1), at_most(point, extent));
+    const Expr *point = plus(start, divide(times(number, bin), samples.count));
+    samples.inside = bit_and(at_least_int(point, -1), at_most(point, extent));
     samples.taps = taps_around(call, clamp(point, zero, minus_int(extent, 1)), size_of(call, 1));
     return samples;
 }
@@ -375,12 +376,12 @@ static const Expr *pooled_bin(OperatorCall *call, const Expr *image, const Shape
     ExprKind outer = pooling == POOL_AVERAGE ? EXPR_ADD : EXPR_MAXIMUM;
     value = expr_reduce(inner, columns.taps.tap, columns.taps.count, value);
     value = expr_reduce(inner, rows.taps.tap, rows.taps.count, value);
-    value = expr_when(both(rows.inside, columns.inside), value, int_like(value, 0));
+    value = expr_when(bit_and(rows.inside, columns.inside), value, int_like(value, 0));
     value = expr_reduce(outer, columns.sample, columns.visited, value);
     value = expr_reduce(outer, rows.sample, rows.visited, value);
     const Expr *count = times(rows.count, columns.count);
-    return expr_select(greater_int(count, 0), pooling == POOL_AVERAGE ? over(value, count) : value,
-                       int_like(value, 0));
+    return expr_select(greater_int(count, 0),
+                       pooling == POOL_AVERAGE ? divide(value, count) : value, int_like(value, 0));
 }
 
 static void define_roi_align(OperatorCall *call) {
@@ -404,9 +405,9 @@ static void define_roi_align(OperatorCall *call) {
                      size_of(call, in_range(call, "pooled_size", bins.at[i], 1, INT32_MAX)));
     const Expr *image = index_of(region_field(call, 0));
     const Expr *value = expr_cast(pooled_bin(call, image, &shape), images->dtype);
-    give_map(call, &shape,
-             expr_when(within(image, images->dims[BATCH]), value,
-                       fault(call, value->dtype, "a batch index is out of range")));
+    set_map_result(call, &shape,
+                   expr_when(within(image, images->dims[BATCH]), value,
+                             fault(call, value->dtype, "a batch index is out of range")));
 }
 
 static const AttributeSpec RESIZE[] = {{"axis", ATTR_INTEGER},

@@ -41,7 +41,7 @@ static Range range_to_end(OperatorCall *call, const Expr *extent, const Expr *be
     const Expr *distance = expr_select(backwards, minus(start, stop), minus(stop, start));
     if (distance != extent)
         distance = maximum(distance, zero);
-    return (Range){start, stride, over_rounding_up(distance, maximum(stride, minus(zero, stride)))};
+    return (Range){start, stride, ceil_divide(distance, maximum(stride, minus(zero, stride)))};
 }
 
 /* A NULL or negative size takes all that is left. */
@@ -90,7 +90,7 @@ static void define_strided_slice(OperatorCall *call) {
         shape.dims[axis] = range.count;
         position.at[axis] = plus(range.start, times(position.at[axis], range.stride));
     }
-    give_map(call, &shape, stage_load(x, &position));
+    set_map_result(call, &shape, stage_load(x, &position));
 }
 
 static void define_slice_like(OperatorCall *call) {
@@ -107,7 +107,7 @@ static void define_slice_like(OperatorCall *call) {
                 shape.dims[axis], "cannot take {} elements from an axis of size {}");
         shape.dims[axis] = like->dims[axis];
     }
-    give_map(call, &shape, element(call, x));
+    set_map_result(call, &shape, element(call, x));
 }
 
 static const Stage *add_section(OperatorCall *call, int axis, const Expr *start,
@@ -122,11 +122,11 @@ static void split_evenly(OperatorCall *call, int axis, int count) {
     const Expr *extent = call->operands[0]->shape.dims[axis];
     require(call, equal_int(modulo_int(extent, count), 0), extent, NULL,
             "an axis of size {} does not split into %d equal sections", count);
-    const Expr *length = over_int(extent, count);
+    const Expr *length = divide_int(extent, count);
     const Stage **sections = ARENA_NEW(&call->formula->arena, const Stage *, count);
     for (int i = 0; i < count; i++)
         sections[i] = add_section(call, axis, times_int(length, i), length);
-    give_tuple(call, count, sections);
+    set_tuple_result(call, count, sections);
 }
 
 static void split_at(OperatorCall *call, int axis, Integers cuts) {
@@ -141,7 +141,7 @@ static void split_at(OperatorCall *call, int axis, Integers cuts) {
         sections[i] = add_section(call, axis, start, minus(end, start));
         start = end;
     }
-    give_tuple(call, cuts.count + 1, sections);
+    set_tuple_result(call, cuts.count + 1, sections);
 }
 
 /* The second operand holds the length of each section. */
@@ -159,14 +159,15 @@ static void define_split_lengths(OperatorCall *call) {
     /* Checking each length keeps their sum from wrapping round to the size of the axis. From
      * `length <= extent` the planner would count every section as large as the whole. */
     for (int i = 0; i < count; i++)
-        require(call, both(at_least_int(lengths[i], 0), at_least_int(minus(extent, lengths[i]), 0)),
+        require(call,
+                bit_and(at_least_int(lengths[i], 0), at_least_int(minus(extent, lengths[i]), 0)),
                 lengths[i], extent, "cannot take {} elements from an axis of size {}");
     const Expr **edges = edges_of_lengths(call, count, lengths);
     require_same(call, edges[count], extent, "the sum of the lengths and the size of the axis");
     const Stage **sections = ARENA_NEW(&call->formula->arena, const Stage *, count);
     for (int i = 0; i < count; i++)
         sections[i] = add_section(call, axis, edges[i], lengths[i]);
-    give_tuple(call, count, sections);
+    set_tuple_result(call, count, sections);
 }
 
 static void define_split(OperatorCall *call) {

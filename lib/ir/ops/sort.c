@@ -16,7 +16,7 @@ static const Expr *ordinal(const Expr *key) {
     const Expr *bits = expr_cast(expr_bitcast(real, wide ? DP_INT64 : DP_INT32), DP_INT64);
     const Expr *highest = int_like(bits, wide ? INT64_MAX : INT32_MAX);
     return expr_select(is_nan(real), highest,
-                       expr_select(less_int(bits, 0), differ(bits, highest), bits));
+                       expr_select(less_int(bits, 0), bit_xor(bits, highest), bits));
 }
 
 /* What is sorted are int64 items, with an element's index in their low bits. */
@@ -63,7 +63,7 @@ static const Expr *merged_item(const Sorting *sorting, const Expr *left, const E
     const Expr *from_right = minus(diagonal, from_left);
 
     const Expr *has_left = less(from_left, right);
-    const Expr *left_wins = expr_when(both(has_left, less(from_right, end)),
+    const Expr *left_wins = expr_when(bit_and(has_left, less(from_right, end)),
                                       precedes(sorting, from_left, from_right), has_left);
     return item_at(sorting, expr_select(left_wins, from_left, from_right));
 }
@@ -76,8 +76,8 @@ static const Expr *within_limit(const Sorting *sorting, const Expr *length) {
 static const Expr *count_kept(const Sorting *sorting, const Expr *pair, const Expr *kept) {
     if (!sorting->limit)
         return sorting->count;
-    const Expr *count =
-        plus(times(over(sorting->count, pair), kept), minimum(modulo(sorting->count, pair), kept));
+    const Expr *count = plus(times(divide(sorting->count, pair), kept),
+                             minimum(modulo(sorting->count, pair), kept));
     /* It changes nothing, but lets the planner bound the level where the limit comes from data. */
     return expr_is_constant(sorting->limit)
                ? count
@@ -90,9 +90,9 @@ static void add_level(Sorting *sorting, const Expr *needed) {
     const Expr *pair = times_int(length, 2);
     const Expr *kept = within_limit(sorting, pair);
     const Expr *place = sorting->call->axes.at[sorting->axis];
-    const Expr *offset = both(place, minus_int(kept, 1));
+    const Expr *offset = bit_and(place, minus_int(kept, 1));
     const Expr *item =
-        merged_item(sorting, times(minus(place, offset), over(pair, kept)), length, offset);
+        merged_item(sorting, times(minus(place, offset), divide(pair, kept)), length, offset);
 
     const Expr *count = count_kept(sorting, pair, kept);
     Shape shape = sorting->unsorted->shape;
@@ -133,14 +133,14 @@ const Stage *add_sorted_order(OperatorCall *call, const Stage *keys, bool descen
     }
     Shape shape = keys->shape;
     shape.dims[axis] = count;
-    return add_map(call, &shape, both_int(item_at(&sorting, call->axes.at[axis]), INT32_MAX));
+    return add_map(call, &shape, bit_and_int(item_at(&sorting, call->axes.at[axis]), INT32_MAX));
 }
 
 typedef enum { GIVE_BOTH, GIVE_VALUES, GIVE_INDICES } Outcome;
 
 /* Gives the first `count` elements along `axis`, their indices, or both. */
-static void give_sorted(OperatorCall *call, int axis, bool ascending, const Expr *count,
-                        Outcome outcome) {
+static void set_sorted_result(OperatorCall *call, int axis, bool ascending, const Expr *count,
+                              Outcome outcome) {
     const Stage *x = call->operands[0];
     int last = x->shape.rank - 1;
     Shape moved = x->shape;
@@ -159,16 +159,16 @@ static void give_sorted(OperatorCall *call, int axis, bool ascending, const Expr
         add_map(call, &shape, element_along(call, x, axis, index)),
         add_map(call, &shape, expr_cast(index, attribute_dtype(call, "dtype", DP_INT32)))};
     if (outcome == GIVE_BOTH)
-        give_tuple(call, 2, results);
+        set_tuple_result(call, 2, results);
     else
-        give(call, results[outcome == GIVE_INDICES]);
+        set_result(call, results[outcome == GIVE_INDICES]);
 }
 
 static void define_sort(OperatorCall *call) {
     const Shape *shape = &call->operands[0]->shape;
     int axis = attribute_axis(call, -1, shape->rank);
     if (!call->error)
-        give_sorted(call, axis, true, shape->dims[axis], (Outcome)call->op->variant);
+        set_sorted_result(call, axis, true, shape->dims[axis], (Outcome)call->op->variant);
 }
 
 static void define_topk(OperatorCall *call) {
@@ -183,9 +183,9 @@ static void define_topk(OperatorCall *call) {
     const Expr *extent = shape->dims[axis];
     if (!attribute_flag(call, "allowzero", false))
         count = expr_select(less_int(count, 1), extent, count);
-    if (require(call, both(at_least_int(count, 0), at_most(count, extent)), count, extent,
+    if (require(call, bit_and(at_least_int(count, 0), at_most(count, extent)), count, extent,
                 "cannot take the top {} of {} elements"))
-        give_sorted(call, axis, false, count, outcome);
+        set_sorted_result(call, axis, false, count, outcome);
 }
 
 static const AttributeSpec SORT[] = {

@@ -6,7 +6,7 @@
 static void define_alloc_storage(OperatorCall *call) {
     Shape shape = {DP_UINT8, 1, {read_scalar(call, 0)}};
     if (require_valid_shape(call, &shape))
-        give_map(call, &shape, expr_integer(call->pool, DP_UINT8, 0));
+        set_map_result(call, &shape, expr_integer(call->pool, DP_UINT8, 0));
 }
 
 /* (storage, offset, shape) */
@@ -33,9 +33,9 @@ static void define_alloc_tensor(OperatorCall *call) {
         return;
     const Expr *bytes =
         times_int(shape_count(call->pool, &shape), (int64_t)dp_dtype_size(shape.dtype));
-    require(call, both(at_least_int(offset, 0), at_most(offset, minus(storage->dims[0], bytes))),
+    require(call, bit_and(at_least_int(offset, 0), at_most(offset, minus(storage->dims[0], bytes))),
             bytes, offset, "{} bytes at offset {} do not fit the storage");
-    give_map(call, &shape, expr_integer(call->pool, shape.dtype, 0));
+    set_map_result(call, &shape, expr_integer(call->pool, shape.dtype, 0));
 }
 
 static const Operator OPERATORS[] = {

@@ -41,9 +41,9 @@ static const Expr *apply(int variant, const Expr *x) {
     case NEGATE: return math_negate(x);
     case RELU: return maximum_int(x, 0);
     case ROUND: return math_round(x);
-    case RSQRT: return over(int_like(x, 1), expr_unary(EXPR_SQRT, x));
+    case RSQRT: return divide(int_like(x, 1), expr_unary(EXPR_SQRT, x));
     case SIGN: return sign_of(x);
-    case TAN: return over(expr_unary(EXPR_SIN, x), expr_unary(EXPR_COS, x));
+    case TAN: return divide(expr_unary(EXPR_SIN, x), expr_unary(EXPR_COS, x));
     case TRUNC: return math_trunc(x);
     default: return expr_unary((ExprKind)variant, x);
     }
@@ -52,7 +52,7 @@ static const Expr *apply(int variant, const Expr *x) {
 static void define_unary(OperatorCall *call, DTypeSet allowed) {
     const Stage *x = call->operands[0];
     if (require_dtype(call, 0, allowed))
-        give_map(call, &x->shape, apply(call->op->variant, element(call, x)));
+        set_map_result(call, &x->shape, apply(call->op->variant, element(call, x)));
 }
 
 static void on_floats(OperatorCall *call) {
@@ -82,27 +82,27 @@ static void define_derived(OperatorCall *call) {
         return;
     const Expr *x = element(call, call->operands[0]);
     const Expr *wide = expr_cast(x, computing_dtype(x->dtype));
-    give_map(call, &call->operands[0]->shape,
-             expr_cast(FUNCTIONS[call->op->variant](wide), x->dtype));
+    set_map_result(call, &call->operands[0]->shape,
+                   expr_cast(FUNCTIONS[call->op->variant](wide), x->dtype));
 }
 
 /* Tensors never change, so a copy need not be made. */
 static void define_copy(OperatorCall *call) {
-    give(call, call->operands[0]);
+    set_result(call, call->operands[0]);
 }
 
-static void give_cast(OperatorCall *call, DpDType dtype) {
+static void set_cast_result(OperatorCall *call, DpDType dtype) {
     const Stage *x = call->operands[0];
-    give_map(call, &x->shape, expr_cast(element(call, x), dtype));
+    set_map_result(call, &x->shape, expr_cast(element(call, x), dtype));
 }
 
 static void define_cast(OperatorCall *call) {
     if (require_attribute(call, "dtype"))
-        give_cast(call, attribute_dtype(call, "dtype", call->operands[0]->shape.dtype));
+        set_cast_result(call, attribute_dtype(call, "dtype", call->operands[0]->shape.dtype));
 }
 
 static void define_cast_like(OperatorCall *call) {
-    give_cast(call, call->operands[1]->shape.dtype);
+    set_cast_result(call, call->operands[1]->shape.dtype);
 }
 
 static void define_reinterpret(OperatorCall *call) {
@@ -113,7 +113,7 @@ static void define_reinterpret(OperatorCall *call) {
         refuse(call, "cannot read the bits of %s as %s", dp_dtype_name(x->shape.dtype),
                dp_dtype_name(dtype));
     if (require_dtype(call, 0, NUMBERS))
-        give_map(call, &x->shape, expr_bitcast(element(call, x), dtype));
+        set_map_result(call, &x->shape, expr_bitcast(element(call, x), dtype));
 }
 
 static void define_clip(OperatorCall *call) {
@@ -122,27 +122,27 @@ static void define_clip(OperatorCall *call) {
     const Expr *x = element(call, call->operands[0]);
     const Expr *low = real_like(x, attribute_real(call, "a_min", -INFINITY));
     const Expr *high = real_like(x, attribute_real(call, "a_max", INFINITY));
-    give_map(call, &call->operands[0]->shape, maximum(minimum(x, high), low));
+    set_map_result(call, &call->operands[0]->shape, maximum(minimum(x, high), low));
 }
 
-static void give_leaky(OperatorCall *call, const Expr *slope) {
+static void set_leaky_result(OperatorCall *call, const Expr *slope) {
     const Expr *x = element(call, call->operands[0]);
     if (require_dtype(call, 0, FLOATS))
-        give_map(call, &call->operands[0]->shape,
-                 expr_select(greater_int(x, 0), x, times(x, slope)));
+        set_map_result(call, &call->operands[0]->shape,
+                       expr_select(greater_int(x, 0), x, times(x, slope)));
 }
 
 /* The default is the one that Relay's printer leaves out, not that of its Python function. */
 static void define_leaky_relu(OperatorCall *call) {
     DpDType dtype = call->operands[0]->shape.dtype;
-    give_leaky(call, expr_real(call->pool, dtype, attribute_real(call, "alpha", 0.25)));
+    set_leaky_result(call, expr_real(call->pool, dtype, attribute_real(call, "alpha", 0.25)));
 }
 
 static void define_prelu(OperatorCall *call) {
     const Shape *shape = &call->operands[0]->shape;
     int axis = attribute_axis(call, 1, shape->rank);
     if (!call->error && require_vector(call, 1, shape->dims[axis]))
-        give_leaky(call, ELEMENT_AT(call->operands[1], call->axes.at[axis]));
+        set_leaky_result(call, ELEMENT_AT(call->operands[1], call->axes.at[axis]));
 }
 
 static const Operator OPERATORS[] = {

@@ -72,10 +72,10 @@ static void define_get_valid_counts(OperatorCall *call) {
     const Expr *valid = less(scalar_operand(call, 1, score->dtype), score);
     int64_t class = class_field(call);
     if (class >= 0)
-        valid = both(valid, at_least_int(field_of(call, boxes, box, class), 0));
+        valid = bit_and(valid, at_least_int(field_of(call, boxes, box, class), 0));
     Compaction kept = add_compaction(call, add_per_box(call, valid));
     const Stage *moved = add_rearranged(call, boxes, kept.sources);
-    give_tuple(call, 3, (const Stage *[]){kept.counts, moved, kept.sources});
+    set_tuple_result(call, 3, (const Stage *[]){kept.counts, moved, kept.sources});
 }
 
 /* The settings of one non_max_suppression, for the current image. */
@@ -115,9 +115,9 @@ static const Stage *add_order(OperatorCall *call, const Suppression *settings) {
     const Expr *box = call->axes.at[BOX];
     const Expr *score = field_of(call, call->operands[BOXES], box, settings->score);
     /* The others tie for the last place, and so keep their order. */
-    const Expr *moves = both(settings->enabled, less(box, settings->valid_count));
-    const Stage *keys = add_per_box(
-        call, expr_select(both(moves, invert(is_nan(score))), score, real_like(score, -INFINITY)));
+    const Expr *moves = bit_and(settings->enabled, less(box, settings->valid_count));
+    const Stage *keys = add_per_box(call, expr_select(bit_and(moves, invert(is_nan(score))), score,
+                                                      real_like(score, -INFINITY)));
     return add_sorted_order(call, keys, true, keys->shape.dims[BOX]);
 }
 
@@ -127,7 +127,7 @@ static const Expr *is_kept(OperatorCall *call, const Suppression *settings, cons
     const Expr *box = call->axes.at[BOX];
     const Expr *is_valid = less(box, settings->valid_count);
     int64_t top_k = attribute_integer(call, "top_k", -1);
-    const Expr *considered = top_k > 0 ? both(is_valid, less_int(box, top_k)) : is_valid;
+    const Expr *considered = top_k > 0 ? bit_and(is_valid, less_int(box, top_k)) : is_valid;
     const Expr *competes = greater_int(field_of(call, sorted, box, settings->score), 0);
     Rivalry rivalry = {.boxes = sorted,
                        .coordinates = settings->coordinates,
@@ -136,31 +136,32 @@ static const Expr *is_kept(OperatorCall *call, const Suppression *settings, cons
                        .threshold = settings->threshold,
                        .at_threshold = true,
                        .limit = settings->limit};
-    const Stage *survivors = add_survivors(
-        call, &rivalry, add_per_box(call, both(settings->enabled, both(considered, competes))));
+    const Stage *survivors =
+        add_survivors(call, &rivalry,
+                      add_per_box(call, bit_and(settings->enabled, bit_and(considered, competes))));
 
     const Expr *survives = element(call, survivors);
     const Expr *earlier =
         minus(expr_cast(element(call, add_running_count(call, survivors)), DP_INT64),
               expr_cast(survives, DP_INT64));
-    const Expr *has_room = either(less_int(settings->limit, 0), less(earlier, settings->limit));
-    const Expr *stays = both(both(considered, has_room), either(survives, invert(competes)));
+    const Expr *has_room = bit_or(less_int(settings->limit, 0), less(earlier, settings->limit));
+    const Expr *stays = bit_and(bit_and(considered, has_room), bit_or(survives, invert(competes)));
     return expr_select(settings->enabled, stays, is_valid);
 }
 
 /* Gives (the kept boxes' entries of the indices operand, then -1; their counts as a column). */
-static void give_kept_indices(OperatorCall *call, const Stage *order, const Expr *kept) {
+static void set_indices_result(OperatorCall *call, const Stage *order, const Expr *kept) {
     const Stage *indices =
         add_per_box(call, expr_cast(element_from(call, call->operands[INDICES], order), DP_INT32));
     Compaction front = add_compaction(
-        call, add_per_box(call, both(kept, at_least_int(element(call, indices), 0))));
+        call, add_per_box(call, bit_and(kept, at_least_int(element(call, indices), 0))));
     Shape column = per_box(call);
     column.dims[BOX] = size_of(call, 1);
     const Stage *moved = add_rearranged(call, indices, front.sources);
-    give_tuple(call, 2, (const Stage *[]){moved, add_view(call, front.counts, &column)});
+    set_tuple_result(call, 2, (const Stage *[]){moved, add_view(call, front.counts, &column)});
 }
 
-static void give_kept_boxes(OperatorCall *call, const Stage *sorted, const Expr *kept) {
+static void set_boxes_result(OperatorCall *call, const Stage *sorted, const Expr *kept) {
     const Expr *value = element(call, sorted);
     const Stage *boxes =
         add_map(call, &sorted->shape, expr_select(kept, value, int_like(value, -1)));
@@ -169,7 +170,7 @@ static void give_kept_boxes(OperatorCall *call, const Stage *sorted, const Expr 
         boxes =
             add_rearranged(call, boxes, add_compaction(call, add_per_box(call, is_valid)).sources);
     }
-    give(call, boxes);
+    set_result(call, boxes);
 }
 
 static void define_non_max_suppression(OperatorCall *call) {
@@ -180,9 +181,9 @@ static void define_non_max_suppression(OperatorCall *call) {
     const Stage *sorted = add_rearranged(call, call->operands[BOXES], order);
     const Expr *kept = is_kept(call, &settings, sorted);
     if (attribute_flag(call, "return_indices", true))
-        give_kept_indices(call, order, kept);
+        set_indices_result(call, order, kept);
     else
-        give_kept_boxes(call, sorted, kept);
+        set_boxes_result(call, sorted, kept);
 }
 
 /* Suppression class by class. Boxes are (images, boxes, 4) and scores (images, classes, boxes).
@@ -231,12 +232,12 @@ static const Stage *add_ranking(OperatorCall *call, const Stage *scores) {
 static const Stage *add_ranked_corners(OperatorCall *call, const Stage *ranking,
                                        const Expr *classes) {
     const Stage *boxes = call->operands[BOXES];
-    const Expr *image = over(call->axes.at[IMAGE], classes);
+    const Expr *image = divide(call->axes.at[IMAGE], classes);
     const Expr *box = maximum_int(element(call, ranking), 0);
     const Expr *field = call->axes.at[FIELD];
     const Expr *corner = ELEMENT_AT(boxes, image, box, field);
     if (attribute_flag(call, "center_point_box", false)) {
-        const Expr *direction = both_int(field, 1);
+        const Expr *direction = bit_and_int(field, 1);
         const Expr *reach =
             expr_select(less_int(field, 2), real_like(corner, -0.5), real_like(corner, 0.5));
         corner = plus(ELEMENT_AT(boxes, image, box, direction),
@@ -248,17 +249,17 @@ static const Stage *add_ranked_corners(OperatorCall *call, const Stage *ranking,
 }
 
 /* Gives a row of (image, class, box) for each of the ranked boxes that is `kept`. */
-static void give_selection(OperatorCall *call, const Stage *ranking, const Stage *kept,
-                           const Expr *classes) {
+static void set_selection_result(OperatorCall *call, const Stage *ranking, const Stage *kept,
+                                 const Expr *classes) {
     Shape one_row = {.rank = 2, .dims = {size_of(call, 1), shape_count(call->pool, &kept->shape)}};
     Compaction found = add_compaction(call, add_view(call, kept, &one_row));
     const Expr *source = ELEMENT_AT(found.sources, size_of(call, 0), call->axes.at[0]);
     Position place = shape_unflatten(&kept->shape, expr_cast(source, DP_INT64));
-    const Expr *fields[] = {over(place.at[0], classes), modulo(place.at[0], classes),
+    const Expr *fields[] = {divide(place.at[0], classes), modulo(place.at[0], classes),
                             stage_load(ranking, &place)};
     Shape shape = {.rank = 2,
                    .dims = {read_size(call, found.counts, 0), size_of(call, G_N_ELEMENTS(fields))}};
-    give_map(call, &shape, select_size(call, call->axes.at[1], G_N_ELEMENTS(fields), fields));
+    set_map_result(call, &shape, select_size(call, call->axes.at[1], G_N_ELEMENTS(fields), fields));
 }
 
 static void define_class_suppression(OperatorCall *call) {
@@ -278,9 +279,9 @@ static void define_class_suppression(OperatorCall *call) {
     const Stage *survivors = add_survivors(
         call, &rivalry, add_map(call, &ranking->shape, at_least_int(element(call, ranking), 0)));
     const Expr *number = expr_cast(element(call, add_running_count(call, survivors)), DP_INT64);
-    give_selection(
+    set_selection_result(
         call, ranking,
-        add_map(call, &ranking->shape, both(element(call, survivors), at_most(number, limit))),
+        add_map(call, &ranking->shape, bit_and(element(call, survivors), at_most(number, limit))),
         classes);
 }
 

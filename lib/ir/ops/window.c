@@ -94,7 +94,7 @@ Padding attribute_padding(OperatorCall *call) {
 
 void spread_padding(Window *window, Padding padding, const Expr *total) {
     total = maximum_int(total, 0);
-    window->before = over_int(plus_int(total, padding != PADDING_SAME_UPPER), 2);
+    window->before = divide_int(plus_int(total, padding != PADDING_SAME_UPPER), 2);
     window->after = minus(total, window->before);
 }
 
@@ -106,7 +106,7 @@ static const Expr *count_windows(OperatorCall *call, Window *window) {
     const Expr *room = plus_int(minus(padded, window->span), rounds_up ? window->stride - 1 : 0);
     require(call, at_least_int(room, 0), window->span, padded,
             "a window of size {} does not fit in a padded input of size {}");
-    const Expr *last = over_int(room, window->stride);
+    const Expr *last = divide_int(room, window->stride);
     if (!rounds_up || !attribute_flag(call, "start_inside", false))
         return plus_int(last, 1);
     const Expr *counts =
@@ -121,14 +121,14 @@ void slide(OperatorCall *call, Image *image, int side, const Expr *taps) {
     if (padding == PADDING_STATED) {
         image->dims[role] = count_windows(call, window);
     } else {
-        image->dims[role] = over_rounding_up(window->extent, size_of(call, window->stride));
+        image->dims[role] = ceil_divide(window->extent, size_of(call, window->stride));
         const Expr *unused = minus(times_int(image->dims[role], window->stride), window->extent);
         spread_padding(window, padding, plus(minus_int(window->span, window->stride), unused));
     }
     window->start = minus(times_int(image->at[role], window->stride), window->before);
     image->source[role] = plus(window->start, times_int(window->tap, window->dilation));
     if (!expr_is(window->before, 0) || !expr_is(window->after, 0) || window->may_overhang)
-        image->inside = both(image->inside, within(image->source[role], window->extent));
+        image->inside = bit_and(image->inside, within(image->source[role], window->extent));
 }
 
 const Expr *tap_element(const Image *image, const Expr *padding) {

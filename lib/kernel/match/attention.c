@@ -39,7 +39,7 @@ static const Expr *strip_guards(const Expr *weight, Attention *found) {
         else if (condition->indices & key_index->indices || count_reductions(condition, &reduction))
             break;
         else
-            found->fully_masked = either(found->fully_masked, condition);
+            found->fully_masked = bit_or(found->fully_masked, condition);
     }
     return weight;
 }

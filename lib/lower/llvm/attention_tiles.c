@@ -374,7 +374,7 @@ static LLVMValueRef final_factor(Emitter *emitter, const Attention *attention, L
         choose(emitter, is_finite, on_reals(emitter, EXPR_DIVIDE, build_real(emitter, 1), total),
                attention->zeroes_nan ? zero : build_real(emitter, NAN));
     const Expr *no_keys = equal_int(attention->product.depth.count, 0);
-    return choose(emitter, emit_scalar(emitter, either(no_keys, attention->fully_masked)), zero,
+    return choose(emitter, emit_scalar(emitter, bit_or(no_keys, attention->fully_masked)), zero,
                   factor);
 }
 

@@ -263,7 +263,7 @@ static LLVMValueRef accumulate_slice(Emitter *emitter, const Contraction *produc
                                      LLVMValueRef slice) {
     enum { STRIDE = UNROLLED_STEPS * THIN_COLUMNS };
     const Expr *depth = product->depth.count;
-    LLVMValueRef whole = emit_scalar(emitter, both_int(depth, -STRIDE));
+    LLVMValueRef whole = emit_scalar(emitter, bit_and_int(depth, -STRIDE));
     LLVMValueRef total =
         variable_new(emitter, LLVMConstNull(register_type(emitter, product->sum->dtype)));
     Loop loop = loop_begin(emitter, build_size(emitter, 0), whole);
@@ -312,8 +312,8 @@ void emit_block_tiles(Emitter *emitter, const Kernel *kernel, const Schedule *sc
     static const unsigned SIDES[] = {1, SMALL_SIDE, LARGE_SIDE};
     emitter->steps_by_terms = emitter->on_cuda;
     const Expr *square = invert(schedule->thin);
-    const Expr *conditions[] = {schedule->thin, both(square, invert(schedule->large_tiles)),
-                                both(square, schedule->large_tiles)};
+    const Expr *conditions[] = {schedule->thin, bit_and(square, invert(schedule->large_tiles)),
+                                bit_and(square, schedule->large_tiles)};
     Buffer shared =
         buffer_new_shared(emitter, schedule->contraction.sum->dtype, LARGE_SIDE * LARGE_SIDE);
     for (size_t i = 0; i < G_N_ELEMENTS(SIDES); i++) {

@@ -50,7 +50,7 @@ void scope_set_axes(Emitter *emitter, const Axes *axes, LLVMValueRef flat) {
         if (axis) {
             LLVMValueRef extent =
                 LLVMBuildTrunc(builder, emit_scalar(emitter, axes->extents[axis]), type, "");
-            flat = size_over(emitter, index, extent);
+            flat = size_divide(emitter, index, extent);
             index = LLVMBuildSub(builder, index, LLVMBuildMul(builder, flat, extent, ""), "");
         }
         scope_set_index(emitter, axes->indices[axis], LLVMBuildZExt(builder, index, wide, ""));

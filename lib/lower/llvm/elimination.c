@@ -123,8 +123,8 @@ void emit_elimination(Emitter *emitter, const Kernel *kernel, const Schedule *sc
     /* On the host, masks would cost more than the work that they save. */
     Elimination elimination = {
         kernel, schedule->for_cuda
-                    ? expr_when(both(is_later, was_set), invert(kernel->body), was_set)
-                    : both(was_set, invert(both(is_later, kernel->body)))};
+                    ? expr_when(bit_and(is_later, was_set), invert(kernel->body), was_set)
+                    : bit_and(was_set, invert(bit_and(is_later, kernel->body)))};
     Loop loop = loop_begin(emitter, range.begin, range.end);
     scope_set_index(emitter, variable(kernel, ROW), loop.counter);
     emit_row(emitter, &elimination);

@@ -80,7 +80,7 @@ LLVMValueRef build_binary(const Emitter *emitter, ExprKind kind, DpDType dtype, 
                           LLVMValueRef b);
 
 /* Of a position by a count that is not zero, so with none of build_binary()'s tests. */
-LLVMValueRef size_over(const Emitter *emitter, LLVMValueRef position, LLVMValueRef count);
+LLVMValueRef size_divide(const Emitter *emitter, LLVMValueRef position, LLVMValueRef count);
 LLVMValueRef size_modulo(const Emitter *emitter, LLVMValueRef position, LLVMValueRef count);
 
 static inline LLVMValueRef build_on_sizes(const Emitter *emitter, ExprKind kind, LLVMValueRef a,

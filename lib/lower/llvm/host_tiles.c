@@ -276,7 +276,7 @@ static Block describe_block(const Emitter *emitter, const Kernel *kernel,
 static LLVMValueRef tile_from(Emitter *emitter, const Schedule *schedule, LLVMValueRef item) {
     LLVMValueRef each = emit_scalar(emitter, schedule->tile_items);
     LLVMValueRef last = size_minus(emitter, size_plus(emitter, item, each), build_size(emitter, 1));
-    return size_over(emitter, last, each);
+    return size_divide(emitter, last, each);
 }
 
 /* Neighbouring tiles lie one below the other, and make one block. */
@@ -297,5 +297,5 @@ void emit_host_tiles(Emitter *emitter, const Kernel *kernel, const Schedule *sch
     walk_sums(emitter, &block, (Walk){.lanes = HOST_LANES, .visit = finish_elements});
     LLVMValueRef rows =
         size_plus(emitter, span_length(emitter, block.rows), build_size(emitter, TILE_ROWS - 1));
-    loop_end(emitter, loop, size_over(emitter, rows, build_size(emitter, TILE_ROWS)));
+    loop_end(emitter, loop, size_divide(emitter, rows, build_size(emitter, TILE_ROWS)));
 }

@@ -47,7 +47,7 @@ static LLVMValueRef enter_row(Emitter *emitter, const Nest *nest, LLVMValueRef i
     if (nest->kernel->rank == 1)
         return item;
     LLVMValueRef row_items = emit_scalar(emitter, nest->schedule->row_items);
-    bind_axes(emitter, nest, nest->kernel->rank - 1, size_over(emitter, item, row_items));
+    bind_axes(emitter, nest, nest->kernel->rank - 1, size_divide(emitter, item, row_items));
     return size_modulo(emitter, item, row_items);
 }
 

@@ -227,7 +227,7 @@ static LLVMValueRef divide_position(const Emitter *emitter, LLVMOpcode opcode,
     return LLVMBuildFreeze(emitter->builder, result, "");
 }
 
-LLVMValueRef size_over(const Emitter *emitter, LLVMValueRef position, LLVMValueRef count) {
+LLVMValueRef size_divide(const Emitter *emitter, LLVMValueRef position, LLVMValueRef count) {
     return divide_position(emitter, LLVMUDiv, position, count);
 }
 

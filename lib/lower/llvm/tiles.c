@@ -10,11 +10,11 @@ Corner enter_tile(Emitter *emitter, const Contraction *product, LLVMValueRef ite
     for (int turn = 0; turn < 2; turn++) {
         int i = emitter->on_cuda ? 1 - turn : turn;
         LLVMValueRef tiles =
-            emit_scalar(emitter, over_rounding_up(counts[i], int_like(counts[i], sides[i])));
+            emit_scalar(emitter, ceil_divide(counts[i], int_like(counts[i], sides[i])));
         bool is_outermost = turn == 1 && !product->batch.rank;
         LLVMValueRef place = is_outermost ? item : size_modulo(emitter, item, tiles);
         first[i] = size_times(emitter, place, sides[i]);
-        item = size_over(emitter, item, tiles);
+        item = size_divide(emitter, item, tiles);
     }
     scope_set_axes(emitter, &product->batch, item);
     return (Corner){first[0], first[1]};

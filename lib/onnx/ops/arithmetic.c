@@ -155,7 +155,7 @@ static void convert_where(Import *import) {
 }
 
 /* Both attributes are about 8-bit floats. */
-static void give_cast(Import *import, DpDType dtype) {
+static void set_cast_output(Import *import, DpDType dtype) {
     ignore_attribute(import, "saturate");
     ignore_attribute(import, "round_mode");
     set_output(import, 0, emit_cast(import, get_input(import, 0), dtype));
@@ -172,12 +172,12 @@ static DpDType named_dtype(Import *import) {
 
 static void convert_cast(Import *import) {
     needs_attribute(import, "to");
-    give_cast(import,
-              get_opset(import) < 6 ? named_dtype(import) : get_dtype(import, "to", DP_FLOAT32));
+    set_cast_output(import, get_opset(import) < 6 ? named_dtype(import)
+                                                  : get_dtype(import, "to", DP_FLOAT32));
 }
 
 static void convert_cast_like(Import *import) {
-    give_cast(import, get_input(import, 1)->dtype);
+    set_cast_output(import, get_input(import, 1)->dtype);
 }
 
 static void convert_bit_cast(Import *import) {

@@ -33,7 +33,7 @@ static void convert_gather_nd(Import *import) {
 }
 
 /* `options` are the IR operator's attributes, ending with the name of the one for the reduction. */
-static void give_scattered(Import *import, const Value *indices, const char *options) {
+static void set_scattered_output(Import *import, const Value *indices, const char *options) {
     enum { MEAN = 5 };
     static const char *const REDUCTIONS[] = {"update", "add", "mul", "min", "max", [MEAN] = "add"};
     int choice = GET_CHOICE(import, "reduction", "none", "add", "mul", "min", "max", "mean");
@@ -62,11 +62,11 @@ static void give_scattered(Import *import, const Value *indices, const char *opt
 static void convert_scatter_elements(Import *import) {
     g_autofree char *options =
         g_strdup_printf("axis=%d, reduction", get_axis(import, 0, get_input(import, 0)->rank));
-    give_scattered(import, get_input(import, 1), options);
+    set_scattered_output(import, get_input(import, 1), options);
 }
 
 static void convert_scatter_nd(Import *import) {
-    give_scattered(import, get_coordinates(import), "mode");
+    set_scattered_output(import, get_coordinates(import), "mode");
 }
 
 static void convert_tensor_scatter(Import *import) {
