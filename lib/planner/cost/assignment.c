@@ -10,7 +10,7 @@ typedef struct JournalEntry {
     double cost;
 } JournalEntry;
 
-static void relocate(Assignment *assignment, uint32_t node, uint32_t to) {
+static void relocate(DeviceAssignment *assignment, uint32_t node, uint32_t to) {
     CostInstance *instance = assignment->instance;
     uint32_t from = assignment->where[node];
     for (uint32_t i = instance->hyperedges_of.start[node];
@@ -28,8 +28,8 @@ static void relocate(Assignment *assignment, uint32_t node, uint32_t to) {
     instance->work += 2;
 }
 
-Assignment assignment_new(CostInstance *instance, const uint32_t *where) {
-    Assignment assignment = {
+DeviceAssignment assignment_new(CostInstance *instance, const uint32_t *where) {
+    DeviceAssignment assignment = {
         .instance = instance,
         .memory = memory_new(instance),
         .where = ids_unset(instance->node_count),
@@ -39,14 +39,14 @@ Assignment assignment_new(CostInstance *instance, const uint32_t *where) {
     return assignment;
 }
 
-void assignment_clear(Assignment *assignment) {
+void assignment_clear(DeviceAssignment *assignment) {
     memory_clear(&assignment->memory);
     g_free(assignment->where);
     g_free(assignment->readers);
     g_free(assignment->journal);
 }
 
-double assignment_copy_change(const Assignment *assignment, uint32_t node, uint32_t to) {
+double assignment_copy_change(const DeviceAssignment *assignment, uint32_t node, uint32_t to) {
     CostInstance *instance = assignment->instance;
     uint32_t from = assignment->where[node];
     double change = 0;
@@ -72,7 +72,7 @@ double assignment_copy_change(const Assignment *assignment, uint32_t node, uint3
     return change;
 }
 
-void assignment_move(Assignment *assignment, uint32_t node, uint32_t to) {
+void assignment_move(DeviceAssignment *assignment, uint32_t node, uint32_t to) {
     if (assignment->move_count == assignment->journal_room) {
         assignment->journal_room = MAX(64, 2 * assignment->journal_room);
         assignment->journal = g_renew(JournalEntry, assignment->journal, assignment->journal_room);
@@ -85,7 +85,7 @@ void assignment_move(Assignment *assignment, uint32_t node, uint32_t to) {
     relocate(assignment, node, to);
 }
 
-void assignment_undo(Assignment *assignment, size_t move_count) {
+void assignment_undo(DeviceAssignment *assignment, size_t move_count) {
     while (assignment->move_count > move_count) {
         JournalEntry entry = assignment->journal[--assignment->move_count];
         relocate(assignment, entry.node, entry.device);
@@ -93,7 +93,7 @@ void assignment_undo(Assignment *assignment, size_t move_count) {
     }
 }
 
-void assignment_set(Assignment *assignment, const uint32_t *where) {
+void assignment_set(DeviceAssignment *assignment, const uint32_t *where) {
     for (uint32_t node = 0; node < assignment->instance->node_count; node++)
         if (assignment->where[node] != where[node])
             relocate(assignment, node, where[node]);

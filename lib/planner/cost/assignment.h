@@ -23,29 +23,29 @@ typedef struct {
     struct JournalEntry *journal;
     size_t move_count; /* moves since the last assignment_commit() */
     size_t journal_room;
-} Assignment;
+} DeviceAssignment;
 
-Assignment assignment_new(CostInstance *instance, const uint32_t *where);
-void assignment_clear(Assignment *assignment);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Assignment, assignment_clear)
+DeviceAssignment assignment_new(CostInstance *instance, const uint32_t *where);
+void assignment_clear(DeviceAssignment *assignment);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DeviceAssignment, assignment_clear)
 
-static inline Score assignment_score(const Assignment *assignment) {
+static inline Score assignment_score(const DeviceAssignment *assignment) {
     return (Score){memory_total_excess(&assignment->memory), assignment->cost};
 }
 
 /* What the copies would cost more if a node were on another device. */
-double assignment_copy_change(const Assignment *assignment, uint32_t node, uint32_t to);
+double assignment_copy_change(const DeviceAssignment *assignment, uint32_t node, uint32_t to);
 
-void assignment_move(Assignment *assignment, uint32_t node, uint32_t to);
+void assignment_move(DeviceAssignment *assignment, uint32_t node, uint32_t to);
 
 /* Takes back all but the first `move_count` moves. */
-void assignment_undo(Assignment *assignment, size_t move_count);
+void assignment_undo(DeviceAssignment *assignment, size_t move_count);
 
-static inline void assignment_commit(Assignment *assignment) {
+static inline void assignment_commit(DeviceAssignment *assignment) {
     assignment->move_count = 0;
 }
 
 /* Moves every node, and commits. `where` may be the assignment's own. */
-void assignment_set(Assignment *assignment, const uint32_t *where);
+void assignment_set(DeviceAssignment *assignment, const uint32_t *where);
 
 #endif

@@ -41,7 +41,7 @@ void incumbent_try(Incumbent *incumbent, const uint32_t *where) {
 /* Starts from one column of the mix, and moves towards the others. */
 static void round_from(Incumbent *incumbent, const Relaxation *relaxation, const uint32_t *smallest,
                        uint32_t start, bool backwards) {
-    Assignment *assignment = &incumbent->assignment;
+    DeviceAssignment *assignment = &incumbent->assignment;
     assignment_set(assignment, relaxation->columns[start]);
     for (int pass = 0; pass < 2; pass++)
         for (uint32_t column = 0; column < relaxation->master.column_count; column++)
@@ -75,7 +75,7 @@ void incumbent_round(Incumbent *incumbent, const Relaxation *relaxation, const u
 }
 
 void incumbent_anneal(Incumbent *incumbent, uint64_t effort) {
-    Assignment *assignment = &incumbent->assignment;
+    DeviceAssignment *assignment = &incumbent->assignment;
     assignment_set(assignment, incumbent->where);
     refine_by_annealing(assignment, incumbent->priced, incumbent->bound, incumbent->random, effort);
     refine_by_expansion(assignment, assignment->instance->model->times);

@@ -6,7 +6,7 @@
 #include "planner/cost/relaxation.h"
 
 typedef struct {
-    Assignment assignment; /* where candidates are made */
+    DeviceAssignment assignment; /* where candidates are made */
     GRand *random;
     uint32_t *where; /* borrowed */
     Score score;

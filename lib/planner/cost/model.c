@@ -54,11 +54,11 @@ double model_cost(const Model *model, const uint32_t *where) {
 typedef struct {
     uint64_t moment; /* twice the step, plus one for an end */
     uint64_t bytes;
-} MemoryChange;
+} SweepEvent;
 
 static gint by_moment(gconstpointer first, gconstpointer second) {
-    uint64_t a = ((const MemoryChange *)first)->moment;
-    uint64_t b = ((const MemoryChange *)second)->moment;
+    uint64_t a = ((const SweepEvent *)first)->moment;
+    uint64_t b = ((const SweepEvent *)second)->moment;
     return (a > b) - (a < b);
 }
 
@@ -70,11 +70,11 @@ static bool is_on(const Model *model, Members members, const uint32_t *where, ui
 }
 
 uint64_t model_peak(const Model *model, const uint32_t *where, uint32_t device) {
-    g_autoptr(GArray) changes = g_array_new(FALSE, FALSE, sizeof(MemoryChange));
+    g_autoptr(GArray) changes = g_array_new(FALSE, FALSE, sizeof(SweepEvent));
     for (uint32_t index = 0; index < model->holds->len; index++) {
         const Hold *hold = &g_array_index(model->holds, Hold, index);
-        const MemoryChange both[] = {{2 * (uint64_t)hold->first, hold->bytes},
-                                     {(2 * (uint64_t)hold->last) + 1, hold->bytes}};
+        const SweepEvent both[] = {{2 * (uint64_t)hold->first, hold->bytes},
+                                   {(2 * (uint64_t)hold->last) + 1, hold->bytes}};
         if (is_on(model, hold->members, where, device))
             g_array_append_vals(changes, both, 2);
     }
@@ -82,7 +82,7 @@ uint64_t model_peak(const Model *model, const uint32_t *where, uint32_t device) 
     uint64_t taken = 0;
     uint64_t peak = 0;
     for (uint32_t i = 0; i < changes->len; i++) {
-        MemoryChange change = g_array_index(changes, MemoryChange, i);
+        SweepEvent change = g_array_index(changes, SweepEvent, i);
         if (change.moment % 2)
             taken -= change.bytes;
         else if (!g_uint64_checked_add(&taken, taken, change.bytes))

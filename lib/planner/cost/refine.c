@@ -10,7 +10,7 @@
 
 #include <math.h>
 
-void refine_towards(Assignment *assignment, const uint32_t *goal, bool backwards) {
+void refine_towards(DeviceAssignment *assignment, const uint32_t *goal, bool backwards) {
     uint32_t count = assignment->instance->node_count;
     Score best = assignment_score(assignment);
     for (uint32_t i = 0; i < count; i++) {
@@ -30,7 +30,7 @@ void refine_towards(Assignment *assignment, const uint32_t *goal, bool backwards
     assignment->instance->work += count;
 }
 
-void refine_by_expansion(Assignment *assignment, const double *times) {
+void refine_by_expansion(DeviceAssignment *assignment, const double *times) {
     CostInstance *instance = assignment->instance;
     size_t slots = instance_slot(instance, instance->node_count, 0);
     g_autofree double *admitted = g_memdup2(times, slots * sizeof *times);
@@ -56,7 +56,7 @@ enum {
 };
 
 typedef struct {
-    Assignment *assignment;
+    DeviceAssignment *assignment;
     const double *priced;
     GRand *random;
     GArray *holders; /* the nodes that take memory */
@@ -75,7 +75,7 @@ typedef struct {
     uint32_t nodes[MOST_NEIGHBOURS];
 } Frontier;
 
-static void widen_frontier(const Assignment *assignment, Frontier *frontier, uint32_t node) {
+static void widen_frontier(const DeviceAssignment *assignment, Frontier *frontier, uint32_t node) {
     CostInstance *instance = assignment->instance;
     for (uint32_t i = instance->hyperedges_of.start[node];
          i < instance->hyperedges_of.start[node + 1]; i++) {
@@ -119,7 +119,7 @@ static uint32_t take_cheapest(const Annealer *annealer, Frontier *frontier, doub
  * cost. */
 static double move_cluster(const Annealer *annealer, uint32_t seed, uint32_t to,
                            uint32_t lookahead) {
-    Assignment *assignment = annealer->assignment;
+    DeviceAssignment *assignment = annealer->assignment;
     Frontier frontier = {assignment->where[seed], to, 1, {seed}};
     double change = 0;
     double least = INFINITY;
@@ -141,7 +141,7 @@ static double move_cluster(const Annealer *annealer, uint32_t seed, uint32_t to,
 
 /* Draws a move among those from `from` and to `to`, where NO_ID is any device. */
 static bool draw_move(const Annealer *annealer, uint32_t from, uint32_t *to, uint32_t *node) {
-    const Assignment *assignment = annealer->assignment;
+    const DeviceAssignment *assignment = annealer->assignment;
     const CostInstance *instance = assignment->instance;
     bool anywhere = from == NO_ID && *to == NO_ID && draw(annealer, 2);
     for (int i = 0; i < MOST_DRAWS; i++) {
@@ -166,7 +166,7 @@ static bool draw_move(const Annealer *annealer, uint32_t from, uint32_t *to, uin
 
 /* Moves out the cluster, of a few, that costs the least per byte of excess that it removes. */
 static bool evict(const Annealer *annealer) {
-    Assignment *assignment = annealer->assignment;
+    DeviceAssignment *assignment = annealer->assignment;
     uint32_t from = draw(annealer, assignment->instance->device_count);
     while (!memory_excess(&assignment->memory, from))
         from = (from + 1) % assignment->instance->device_count;
@@ -199,7 +199,7 @@ static bool evict(const Annealer *annealer) {
 
 /* Offers the room on a device to a few clusters. */
 static void refill(const Annealer *annealer, uint32_t device) {
-    Assignment *assignment = annealer->assignment;
+    DeviceAssignment *assignment = annealer->assignment;
     for (uint32_t i = 0, node = 0; i < REFILL_OFFERS && draw_move(annealer, NO_ID, &device, &node);
          i++) {
         if (!memory_admits(&assignment->memory, node, device))
@@ -215,7 +215,7 @@ static void refill(const Annealer *annealer, uint32_t device) {
 /* Moves one cluster, evicts what no longer fits, and refills the room that is left. Keeps it all
  * if it adds less than `leeway` to the cost. */
 static void try_exchange(const Annealer *annealer, double leeway, double bound) {
-    Assignment *assignment = annealer->assignment;
+    DeviceAssignment *assignment = annealer->assignment;
     uint32_t node = 0;
     uint32_t to = NO_ID;
     if (!draw_move(annealer, NO_ID, &to, &node))
@@ -240,8 +240,8 @@ static void try_exchange(const Annealer *annealer, double leeway, double bound) 
         assignment_undo(assignment, mark);
 }
 
-void refine_by_annealing(Assignment *assignment, const double *priced, double bound, GRand *random,
-                         uint64_t effort) {
+void refine_by_annealing(DeviceAssignment *assignment, const double *priced, double bound,
+                         GRand *random, uint64_t effort) {
     CostInstance *instance = assignment->instance;
     g_autoptr(GArray) holders = ids_new();
     for (uint32_t node = 0; node < instance->node_count; node++)

@@ -101,7 +101,7 @@ static void score_fractional_nodes(const BranchAndBound *search, double *scores)
 /* Scores the nodes that overfill their device, or else those around which the bound is loose. */
 static void score_violators(BranchAndBound *search, double *scores) {
     const uint32_t *where = relaxation_last_column(search->relaxation);
-    Assignment *assignment = &search->incumbent->assignment;
+    DeviceAssignment *assignment = &search->incumbent->assignment;
     assignment_set(assignment, where);
     if (assignment_score(assignment).excess) {
         for (uint32_t node = 0; node < search->instance->node_count; node++)
