@@ -24,6 +24,8 @@ enum {
     MOST_RISES = 4,
     /* One wave in this many uses all arcs. It is odd, so that those go both ways. */
     SCALING_PERIOD = 3,
+    /* The first waves all do, since most networks are done by then. */
+    PLAIN_WAVES = 2 * SCALING_PERIOD,
     /* Later waves keep one direction and use all arcs. Levels then only grow, which proves that the
      * method ends. */
     MOST_REVERSALS = 100 * SCALING_PERIOD,
@@ -228,10 +230,9 @@ static void maximise_flow(Wave *wave) {
             return;
         if (count > MOST_REVERSALS)
             continue;
-        /* Most networks are done within the first period, which therefore uses all arcs. */
         if (count % SCALING_PERIOD == SCALING_PERIOD - 1 || count == MOST_REVERSALS)
             wave->narrow = 0;
-        else if (count % SCALING_PERIOD == 0)
+        else if (count % SCALING_PERIOD == 0 && count >= PLAIN_WAVES)
             wave->narrow = narrow_part * largest_surplus(wave);
         reverse(wave);
     }
