@@ -85,8 +85,8 @@ uint32_t kernel_table_add(KernelTable *table, const Kernel *kernel, const Device
     return index;
 }
 
-uint32_t kernel_table_add_library_call(KernelTable *table, const ExecutableRoutine *call) {
-    size_t unpadded = offsetof(ExecutableRoutine, sources) + sizeof call->sources;
+uint32_t kernel_table_add_library_call(KernelTable *table, const LibraryCallTemplate *call) {
+    size_t unpadded = offsetof(LibraryCallTemplate, sources) + sizeof call->sources;
     uint32_t index = find_or_enter(table->library_call_index, g_bytes_new(call, unpadded));
     if (index == table->library_calls->len)
         g_ptr_array_add(table->library_calls, g_memdup2(call, sizeof *call));

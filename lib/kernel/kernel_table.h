@@ -4,7 +4,7 @@
 #define DP_KERNEL_KERNEL_TABLE_H
 
 #include "kernel/schedule.h"
-#include "support/routine.h"
+#include "support/library_call.h"
 
 typedef struct {
     char *name; /* unique, and an identifier */
@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     GPtrArray *kernels;       /* ScheduledKernel */
-    GPtrArray *library_calls; /* ExecutableRoutine */
+    GPtrArray *library_calls; /* LibraryCallTemplate */
     GHashTable *kernel_index; /* these two lead from contents to 1 + the index */
     GHashTable *library_call_index;
 } KernelTable;
@@ -29,15 +29,15 @@ uint32_t kernel_table_add(KernelTable *table, const Kernel *kernel, const Device
                           const char *label);
 
 /* Returns the number by which a kernel refers to it. */
-uint32_t kernel_table_add_library_call(KernelTable *table, const ExecutableRoutine *call);
+uint32_t kernel_table_add_library_call(KernelTable *table, const LibraryCallTemplate *call);
 
 static inline const ScheduledKernel *kernel_table_at(const KernelTable *table, uint32_t index) {
     return table->kernels->pdata[index];
 }
 
 /* NULL if the kernel has none. */
-static inline const ExecutableRoutine *kernel_table_library_call(const KernelTable *table,
-                                                                 const Kernel *kernel) {
+static inline const LibraryCallTemplate *kernel_table_library_call(const KernelTable *table,
+                                                                   const Kernel *kernel) {
     return kernel->library_call ? table->library_calls->pdata[kernel->library_call - 1] : NULL;
 }
 

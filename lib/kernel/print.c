@@ -24,10 +24,10 @@ static void append_schedule(const KernelTable *table, const ScheduledKernel *sch
         g_string_append_printf(out, ", %u lanes", schedule->lanes);
     if (schedule->threads_per_item > 1)
         g_string_append_printf(out, ", %u threads an item", schedule->threads_per_item);
-    const ExecutableRoutine *call = kernel_table_library_call(table, kernel);
+    const LibraryCallTemplate *call = kernel_table_library_call(table, kernel);
     if (call)
         g_string_append_printf(out, ", or a library's %s",
-                               call->routine.kind == ROUTINE_PRODUCT ? "matmul" : "convolution");
+                               call->fixed.kind == CALL_MATMUL ? "matmul" : "convolution");
     g_string_append_c(out, '\n');
 }
 

@@ -129,16 +129,16 @@ static void count_attention(WorkCounter *counter) {
 }
 
 /* A library may take a kernel that has no tiles, such as a grouped convolution. */
-static void count_library_call(WorkCounter *counter, const ExecutableRoutine *call) {
+static void count_library_call(WorkCounter *counter, const LibraryCallTemplate *call) {
     const Kernel *kernel = counter->kernel;
     uint64_t words[MAX_KERNEL_ARGUMENTS] = {0};
     for (uint32_t i = 0; i < kernel->size_count; i++)
         words[1 + kernel->tensor_count + i] = (uint64_t)(int64_t)counter->arguments.sizes[i];
-    Routine filled = routine_fill(call, words);
-    double count = routine_work(&filled);
+    LibraryCall filled = library_call_fill(call, words);
+    double count = library_call_work(&filled);
     if (count < (counter->schedule->for_cuda ? LEAST_CUDA_WORK : LEAST_HOST_WORK))
         return;
-    counter->work.matmul = filled.kind == ROUTINE_PRODUCT ? count : 0;
+    counter->work.matmul = filled.kind == CALL_MATMUL ? count : 0;
     counter->work.convolution = count - counter->work.matmul;
     counter->contracted = ~(index_bit(DP_MAX_RANK) - 1);
 }

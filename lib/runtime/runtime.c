@@ -12,7 +12,7 @@ typedef struct {
     Device device;
     int32_t card;
     void *stream; /* the caller's, or NULL */
-} Binding;
+} CardBinding;
 
 struct DpRuntimeOptions {
     bool emulate;
@@ -45,7 +45,7 @@ static void functions_add(gpointer name, gpointer supplied, gpointer functions) 
 
 DpRuntimeOptions *dp_runtime_options_new(void) {
     DpRuntimeOptions *options = g_new0(DpRuntimeOptions, 1);
-    options->bindings = g_array_new(FALSE, FALSE, sizeof(Binding));
+    options->bindings = g_array_new(FALSE, FALSE, sizeof(CardBinding));
     options->functions = functions_new();
     return options;
 }
@@ -108,15 +108,15 @@ static Device processor_device(const Device *device) {
                                       : (Device){.kind = device->kind, .index = device->index};
 }
 
-static Binding *find_binding(const GArray *bindings, const Device *device) {
+static CardBinding *find_binding(const GArray *bindings, const Device *device) {
     for (guint i = 0; i < bindings->len; i++)
-        if (device_equal(&g_array_index(bindings, Binding, i).device, device))
-            return &g_array_index(bindings, Binding, i);
+        if (device_equal(&g_array_index(bindings, CardBinding, i).device, device))
+            return &g_array_index(bindings, CardBinding, i);
     return NULL;
 }
 
-static Binding *binding_to_change(DpRuntimeOptions *options, const Device *device) {
-    Binding plain = {processor_device(device), .card = device->index};
+static CardBinding *binding_to_change(DpRuntimeOptions *options, const Device *device) {
+    CardBinding plain = {processor_device(device), .card = device->index};
     if (!find_binding(options->bindings, &plain.device))
         g_array_append_val(options->bindings, plain);
     return find_binding(options->bindings, &plain.device);
@@ -161,7 +161,7 @@ DpRuntime *dp_runtime_new(const DpRuntimeOptions *options) {
     runtime->uses_graphs = !options || !options->without_graphs;
     runtime->uses_libraries = !options || !options->without_libraries;
     runtime->bindings =
-        options ? g_array_copy(options->bindings) : g_array_new(FALSE, FALSE, sizeof(Binding));
+        options ? g_array_copy(options->bindings) : g_array_new(FALSE, FALSE, sizeof(CardBinding));
     runtime->functions = functions_new();
     if (options)
         g_hash_table_foreach(options->functions, functions_add, runtime->functions);
@@ -203,7 +203,7 @@ static Backend *open_backend(const DpRuntime *runtime, const Device *device,
         return cpu_open(runtime->workers);
     if (runtime->emulate)
         return emulated_open(device, runtime->processors->len, runtime->workers);
-    const Binding *binding = find_binding(runtime->bindings, device);
+    const CardBinding *binding = find_binding(runtime->bindings, device);
     if (device->kind == DEVICE_CUDA)
         return cuda_open(device, binding ? binding->card : device->index,
                          binding ? binding->stream : NULL, CUDA_DRIVER_LIBRARY, diagnostics);

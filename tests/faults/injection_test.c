@@ -237,7 +237,7 @@ Test(injection, each_call_to_a_back_end_may_fail) {
     fail_each_call(&sweep, UNTIL_REPORTED);
     fail_each_call(&sweep, FOR_GOOD);
     EXPECT_AMONG(sweep.reported, "`allocate`", "`load`", "`copy`", "`launch`", "`launch_graph`",
-                 "`set_stamp`", "`wait_for_stamp`", "`wait`");
+                 "`set_event`", "`wait_for_event`", "`wait`");
     EXPECT_AMONG(sweep.absorbed, "`allocate`", "`record_graph`", "`update_graph`");
     cr_expect_eq(g_hash_table_size(sweep.absorbed), 3, "no other failure may go unreported");
 }

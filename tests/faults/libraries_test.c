@@ -102,14 +102,14 @@ Test(libraries, cudnn_is_absent_unless_it_is_whole, .init = mock_driver_require)
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 /* NOLINTBEGIN(misc-unused-parameters) */
-static BlasStatus propose(BlasHandle handle, BlasProduct product, BlasMatrix a, BlasMatrix b,
+static BlasStatus propose(BlasHandle handle, BlasMatmul product, BlasMatrix a, BlasMatrix b,
                           BlasMatrix c, BlasMatrix d, BlasWishes wishes, int room,
                           BlasProposal *proposals, int *count) {
     *count = 1;
     return BLAS_SUCCESS;
 }
 
-static BlasStatus multiply(BlasHandle handle, BlasProduct product, const void *alpha, const void *a,
+static BlasStatus multiply(BlasHandle handle, BlasMatmul product, const void *alpha, const void *a,
                            BlasMatrix a_layout, const void *b, BlasMatrix b_layout,
                            const void *beta, const void *c, BlasMatrix c_layout, void *d,
                            BlasMatrix d_layout, const BlasAlgorithm *algorithm, void *workspace,

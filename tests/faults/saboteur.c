@@ -126,17 +126,17 @@ static bool wait_for_queue(Backend *backend, DpDiagnostics *diagnostics) {
     return inner(backend)->wait(backend, diagnostics) && survives(backend, "`wait`", diagnostics);
 }
 
-static bool set_stamp(Backend *backend, Stamp *stamp, DpDiagnostics *diagnostics) {
-    return FORWARD(set_stamp, stamp);
+static bool set_event(Backend *backend, DeviceEvent *event, DpDiagnostics *diagnostics) {
+    return FORWARD(set_event, event);
 }
 
-static bool elapsed(Backend *backend, Stamp from, Stamp to, double *microseconds,
+static bool elapsed(Backend *backend, DeviceEvent from, DeviceEvent to, double *microseconds,
                     DpDiagnostics *diagnostics) {
     return FORWARD(elapsed, from, to, microseconds);
 }
 
-static bool wait_for_stamp(Backend *backend, const Stamp *stamp, DpDiagnostics *diagnostics) {
-    return FORWARD(wait_for_stamp, stamp);
+static bool wait_for_event(Backend *backend, const DeviceEvent *event, DpDiagnostics *diagnostics) {
+    return FORWARD(wait_for_event, event);
 }
 
 void sabotage_backend(DpRuntime *runtime, const char *device) {
@@ -161,8 +161,8 @@ void sabotage_backend(DpRuntime *runtime, const char *device) {
     table->set_fence = set_fence;
     table->wait_for_fence = wait_for_fence;
     table->wait = wait_for_queue;
-    table->set_stamp = set_stamp;
+    table->set_event = set_event;
     table->elapsed = table->elapsed ? elapsed : NULL;
-    table->wait_for_stamp = wait_for_stamp;
+    table->wait_for_event = wait_for_event;
     backend->table = table;
 }

@@ -219,14 +219,15 @@ Test(library, reports_name_the_library_of_a_saved_executable) {
     ASSERT_CONTAINS(profile, "nn_dense (oneDNN)");
 }
 
-Test(library, a_routine_cannot_name_an_argument_that_its_kernel_lacks) {
+Test(library, a_library_call_cannot_name_an_argument_that_its_kernel_lacks) {
     DpExecutable *executable = pair_compile(pair_module(PRODUCTS, DP_FLOAT32), "cpu", false, 0);
     g_autoptr(DpDiagnostics) diagnostics = dp_diagnostics_new();
-    g_array_index(executable->routines, ExecutableRoutine, 0).routine.tensors[ROLE_BIAS].argument =
-        4;
+    g_array_index(executable->library_calls, LibraryCallTemplate, 0)
+        .fixed.tensors[ROLE_BIAS]
+        .argument = 4;
     cr_expect_not(executable_verify(executable, diagnostics));
     ASSERT_CONTAINS(dp_diagnostic_message(dp_diagnostics_get(diagnostics, 0)),
-                    "impossible routine");
+                    "impossible library call");
     dp_executable_free(executable);
 }
 
@@ -235,7 +236,7 @@ Test(library, a_plan_with_a_budget_keeps_its_library_calls) {
     for (uint64_t budget = 0; budget <= 1 << 20; budget += 1 << 20) {
         DpExecutable *executable =
             pair_compile(pair_module(&test, DP_FLOAT32), "cpu", false, budget);
-        cr_expect_eq(executable->routines->len, 1);
+        cr_expect_eq(executable->library_calls->len, 1);
         dp_executable_free(executable);
     }
 }

@@ -140,7 +140,7 @@ BACKEND_TEST(a_fault_is_reported_before_its_garbage_is_read) {
 BACKEND_TEST(a_repeated_call_reuses_the_memory_of_its_results) {
     load_increment(first);
     dp_call_add_argument(rig.call, moved(ints(INTS(1)), first));
-    const Block *block = run()->value->storage->block;
+    const PoolBlock *block = run()->value->storage->block;
     g_ptr_array_set_size(rig.tensors, 0);
     cr_expect_eq(run()->value->storage->block, block);
     cr_expect_neq(run()->value->storage->block, block, "the caller still holds that result");

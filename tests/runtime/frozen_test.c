@@ -31,22 +31,25 @@ G_STATIC_ASSERT(__builtin_types_compatible_p(HostKernel, void(const uint64_t *, 
 G_STATIC_ASSERT(DP_MAX_RANK >= 12 && MAX_KERNEL_ARGUMENTS >= 256 && DEVICE_SCOPE_SIZE >= 40 &&
                 DEVICE_KIND_LIMIT >= 64 && DEVICE_INDEX_LIMIT >= 1 << 20);
 
-G_STATIC_ASSERT(ROUTINE_PRODUCT == 0 && ROUTINE_CONVOLUTION == 1);
+G_STATIC_ASSERT(CALL_MATMUL == 0 && CALL_CONVOLUTION == 1);
 G_STATIC_ASSERT(ACTIVATION_NONE == 0 && ACTIVATION_RELU == 1 && ACTIVATION_GELU == 2);
 G_STATIC_ASSERT(ROLE_OUTPUT == 0 && ROLE_LEFT == 1 && ROLE_RIGHT == 2 && ROLE_BIAS == 3 &&
                 ROLE_RESIDUAL == 4);
-G_STATIC_ASSERT(IMAGE_BATCH == 0 && IMAGE_CHANNEL == 1 && IMAGE_SIDES == 2);
-G_STATIC_ASSERT(WORD_OF(Routine, kind) == 0 && WORD_OF(Routine, dtype) == 1 &&
-                WORD_OF(Routine, activation) == 2 && WORD_OF(Routine, allows_tf32) == 3 &&
-                WORD_OF(Routine, rank) == 4 && WORD_OF(Routine, extents) == 5 &&
-                WORD_OF(Routine, tensors) == 11 && WORD_OF(Routine, groups) == 56 &&
-                WORD_OF(Routine, depth) == 57 && WORD_OF(Routine, windows) == 58 &&
-                ROUTINE_WORDS == 76 && sizeof((ExecutableRoutine){0}.sources) == 76);
-G_STATIC_ASSERT(WORD_OF(RoutineTensor, argument) == 0 && WORD_OF(RoutineTensor, is_constant) == 1 &&
-                WORD_OF(RoutineTensor, offset) == 2 && WORD_OF(RoutineTensor, strides) == 3);
-G_STATIC_ASSERT(WORD_OF(RoutineWindow, extent) == 0 && WORD_OF(RoutineWindow, taps) == 1 &&
-                WORD_OF(RoutineWindow, stride) == 2 && WORD_OF(RoutineWindow, dilation) == 3 &&
-                WORD_OF(RoutineWindow, before) == 4 && WORD_OF(RoutineWindow, after) == 5);
+G_STATIC_ASSERT(IMAGE_BATCH == 0 && IMAGE_CHANNEL == 1 && IMAGE_SPATIAL == 2);
+G_STATIC_ASSERT(WORD_OF(LibraryCall, kind) == 0 && WORD_OF(LibraryCall, dtype) == 1 &&
+                WORD_OF(LibraryCall, activation) == 2 && WORD_OF(LibraryCall, allows_tf32) == 3 &&
+                WORD_OF(LibraryCall, rank) == 4 && WORD_OF(LibraryCall, extents) == 5 &&
+                WORD_OF(LibraryCall, tensors) == 11 && WORD_OF(LibraryCall, groups) == 56 &&
+                WORD_OF(LibraryCall, depth) == 57 && WORD_OF(LibraryCall, windows) == 58 &&
+                CALL_WORDS == 76 && sizeof((LibraryCallTemplate){0}.sources) == 76);
+G_STATIC_ASSERT(WORD_OF(LibraryOperand, argument) == 0 &&
+                WORD_OF(LibraryOperand, is_constant) == 1 && WORD_OF(LibraryOperand, offset) == 2 &&
+                WORD_OF(LibraryOperand, strides) == 3);
+G_STATIC_ASSERT(WORD_OF(ConvolutionWindow, extent) == 0 &&
+                WORD_OF(ConvolutionWindow, kernel_size) == 1 &&
+                WORD_OF(ConvolutionWindow, stride) == 2 &&
+                WORD_OF(ConvolutionWindow, dilation) == 3 &&
+                WORD_OF(ConvolutionWindow, before) == 4 && WORD_OF(ConvolutionWindow, after) == 5);
 
 Test(frozen, opcodes_keep_their_numbers_and_operands) {
 #define OPCODE_TEXT(opcode, name, operands) name ":" operands " "

@@ -1,7 +1,7 @@
 /* When launches become graphs, and that holding them back changes no result. */
 #include "common/counts.h"
 #include "runtime/callers.h"
-#include "runtime/device/backlog.h"
+#include "runtime/device/command_buffer.h"
 #include "runtime/device/graphs.h"
 #include "runtime/rig.h"
 

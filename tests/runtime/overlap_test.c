@@ -1,6 +1,6 @@
 /* Copies that do not hold up other work, and waits that are shared or left out. */
 #include "runtime/rig.h"
-#include "runtime/vm/inbox.h"
+#include "runtime/vm/downloads.h"
 
 RIG_SUITE(overlap_emulated);
 RIG_SUITE(overlap_cuda);
@@ -33,7 +33,7 @@ ACCELERATOR_TEST(overlap, downloads_share_a_wait_while_they_fit) {
     EMIT(OP_RECORD, 0, 0, 1, 2, 3);
     EMIT(OP_RETURN, 0);
     load();
-    const size_t full = INBOX_BYTES / sizeof(int32_t);
+    const size_t full = PENDING_DOWNLOAD_BYTES / sizeof(int32_t);
     const struct {
         size_t length;
         int syncs;

@@ -42,7 +42,7 @@ TestSuite(pool, .init = set_up, .fini = tear_down);
 
 /* Takes a block and gives it back. Returns its size. */
 static size_t borrow(size_t size) {
-    Block *block = pool_take(pool, size, rig.diagnostics);
+    PoolBlock *block = pool_take(pool, size, rig.diagnostics);
     cr_assert(block);
     size_t given = block->size;
     pool_give_back(pool, block);
@@ -69,7 +69,7 @@ Test(pool, a_warm_pool_does_not_allocate) {
 }
 
 Test(pool, addresses_repeat_whatever_the_order_of_return) {
-    Block *blocks[5];
+    PoolBlock *blocks[5];
     for (size_t round = 0; round < G_N_ELEMENTS(blocks); round++) {
         for (size_t i = 0; i < G_N_ELEMENTS(blocks); i++) {
             blocks[i] = pool_take(pool, 100, rig.diagnostics);

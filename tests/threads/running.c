@@ -18,7 +18,7 @@ static const char PROGRAM[] =
 static const int32_t STEPS[] = {2, 5};
 enum { STEP = 3 * (2 + 5), ROUNDS = 40 };
 
-/* The longest is shared among the runtime's threads, and is too large for the download's inbox. */
+/* The longest is shared among the runtime's threads, and is too large to be a pending download. */
 static const int64_t LENGTHS[] = {1, 1000, 0, 20000, 1000, 17, 1000, 300000, 1, 17};
 
 typedef struct {

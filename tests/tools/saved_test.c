@@ -106,23 +106,24 @@ static void mark_opcodes(const ExecutableFunction *function, bool *used) {
         used[instruction_next(ids_data(function->code), &offset).opcode] = true;
 }
 
-Test(saved, executables_hold_every_opcode_and_kind_of_routine) {
+Test(saved, executables_hold_every_opcode_and_kind_of_library_call) {
     bool opcodes[OPCODE_COUNT] = {0};
-    bool kinds[ROUTINE_KIND_COUNT] = {0};
+    bool kinds[CALL_KIND_COUNT] = {0};
     g_auto(GStrv) paths = saved("program.dpx");
     for (char **path = paths; *path; path++) {
         DpExecutable *executable = dp_executable_load(*path, NULL);
         cr_assert(executable && executable->host_code && executable->ptx);
         for (uint32_t i = 0; i < executable->functions->len; i++)
             mark_opcodes(executable_function(executable, i), opcodes);
-        for (uint32_t i = 0; i < executable->routines->len; i++)
-            kinds[g_array_index(executable->routines, ExecutableRoutine, i).routine.kind] = true;
+        for (uint32_t i = 0; i < executable->library_calls->len; i++)
+            kinds[g_array_index(executable->library_calls, LibraryCallTemplate, i).fixed.kind] =
+                true;
         dp_executable_free(executable);
     }
     for (Opcode opcode = 0; opcode < FIRST_UNRELEASED_OPCODE; opcode++)
         cr_expect(opcodes[opcode], "no saved executable has `%s`", opcode_name(opcode));
-    for (RoutineKind kind = 0; kind < ROUTINE_KIND_COUNT; kind++)
-        cr_expect(kinds[kind], "no saved executable has a routine of kind %d", kind);
+    for (LibraryCallKind kind = 0; kind < CALL_KIND_COUNT; kind++)
+        cr_expect(kinds[kind], "no saved executable has a library call of kind %d", kind);
 }
 
 static json_t *load_json(const char *path) {

@@ -3,12 +3,12 @@
 #define DP_KERNEL_MATCH_EPILOGUE_H
 
 #include "ir/formula/formula.h"
-#include "support/routine.h"
+#include "support/library_call.h"
 
 enum { MOST_ADDENDS = 2 };
 
 typedef struct {
-    Activation activation;
+    FusedActivation activation;
     const Expr *reduction;
     const Expr *addends[MOST_ADDENDS];
     int addend_count;

@@ -15,10 +15,10 @@ typedef struct {
     const KernelGraph *graph;
     bool tf32;
     ExprPool *pool;
-    ExecutableRoutine found;
-    const Expr *sizes[ROUTINE_WORDS]; /* by word, where it is not a constant */
+    LibraryCallTemplate found;
+    const Expr *sizes[CALL_WORDS]; /* by word, where it is not a constant */
     const Stage *stages[ROLE_COUNT];
-    int variables[ROUTINE_MOST_RANK]; /* by axis: its loop variable */
+    int variables[CALL_MOST_RANK]; /* by axis: its loop variable */
     int output_rank;
     int bias_axis;
 } Match;
@@ -33,25 +33,25 @@ static bool is_known(const Match *match, const int64_t *word) {
 }
 
 static void add_axis(Match *match, int variable, const Expr *extent) {
-    Routine *routine = &match->found.routine;
-    match->variables[routine->rank] = variable;
-    set_word(match, &routine->extents[routine->rank++], extent);
+    LibraryCall *call = &match->found.fixed;
+    match->variables[call->rank] = variable;
+    set_word(match, &call->extents[call->rank++], extent);
 }
 
-static bool set_stage(Match *match, RoutineRole role, const Stage *stage) {
+static bool set_stage(Match *match, OperandRole role, const Stage *stage) {
     match->stages[role] = stage;
-    match->found.routine.tensors[role].is_constant = graph_is_constant(match->graph, stage);
-    return stage->shape.dtype == match->found.routine.dtype;
+    match->found.fixed.tensors[role].is_constant = graph_is_constant(match->graph, stage);
+    return stage->shape.dtype == match->found.fixed.dtype;
 }
 
 /* Fails unless the load's offset is linear in the call's axes, and never runs backwards. */
-static bool set_load(Match *match, RoutineRole role, const Expr *load) {
+static bool set_load(Match *match, OperandRole role, const Expr *load) {
     const Stage *stage = loaded_stage(&match->graph->formula, load);
     if (!stage)
         return false;
-    RoutineTensor *tensor = &match->found.routine.tensors[role];
+    LibraryOperand *tensor = &match->found.fixed.tensors[role];
     const Expr *offset = load_offset(stage->formula, load);
-    for (int axis = 0; axis < match->found.routine.rank; axis++) {
+    for (int axis = 0; axis < match->found.fixed.rank; axis++) {
         const Expr *stride = affine_stride(offset, expr_index(match->pool, match->variables[axis]));
         if (!stride || !stride->is_size || (expr_is_constant(stride) && expr_value(stride) < 0))
             return false;
@@ -67,13 +67,13 @@ static bool set_load(Match *match, RoutineRole role, const Expr *load) {
 }
 
 /* Whether a factor of a matmul is a matrix with rows or columns that are dense. */
-static bool is_matrix(const Match *match, RoutineRole role, RoutineRole other) {
-    const Routine *routine = &match->found.routine;
-    const int64_t *strides = routine->tensors[role].strides;
+static bool is_matrix(const Match *match, OperandRole role, OperandRole other) {
+    const LibraryCall *call = &match->found.fixed;
+    const int64_t *strides = call->tensors[role].strides;
     bool dense = strides[match->output_rank] == 1;
     bool is_vector = true;
     for (int axis = 0; axis < match->output_rank; axis++) {
-        bool is_own = strides[axis] && !routine->tensors[other].strides[axis];
+        bool is_own = strides[axis] && !call->tensors[other].strides[axis];
         dense |= is_own && strides[axis] == 1;
         is_vector &= !is_own;
     }
@@ -81,15 +81,15 @@ static bool is_matrix(const Match *match, RoutineRole role, RoutineRole other) {
 }
 
 static bool match_matmul(Match *match, const Shape *shape, const Expr *reduction) {
-    Routine *routine = &match->found.routine;
+    LibraryCall *call = &match->found.fixed;
     for (int axis = 0; axis < shape->rank; axis++) {
         if (expr_is(shape->dims[axis], 1))
             continue;
-        if (routine->rank == ROUTINE_MOST_RANK - 1)
+        if (call->rank == CALL_MOST_RANK - 1)
             return false;
         add_axis(match, axis, shape->dims[axis]);
     }
-    match->output_rank = (int)routine->rank;
+    match->output_rank = (int)call->rank;
     int last = match->bias_axis = match->output_rank - 1;
     const Expr *term = reduction->operands[2];
     if (last < 0 || term->kind != EXPR_MULTIPLY || !reduction->operands[1]->is_size)
@@ -97,14 +97,13 @@ static bool match_matmul(Match *match, const Shape *shape, const Expr *reduction
     add_axis(match, (int)reduction->operands[0]->value, reduction->operands[1]);
     return set_load(match, ROLE_LEFT, term->operands[0]) &&
            set_load(match, ROLE_RIGHT, term->operands[1]) &&
-           !(routine->tensors[ROLE_LEFT].strides[last] &&
-             routine->tensors[ROLE_RIGHT].strides[last]) &&
+           !(call->tensors[ROLE_LEFT].strides[last] && call->tensors[ROLE_RIGHT].strides[last]) &&
            is_matrix(match, ROLE_LEFT, ROLE_RIGHT) && is_matrix(match, ROLE_RIGHT, ROLE_LEFT);
 }
 
-static bool set_whole(Match *match, RoutineRole role, const Stage *stage, Layout layout) {
+static bool set_whole(Match *match, OperandRole role, const Stage *stage, Layout layout) {
     for (int axis = 0; axis < layout.rank; axis++)
-        set_word(match, &match->found.routine.tensors[role].strides[axis],
+        set_word(match, &match->found.fixed.tensors[role].strides[axis],
                  shape_product(match->pool, &stage->shape, layout.axis[axis] + 1, layout.rank));
     return set_stage(match, role, stage);
 }
@@ -119,21 +118,21 @@ static bool loads_from(const Expr *expr, const Stage *stage) {
 
 /* The reduction is the convolution's own for as long as neither operand has joined it. */
 static bool match_convolution(Match *match, const Convolving *convolving, const Expr *reduction) {
-    Routine *routine = &match->found.routine;
+    LibraryCall *call = &match->found.fixed;
     const Image *image = &convolving->image;
-    routine->kind = ROUTINE_CONVOLUTION;
-    routine->groups = convolving->groups;
+    call->kind = CALL_CONVOLUTION;
+    call->groups = convolving->groups;
     match->output_rank = image->layout.rank;
     match->bias_axis = IMAGE_CHANNEL;
     for (int role = 0; role < image->layout.rank; role++)
         add_axis(match, image->out_layout.axis[role], image->dims[role]);
-    set_word(match, &routine->depth, dim_of(convolving->weight, convolving->weight_layout, INPUTS));
+    set_word(match, &call->depth, dim_of(convolving->weight, convolving->weight_layout, INPUTS));
     for (int side = 0; side < image->sides; side++) {
         const Window *from = &image->windows[side];
-        RoutineWindow *window = &routine->windows[side];
-        *window = (RoutineWindow){.stride = from->stride, .dilation = from->dilation};
+        ConvolutionWindow *window = &call->windows[side];
+        *window = (ConvolutionWindow){.stride = from->stride, .dilation = from->dilation};
         set_word(match, &window->extent, from->extent);
-        set_word(match, &window->taps, from->taps);
+        set_word(match, &window->kernel_size, from->taps);
         set_word(match, &window->before, from->before);
         set_word(match, &window->after, from->after);
     }
@@ -143,13 +142,13 @@ static bool match_convolution(Match *match, const Convolving *convolving, const 
 }
 
 /* A bias runs along one axis. A residual is laid out as the output is, as far as is known. */
-static bool has_strides_of(const Match *match, RoutineRole role) {
-    const Routine *routine = &match->found.routine;
+static bool has_strides_of(const Match *match, OperandRole role) {
+    const LibraryCall *call = &match->found.fixed;
     bool has = true;
     for (int axis = 0; axis < match->output_rank; axis++) {
-        const int64_t *stride = &routine->tensors[role].strides[axis];
-        const int64_t *output = &routine->tensors[ROLE_OUTPUT].strides[axis];
-        if (routine->extents[axis] == 1)
+        const int64_t *stride = &call->tensors[role].strides[axis];
+        const int64_t *output = &call->tensors[ROLE_OUTPUT].strides[axis];
+        if (call->extents[axis] == 1)
             continue;
         if (role == ROLE_BIAS)
             has &= *stride == (axis == match->bias_axis);
@@ -161,7 +160,7 @@ static bool has_strides_of(const Match *match, RoutineRole role) {
 }
 
 static bool match_addend(Match *match, const Expr *load) {
-    for (RoutineRole role = ROLE_BIAS; role <= ROLE_RESIDUAL; role++) {
+    for (OperandRole role = ROLE_BIAS; role <= ROLE_RESIDUAL; role++) {
         Match attempt = *match;
         if (!match->stages[role] && set_load(&attempt, role, load) &&
             has_strides_of(&attempt, role)) {
@@ -175,13 +174,13 @@ static bool match_addend(Match *match, const Expr *load) {
 /* cuBLASLt's GELU is the approximation by tanh. cuDNN's ready kernels fuse nothing without a bias,
  * and their ReLU turns NaN into 0, which only a user who has given up exactness gets. */
 static bool suits_cuda(const Match *match) {
-    const Routine *routine = &match->found.routine;
-    if (routine->activation == ACTIVATION_GELU)
+    const LibraryCall *call = &match->found.fixed;
+    if (call->activation == ACTIVATION_GELU)
         return false;
-    if (routine->kind == ROUTINE_PRODUCT)
+    if (call->kind == CALL_MATMUL)
         return true;
-    return match->stages[ROLE_BIAS] ? !routine->activation || match->tf32
-                                    : !routine->activation && !match->stages[ROLE_RESIDUAL];
+    return match->stages[ROLE_BIAS] ? !call->activation || match->tf32
+                                    : !call->activation && !match->stages[ROLE_RESIDUAL];
 }
 
 static bool is_on_host(const KernelGraph *graph, const Stage *stage) {
@@ -193,16 +192,16 @@ static bool match_kernel(Match *match, LibraryCandidate candidate) {
     const Stage *stage = candidate.stage;
     const Convolving *convolving = candidate.anchor->convolving;
     Epilogue epilogue;
-    if (stage->kind != STAGE_MAP || !routine_takes(stage->shape.dtype) ||
+    if (stage->kind != STAGE_MAP || !library_call_takes(stage->shape.dtype) ||
         !epilogue_of(&graph->formula, candidate.body, &epilogue))
         return false;
     memset(match, 0, sizeof *match);
     match->graph = graph;
     match->tf32 = candidate.tf32;
     match->pool = graph->formula.pool;
-    Routine *routine = &match->found.routine;
-    routine->dtype = stage->shape.dtype;
-    routine->activation = epilogue.activation;
+    LibraryCall *call = &match->found.fixed;
+    call->dtype = stage->shape.dtype;
+    call->activation = epilogue.activation;
     Position axes = formula_axes(&graph->formula);
     bool matched = (convolving ? match_convolution(match, convolving, epilogue.reduction)
                                : match_matmul(match, &stage->shape, epilogue.reduction)) &&
@@ -211,7 +210,7 @@ static bool match_kernel(Match *match, LibraryCandidate candidate) {
         matched = match_addend(match, epilogue.addends[i]);
     bool on_host = is_on_host(graph, stage);
     return matched && (on_host || suits_cuda(match)) &&
-           routine_work(routine) >= (on_host ? LEAST_HOST_WORK : LEAST_CUDA_WORK);
+           library_call_work(call) >= (on_host ? LEAST_HOST_WORK : LEAST_CUDA_WORK);
 }
 
 bool library_call_fits(LibraryCandidate candidate) {
@@ -226,16 +225,16 @@ static bool is_same_word(const Match *match, const int64_t *a, const int64_t *b)
 /* Whether each element of the residual is read only for the output's element at the same offset. */
 static bool is_added_in_place(const Match *match) {
     const Stage *residual = match->stages[ROLE_RESIDUAL];
-    const Routine *routine = &match->found.routine;
-    const RoutineTensor *from = &routine->tensors[ROLE_RESIDUAL];
-    const RoutineTensor *to = &routine->tensors[ROLE_OUTPUT];
+    const LibraryCall *call = &match->found.fixed;
+    const LibraryOperand *from = &call->tensors[ROLE_RESIDUAL];
+    const LibraryOperand *to = &call->tensors[ROLE_OUTPUT];
     bool in_place = is_same_word(match, &from->offset, &to->offset) &&
                     shape_count(match->pool, &residual->shape) ==
                         shape_count(match->pool, &match->stages[ROLE_OUTPUT]->shape);
     for (int axis = 0; axis < match->output_rank; axis++)
-        in_place &= routine->extents[axis] == 1 ||
+        in_place &= call->extents[axis] == 1 ||
                     is_same_word(match, &from->strides[axis], &to->strides[axis]);
-    for (RoutineRole role = ROLE_LEFT; role < ROLE_RESIDUAL; role++)
+    for (OperandRole role = ROLE_LEFT; role < ROLE_RESIDUAL; role++)
         in_place &=
             !match->stages[role] || stage_holder(match->stages[role]) != stage_holder(residual);
     return in_place;
@@ -245,31 +244,32 @@ static bool is_added_in_place(const Match *match) {
  * needs none, and may have to start again: so convolutions with a kernel size over 1 are left out.
  */
 static const Stage *find_donor(const Match *match) {
-    const Routine *routine = &match->found.routine;
-    for (int side = 0; routine->kind == ROUTINE_CONVOLUTION && side < routine_side_count(routine);
+    const LibraryCall *call = &match->found.fixed;
+    for (int side = 0; call->kind == CALL_CONVOLUTION && side < convolution_spatial_rank(call);
          side++)
-        if (routine->windows[side].taps != 1)
+        if (call->windows[side].kernel_size != 1)
             return NULL;
     const Stage *residual = match->stages[ROLE_RESIDUAL];
     return residual && residual->kind == STAGE_MAP && is_added_in_place(match) ? residual : NULL;
 }
 
-const Stage *library_call_attach(LibraryCandidate candidate, KernelTable *table, KernelCall *call) {
+const Stage *library_call_attach(LibraryCandidate candidate, KernelTable *table,
+                                 KernelCall *launch) {
     Match match;
     if (!match_kernel(&match, candidate) ||
-        1 + call->tensors->len + ROLE_COUNT + call->sizes->len + ROUTINE_WORDS >
+        1 + launch->tensors->len + ROLE_COUNT + launch->sizes->len + CALL_WORDS >
             MAX_KERNEL_ARGUMENTS)
         return NULL;
     bool on_host = is_on_host(candidate.graph, candidate.stage);
-    Routine *routine = &match.found.routine;
-    routine->allows_tf32 = candidate.tf32 && routine->dtype == DP_FLOAT32 && !on_host;
-    for (RoutineRole role = 0; role < ROLE_COUNT; role++)
+    LibraryCall *call = &match.found.fixed;
+    call->allows_tf32 = candidate.tf32 && call->dtype == DP_FLOAT32 && !on_host;
+    for (OperandRole role = 0; role < ROLE_COUNT; role++)
         if (match.stages[role])
-            routine->tensors[role].argument = 1 + kernel_call_add_tensor(call, match.stages[role]);
-    for (int word = 0; word < ROUTINE_WORDS; word++)
+            call->tensors[role].argument = 1 + kernel_call_add_tensor(launch, match.stages[role]);
+    for (int word = 0; word < CALL_WORDS; word++)
         if (match.sizes[word])
-            match.found.sources[word] =
-                (uint8_t)(1 + call->tensors->len + kernel_call_add_size(call, match.sizes[word]));
-    call->kernel.library_call = kernel_table_add_library_call(table, &match.found);
+            match.found.sources[word] = (uint8_t)(1 + launch->tensors->len +
+                                                  kernel_call_add_size(launch, match.sizes[word]));
+    launch->kernel.library_call = kernel_table_add_library_call(table, &match.found);
     return on_host ? find_donor(&match) : NULL;
 }

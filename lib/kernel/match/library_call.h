@@ -1,4 +1,4 @@
-/* Recognises the kernels that a vendor's library can stand for: see support/routine.h. */
+/* Recognises the kernels that a vendor's library can stand for: see support/library_call.h. */
 #ifndef DP_KERNEL_MATCH_LIBRARY_CALL_H
 #define DP_KERNEL_MATCH_LIBRARY_CALL_H
 

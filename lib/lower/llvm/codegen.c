@@ -52,7 +52,7 @@ static void add_kernel(Codegen *codegen, const ScheduledKernel *scheduled) {
                               .host_offset = NO_HOST_CODE,
                               .grain = schedule->grain,
                               .threads_per_item = schedule->threads_per_item,
-                              .routine = kernel->library_call};
+                              .library_call = kernel->library_call};
     /* The driver is spared a kernel that a library takes over: see runtime/cuda/modules.h. */
     if (schedule->for_cuda)
         emit_kernel(
@@ -69,7 +69,7 @@ void codegen_add(Codegen *codegen, const KernelTable *table) {
     for (uint32_t i = 0; i < table->kernels->len; i++)
         add_kernel(codegen, kernel_table_at(table, i));
     for (uint32_t i = 0; i < table->library_calls->len; i++)
-        g_array_append_vals(codegen->executable->routines, table->library_calls->pdata[i], 1);
+        g_array_append_vals(codegen->executable->library_calls, table->library_calls->pdata[i], 1);
 }
 
 static void append_units(const GPtrArray *units, GString *out) {

@@ -50,21 +50,21 @@ static bool cpu_copy(Backend *backend, Address to, Address from, size_t size,
     return true;
 }
 
-static const ExecutableRoutine *routine_of(const Launch *launch) {
+static const LibraryCallTemplate *template_of(const Launch *launch) {
     const CpuCode *code = launch->code;
-    return executable_routine(code->kernels->executable, launch->kernel);
+    return executable_library_call(code->kernels->executable, launch->kernel);
 }
 
 static Library cpu_choose_library(G_GNUC_UNUSED Backend *backend, const Launch *launch) {
     const CpuCode *code = launch->code;
-    return onednn_takes(code->onednn, routine_of(launch), launch->arguments) ? LIBRARY_ONEDNN
-                                                                             : LIBRARY_NONE;
+    return onednn_takes(code->onednn, template_of(launch), launch->arguments) ? LIBRARY_ONEDNN
+                                                                              : LIBRARY_NONE;
 }
 
 static bool cpu_launch(Backend *backend, const Launch *launch,
                        G_GNUC_UNUSED DpDiagnostics *diagnostics) {
     const CpuCode *code = launch->code;
-    if (launch->library && onednn_run(code->onednn, routine_of(launch), launch->arguments))
+    if (launch->library && onednn_run(code->onednn, template_of(launch), launch->arguments))
         return true;
     Launch generated = *launch;
     generated.code = code->kernels;
@@ -81,9 +81,9 @@ static bool cpu_wait(G_GNUC_UNUSED Backend *backend, G_GNUC_UNUSED DpDiagnostics
     return true;
 }
 
-static bool cpu_set_stamp(G_GNUC_UNUSED Backend *backend, Stamp *stamp,
+static bool cpu_set_event(G_GNUC_UNUSED Backend *backend, DeviceEvent *event,
                           G_GNUC_UNUSED DpDiagnostics *diagnostics) {
-    stamp->nanoseconds = nanoseconds_now();
+    event->nanoseconds = nanoseconds_now();
     return true;
 }
 
@@ -99,7 +99,7 @@ static const BackendTable CPU_TABLE = {
     .set_fence = cpu_fence,
     .wait_for_fence = cpu_fence,
     .wait = cpu_wait,
-    .set_stamp = cpu_set_stamp,
+    .set_event = cpu_set_event,
 };
 
 Backend *cpu_open(Workers *workers) {

@@ -70,24 +70,24 @@ void dnnl_layout_free(const Dnnl *dnnl, DnnlLayout *layout) {
         dnnl->layout_destroy(layout);
 }
 
-static bool set_attributes(const Dnnl *dnnl, const Routine *routine, DnnlAttributes attributes) {
+static bool set_attributes(const Dnnl *dnnl, const LibraryCall *call, DnnlAttributes attributes) {
     DnnlEpilogue epilogue = NULL;
     if (dnnl->epilogue_create(&epilogue) != ONEDNN_SUCCESS)
         return false;
-    bool is_relu = routine->activation == ACTIVATION_RELU;
+    bool is_relu = call->activation == ACTIVATION_RELU;
     /* The library's ReLU turns NaN into 0. Its ELU does not, and with this factor is the same. */
     float alpha = is_relu ? -0.0F : 0;
     DnnlStatus status = dnnl->set_scratch_mode(attributes, ONEDNN_OWN_SCRATCH);
     /* The default comes from the environment, and may round float32 factors to 16 bits. */
     if (dnnl->set_math_mode)
         status |= dnnl->set_math_mode(attributes, ONEDNN_STRICT_MATH);
-    if (routine_has(routine, ROLE_RESIDUAL))
+    if (library_call_has(call, ROLE_RESIDUAL))
         status |= dnnl->is_version_2 ? dnnl->append_sum_2(epilogue, 1)
                                      : dnnl->append_sum_3(epilogue, 1, 0, 0);
-    if (routine->activation && dnnl->is_version_2)
+    if (call->activation && dnnl->is_version_2)
         status |= dnnl->append_activation_2(epilogue, 1, is_relu ? ONEDNN_2_ELU : ONEDNN_2_GELU,
                                             alpha, 0);
-    else if (routine->activation)
+    else if (call->activation)
         status |=
             dnnl->append_activation_3(epilogue, is_relu ? ONEDNN_3_ELU : ONEDNN_3_GELU, alpha, 0);
     status |= dnnl->set_epilogue(attributes, epilogue);
@@ -98,27 +98,27 @@ static bool set_attributes(const Dnnl *dnnl, const Routine *routine, DnnlAttribu
 #define TENSORS(layouts)                                                                           \
     (layouts)[ROLE_LEFT], (layouts)[ROLE_RIGHT], (layouts)[ROLE_BIAS], (layouts)[ROLE_OUTPUT]
 
-static DnnlStatus choose_product(const Dnnl *dnnl, DnnlLayout *const layouts[ROLE_COUNT],
-                                 DnnlAttributes attributes, DnnlChoice *choice) {
+static DnnlStatus choose_matmul(const Dnnl *dnnl, DnnlLayout *const layouts[ROLE_COUNT],
+                                DnnlAttributes attributes, DnnlChoice *choice) {
     if (!dnnl->is_version_2)
-        return dnnl->choose_product(choice, dnnl->engine, TENSORS(layouts), attributes);
-    g_autofree void *product = g_malloc0(ONEDNN_OPERATION_BYTES);
-    DnnlStatus status = dnnl->product_init(product, TENSORS(layouts));
-    return status ? status : dnnl->choose(choice, product, attributes, dnnl->engine, NULL);
+        return dnnl->choose_matmul(choice, dnnl->engine, TENSORS(layouts), attributes);
+    g_autofree void *matmul = g_malloc0(ONEDNN_OPERATION_BYTES);
+    DnnlStatus status = dnnl->matmul_init(matmul, TENSORS(layouts));
+    return status ? status : dnnl->choose(choice, matmul, attributes, dnnl->engine, NULL);
 }
 
-static DnnlStatus choose_convolution(const Dnnl *dnnl, const Routine *routine,
+static DnnlStatus choose_convolution(const Dnnl *dnnl, const LibraryCall *call,
                                      DnnlLayout *const layouts[ROLE_COUNT],
                                      DnnlAttributes attributes, DnnlChoice *choice) {
     int64_t strides[ONEDNN_MOST_RANK] = {0};
     int64_t gaps[ONEDNN_MOST_RANK] = {0};
     int64_t before[ONEDNN_MOST_RANK] = {0};
     int64_t after[ONEDNN_MOST_RANK] = {0};
-    for (int side = 0; side < routine_side_count(routine); side++) {
-        strides[side] = routine->windows[side].stride;
-        gaps[side] = routine->windows[side].dilation - 1;
-        before[side] = routine->windows[side].before;
-        after[side] = routine->windows[side].after;
+    for (int dim = 0; dim < convolution_spatial_rank(call); dim++) {
+        strides[dim] = call->windows[dim].stride;
+        gaps[dim] = call->windows[dim].dilation - 1;
+        before[dim] = call->windows[dim].before;
+        after[dim] = call->windows[dim].after;
     }
     if (!dnnl->is_version_2)
         return dnnl->choose_convolution(choice, dnnl->engine, ONEDNN_INFERENCE, ONEDNN_DIRECT,
@@ -129,17 +129,16 @@ static DnnlStatus choose_convolution(const Dnnl *dnnl, const Routine *routine,
     return status ? status : dnnl->choose(choice, convolution, attributes, dnnl->engine, NULL);
 }
 
-DnnlChoice dnnl_choose(const Dnnl *dnnl, const Routine *routine,
+DnnlChoice dnnl_choose(const Dnnl *dnnl, const LibraryCall *call,
                        DnnlLayout *const layouts[ROLE_COUNT]) {
     DnnlAttributes attributes = NULL;
     DnnlChoice choice = NULL;
     if (dnnl->attributes_create(&attributes) != ONEDNN_SUCCESS)
         return NULL;
-    bool chosen =
-        set_attributes(dnnl, routine, attributes) &&
-        (routine->kind == ROUTINE_PRODUCT
-             ? choose_product(dnnl, layouts, attributes, &choice)
-             : choose_convolution(dnnl, routine, layouts, attributes, &choice)) == ONEDNN_SUCCESS;
+    bool chosen = set_attributes(dnnl, call, attributes) &&
+                  (call->kind == CALL_MATMUL ? choose_matmul(dnnl, layouts, attributes, &choice)
+                                             : choose_convolution(dnnl, call, layouts, attributes,
+                                                                  &choice)) == ONEDNN_SUCCESS;
     dnnl->attributes_destroy(attributes);
     return chosen ? choice : NULL;
 }

@@ -5,7 +5,7 @@
 #define DP_RUNTIME_CPU_DNNL_H
 
 #include "runtime/cpu/openmp.h"
-#include "support/routine.h"
+#include "support/library_call.h"
 
 typedef unsigned DnnlStatus;
 typedef struct dnnl_engine *DnnlEngine;
@@ -20,7 +20,7 @@ typedef struct dnnl_post_ops *DnnlEpilogue;
 #ifndef DNNL_TYPES_ARE_OFFICIAL
 typedef struct dnnl_memory_desc DnnlLayout;
 typedef struct dnnl_convolution_desc DnnlConvolution;
-typedef struct dnnl_matmul_desc DnnlProduct;
+typedef struct dnnl_matmul_desc DnnlMatmul;
 typedef struct {
     int arg;
     DnnlMemory memory;
@@ -100,10 +100,10 @@ enum { ONEDNN_LAYOUT_BYTES = 1024, ONEDNN_OPERATION_BYTES = 8192, ONEDNN_MOST_RA
     X(execute, dnnl_primitive_execute, DnnlStatus, const struct dnnl_primitive *, DnnlStream, int, \
       const DnnlArgument *)
 
-#define ONEDNN_PRODUCT_PARAMETERS                                                                  \
+#define ONEDNN_MATMUL_PARAMETERS                                                                   \
     const DnnlLayout *, const DnnlLayout *, const DnnlLayout *, const DnnlLayout *
 #define ONEDNN_CONVOLUTION_PARAMETERS                                                              \
-    unsigned, unsigned, ONEDNN_PRODUCT_PARAMETERS, const int64_t *, const int64_t *,               \
+    unsigned, unsigned, ONEDNN_MATMUL_PARAMETERS, const int64_t *, const int64_t *,                \
         const int64_t *, const int64_t *
 
 #define ONEDNN_2_FUNCTIONS(X)                                                                      \
@@ -111,7 +111,7 @@ enum { ONEDNN_LAYOUT_BYTES = 1024, ONEDNN_OPERATION_BYTES = 8192, ONEDNN_MOST_RA
       const int64_t *, unsigned, const int64_t *)                                                  \
     X(layout_init_tagged, dnnl_memory_desc_init_by_tag, DnnlStatus, DnnlLayout *, int,             \
       const int64_t *, unsigned, unsigned)                                                         \
-    X(product_init, dnnl_matmul_desc_init, DnnlStatus, DnnlProduct *, ONEDNN_PRODUCT_PARAMETERS)   \
+    X(matmul_init, dnnl_matmul_desc_init, DnnlStatus, DnnlMatmul *, ONEDNN_MATMUL_PARAMETERS)      \
     X(convolution_init, dnnl_dilated_convolution_forward_desc_init, DnnlStatus, DnnlConvolution *, \
       ONEDNN_CONVOLUTION_PARAMETERS)                                                               \
     X(choose, dnnl_primitive_desc_create, DnnlStatus, DnnlChoice *, const void *,                  \
@@ -126,8 +126,8 @@ enum { ONEDNN_LAYOUT_BYTES = 1024, ONEDNN_OPERATION_BYTES = 8192, ONEDNN_MOST_RA
     X(layout_create_tagged, dnnl_memory_desc_create_with_tag, DnnlStatus, DnnlLayout **, int,      \
       const int64_t *, unsigned, unsigned)                                                         \
     X(layout_destroy, dnnl_memory_desc_destroy, DnnlStatus, DnnlLayout *)                          \
-    X(choose_product, dnnl_matmul_primitive_desc_create, DnnlStatus, DnnlChoice *, DnnlEngine,     \
-      ONEDNN_PRODUCT_PARAMETERS, const struct dnnl_primitive_attr *)                               \
+    X(choose_matmul, dnnl_matmul_primitive_desc_create, DnnlStatus, DnnlChoice *, DnnlEngine,      \
+      ONEDNN_MATMUL_PARAMETERS, const struct dnnl_primitive_attr *)                                \
     X(choose_convolution, dnnl_convolution_forward_primitive_desc_create, DnnlStatus,              \
       DnnlChoice *, DnnlEngine, ONEDNN_CONVOLUTION_PARAMETERS, const struct dnnl_primitive_attr *) \
     X(append_sum_3, dnnl_post_ops_append_sum, DnnlStatus, DnnlEpilogue, float, int32_t, unsigned)  \
@@ -162,9 +162,9 @@ DnnlLayout *dnnl_layout_new(const Dnnl *dnnl, DpDType dtype, int rank, const int
                             const int64_t *strides);
 void dnnl_layout_free(const Dnnl *dnnl, DnnlLayout *layout);
 
-/* An implementation of a routine on tensors of these layouts, or NULL. It finds the residual in
- * the output, and is given its scratch memory. */
-DnnlChoice dnnl_choose(const Dnnl *dnnl, const Routine *routine,
+/* An implementation of a library call on tensors of these layouts, or NULL. It finds the residual
+ * in the output, and is given its scratch memory. */
+DnnlChoice dnnl_choose(const Dnnl *dnnl, const LibraryCall *call,
                        DnnlLayout *const layouts[ROLE_COUNT]);
 
 #endif

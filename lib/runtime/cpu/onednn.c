@@ -15,8 +15,8 @@ enum { MOST_CACHED_WEIGHTS = 1 << 20 };
 
 typedef struct {
     Primitive *primitive; /* for its layouts */
-    RoutineTensor weights;
-    Block *block;
+    LibraryOperand weights;
+    PoolBlock *block;
 } Packing;
 
 struct Onednn {
@@ -62,10 +62,10 @@ void onednn_free(Onednn *onednn) {
     g_free(onednn);
 }
 
-/* One routine, on its way through the library. */
+/* One library call, on its way through the library. */
 typedef struct Request {
     Onednn *onednn;
-    Routine routine;
+    LibraryCall call;
     const uint64_t *arguments;
     unsigned threads;
     Primitive *primitive; /* made for so many */
@@ -104,21 +104,20 @@ static unsigned find_threads(Onednn *onednn) {
 
 /* On many threads the library takes twice as long as the generated kernel over one row, as long as
  * the weights are in the caches. */
-static bool is_one_short_row(const Routine *routine) {
+static bool is_one_short_row(const LibraryCall *call) {
     Matrices matrices;
-    return routine->kind == ROUTINE_PRODUCT && routine->dtype == DP_FLOAT32 &&
-           routine_work(routine) <= MOST_CACHED_WEIGHTS &&
-           routine_as_matrices(routine, &matrices) && matrices.sources[ROLE_LEFT] == ROLE_LEFT &&
+    return call->kind == CALL_MATMUL && call->dtype == DP_FLOAT32 &&
+           library_call_work(call) <= MOST_CACHED_WEIGHTS &&
+           library_call_as_matrices(call, &matrices) && matrices.sources[ROLE_LEFT] == ROLE_LEFT &&
            matrices.extents[AXIS_ROW] * matrices.extents[AXIS_INNER] == 1;
 }
 
 static void make_primitive(Request *request) {
     Onednn *onednn = request->onednn;
     const Dnnl *dnnl = &onednn->dnnl;
-    request->primitive =
-        winograd_new(dnnl, &request->routine, workers_thread_count(onednn->workers));
+    request->primitive = winograd_new(dnnl, &request->call, workers_thread_count(onednn->workers));
     if (!request->primitive)
-        request->primitive = primitive_new(dnnl, &request->routine);
+        request->primitive = primitive_new(dnnl, &request->call);
     if (request->primitive)
         workers_join_team(onednn->workers,
                           (Team){dnnl->openmp.parallel, dnnl->openmp.thread_number});
@@ -128,13 +127,13 @@ static void find_or_make(Request *request) {
     request->threads = find_threads(request->onednn);
     Plans *primitives = request->onednn->primitives[request->threads > 1];
     void *found = NULL;
-    if (plans_find(primitives, &request->routine, &found)) {
+    if (plans_find(primitives, &request->call, &found)) {
         request->primitive = found;
         return;
     }
-    if (routine_is_plain(&request->routine))
+    if (library_call_is_plain(&request->call))
         with_threads(request, make_primitive);
-    plans_add(primitives, &request->routine, request->primitive);
+    plans_add(primitives, &request->call, request->primitive);
 }
 
 /* Gives the request its threads and its primitive, which is for primitive_release(). */
@@ -152,9 +151,9 @@ static bool find_primitive(Request *request) {
     return request->primitive;
 }
 
-bool onednn_takes(Onednn *onednn, const ExecutableRoutine *routine, const uint64_t *arguments) {
-    Request request = {onednn, .routine = routine_fill(routine, arguments)};
-    if (routine_work(&request.routine) < LEAST_HOST_WORK || is_one_short_row(&request.routine) ||
+bool onednn_takes(Onednn *onednn, const LibraryCallTemplate *call, const uint64_t *arguments) {
+    Request request = {onednn, .call = library_call_fill(call, arguments)};
+    if (library_call_work(&request.call) < LEAST_HOST_WORK || is_one_short_row(&request.call) ||
         !find_primitive(&request))
         return false;
     primitive_release(request.primitive);
@@ -165,27 +164,27 @@ bool onednn_takes(Onednn *onednn, const ExecutableRoutine *routine, const uint64
 typedef struct {
     Onednn *onednn;
     Primitive *primitive;
-    const Routine *routine;
-    const RoutineTensor *weights; /* the primitive's right factor */
-    Addresses tensors;            /* in the primitive's roles */
-} Task;
+    const LibraryCall *call;
+    const LibraryOperand *weights; /* the primitive's right factor */
+    Addresses tensors;             /* in the primitive's roles */
+} PrimitiveRun;
 
-static Block *pack(const Task *task) {
+static PoolBlock *pack(const PrimitiveRun *task) {
     const Primitive *primitive = task->primitive;
     Address weights = task->tensors.of[ROLE_RIGHT];
-    Block *block =
+    PoolBlock *block =
         pool_take(task->onednn->pool,
                   primitive->is_winograd ? winograd_packed_bytes(primitive)
                                          : primitive->dnnl->layout_bytes(primitive->packed_weights),
                   NULL);
     if (block &&
-        !(primitive->is_winograd ? winograd_pack(primitive, task->routine, block->address, weights)
+        !(primitive->is_winograd ? winograd_pack(primitive, task->call, block->address, weights)
                                  : primitive_pack(primitive, block->address, weights)))
         pool_give_back(task->onednn->pool, g_steal_pointer(&block));
     return block;
 }
 
-static bool serves(const Packing *packing, const Task *task) {
+static bool serves(const Packing *packing, const PrimitiveRun *task) {
     const Primitive *first = packing->primitive;
     const Primitive *second = task->primitive;
     return packing->weights.offset == task->weights->offset &&
@@ -196,11 +195,11 @@ static bool serves(const Packing *packing, const Task *task) {
            first->dnnl->layouts_equal(first->packed_weights, second->packed_weights);
 }
 
-static const Block *find_or_pack(const Task *task, GArray *packings) {
+static const PoolBlock *find_or_pack(const PrimitiveRun *task, GArray *packings) {
     for (guint i = 0; i < packings->len; i++)
         if (serves(&g_array_index(packings, Packing, i), task))
             return g_array_index(packings, Packing, i).block;
-    Block *block = packings->len < MOST_PACKINGS ? pack(task) : NULL;
+    PoolBlock *block = packings->len < MOST_PACKINGS ? pack(task) : NULL;
     if (block)
         g_array_append_vals(
             packings, (&(Packing){primitive_retain(task->primitive), *task->weights, block}), 1);
@@ -208,7 +207,7 @@ static const Block *find_or_pack(const Task *task, GArray *packings) {
 }
 
 /* The weights lie in `constant`. The block lasts as long as the program. */
-static const Block *pack_once(const Task *task, Address constant) {
+static const PoolBlock *pack_once(const PrimitiveRun *task, Address constant) {
     Onednn *onednn = task->onednn;
     mutex_lock(&onednn->lock);
     GArray *packings = g_hash_table_lookup(onednn->packings, address_pointer(constant));
@@ -216,46 +215,47 @@ static const Block *pack_once(const Task *task, Address constant) {
         packings = g_array_new(FALSE, FALSE, sizeof(Packing));
         g_hash_table_insert(onednn->packings, address_pointer(constant), packings);
     }
-    const Block *block = find_or_pack(task, packings);
+    const PoolBlock *block = find_or_pack(task, packings);
     mutex_unlock(&onednn->lock);
     return block;
 }
 
-static bool run_packed(const Task *task) {
+static bool run_packed(const PrimitiveRun *task) {
     const Primitive *primitive = task->primitive;
     const Address *tensors = task->tensors.of;
     Onednn *onednn = task->onednn;
-    Block *scratch = pool_take(onednn->pool,
-                               primitive->is_winograd
-                                   ? winograd_scratch_bytes(primitive, task->routine,
-                                                            workers_thread_count(onednn->workers))
-                                   : onednn->dnnl.layout_bytes(primitive->scratch),
-                               NULL);
+    PoolBlock *scratch = pool_take(
+        onednn->pool,
+        primitive->is_winograd
+            ? winograd_scratch_bytes(primitive, task->call, workers_thread_count(onednn->workers))
+            : onednn->dnnl.layout_bytes(primitive->scratch),
+        NULL);
     if (!scratch)
         return false;
     if (tensors[ROLE_RESIDUAL] && tensors[ROLE_RESIDUAL] != tensors[ROLE_OUTPUT] &&
         !primitive->is_winograd)
         workers_copy(onednn->workers, address_pointer(tensors[ROLE_OUTPUT]),
-                     address_pointer(tensors[ROLE_RESIDUAL]), routine_output_bytes(task->routine));
-    bool done = primitive->is_winograd ? winograd_run(primitive, task->routine, &task->tensors,
+                     address_pointer(tensors[ROLE_RESIDUAL]),
+                     library_call_output_bytes(task->call));
+    bool done = primitive->is_winograd ? winograd_run(primitive, task->call, &task->tensors,
                                                       scratch->address, onednn->workers)
                                        : primitive_run(primitive, &task->tensors, scratch->address);
     pool_give_back(onednn->pool, scratch);
     return done;
 }
 
-static bool run_primitive(Onednn *onednn, Primitive *primitive, const Routine *routine,
+static bool run_primitive(Onednn *onednn, Primitive *primitive, const LibraryCall *call,
                           const uint64_t *arguments) {
-    Addresses given = routine_addresses(routine, arguments);
-    Task task = {onednn, primitive, routine, &routine->tensors[primitive->sources[ROLE_RIGHT]],
-                 given};
-    for (RoutineRole role = ROLE_LEFT; role <= ROLE_RIGHT; role++)
+    Addresses given = library_call_addresses(call, arguments);
+    PrimitiveRun task = {onednn, primitive, call, &call->tensors[primitive->sources[ROLE_RIGHT]],
+                         given};
+    for (OperandRole role = ROLE_LEFT; role <= ROLE_RIGHT; role++)
         task.tensors.of[role] = given.of[primitive->sources[role]];
     if (!primitive->packed_weights)
         return run_packed(&task);
-    const Block *kept =
+    const PoolBlock *kept =
         task.weights->is_constant ? pack_once(&task, arguments[task.weights->argument]) : NULL;
-    Block *passing = kept ? NULL : pack(&task);
+    PoolBlock *passing = kept ? NULL : pack(&task);
     if (!kept && !passing)
         return false;
     task.tensors.of[ROLE_RIGHT] = (kept ? kept : passing)->address;
@@ -267,11 +267,11 @@ static bool run_primitive(Onednn *onednn, Primitive *primitive, const Routine *r
 
 static void run_request(Request *request) {
     request->is_done =
-        run_primitive(request->onednn, request->primitive, &request->routine, request->arguments);
+        run_primitive(request->onednn, request->primitive, &request->call, request->arguments);
 }
 
-bool onednn_run(Onednn *onednn, const ExecutableRoutine *routine, const uint64_t *arguments) {
-    Request request = {onednn, routine_fill(routine, arguments), .arguments = arguments};
+bool onednn_run(Onednn *onednn, const LibraryCallTemplate *call, const uint64_t *arguments) {
+    Request request = {onednn, library_call_fill(call, arguments), .arguments = arguments};
     if (!find_primitive(&request))
         return false;
     with_threads(&request, run_request);

@@ -1,5 +1,6 @@
 /* One program's use of oneDNN: its primitives, and its weights as those want them. The library is
- * opened by the first routine that is large enough. Safe to use from several threads at once. */
+ * opened by the first library call that is large enough. Safe to use from several threads at once.
+ */
 #ifndef DP_RUNTIME_CPU_ONEDNN_H
 #define DP_RUNTIME_CPU_ONEDNN_H
 
@@ -12,9 +13,9 @@ typedef struct Onednn Onednn;
 Onednn *onednn_new(Backend *backend, Workers *workers);
 void onednn_free(Onednn *onednn);
 
-bool onednn_takes(Onednn *onednn, const ExecutableRoutine *routine, const uint64_t *arguments);
+bool onednn_takes(Onednn *onednn, const LibraryCallTemplate *call, const uint64_t *arguments);
 
 /* After a failure, the generated kernel can still do the work. */
-bool onednn_run(Onednn *onednn, const ExecutableRoutine *routine, const uint64_t *arguments);
+bool onednn_run(Onednn *onednn, const LibraryCallTemplate *call, const uint64_t *arguments);
 
 #endif

@@ -6,37 +6,37 @@ typedef struct {
     int rank;
     int64_t extents[ONEDNN_MOST_RANK];
     int64_t strides[ONEDNN_MOST_RANK];
-} Form;
+} StridedShape;
 
-static void add_axis(Form *form, int64_t extent, int64_t stride) {
+static void add_axis(StridedShape *form, int64_t extent, int64_t stride) {
     form->extents[form->rank] = extent;
     form->strides[form->rank++] = stride;
 }
 
-static Form convolution_form(const Routine *routine, RoutineRole role) {
-    const int64_t *strides = routine->tensors[role].strides;
-    int64_t extents[ROUTINE_MOST_RANK];
-    convolution_extents(routine, role, extents);
-    Form form = {0};
+static StridedShape convolution_form(const LibraryCall *call, OperandRole role) {
+    const int64_t *strides = call->tensors[role].strides;
+    int64_t extents[CALL_MOST_RANK];
+    convolution_extents(call, role, extents);
+    StridedShape form = {0};
     if (role == ROLE_BIAS) {
         add_axis(&form, extents[IMAGE_CHANNEL], 1);
         return form;
     }
-    if (role == ROLE_RIGHT && routine->groups > 1) {
-        extents[0] /= routine->groups;
-        add_axis(&form, routine->groups, extents[0] * strides[0]);
+    if (role == ROLE_RIGHT && call->groups > 1) {
+        extents[0] /= call->groups;
+        add_axis(&form, call->groups, extents[0] * strides[0]);
     }
-    for (int axis = 0; axis < routine->rank; axis++)
+    for (int axis = 0; axis < call->rank; axis++)
         add_axis(&form, extents[axis], strides[axis]);
     /* A batch that is known to be of one image has no stride, and the library demands one. */
     if (role == ROLE_OUTPUT && extents[IMAGE_BATCH] == 1)
         form.strides[IMAGE_BATCH] =
-            (int64_t)(routine_output_bytes(routine) / dp_dtype_size((DpDType)routine->dtype));
+            (int64_t)(library_call_output_bytes(call) / dp_dtype_size((DpDType)call->dtype));
     return form;
 }
 
 /* A tensor is broadcast along an axis by having an extent of 1 there. */
-static Form product_form(const Matrices *matrices, RoutineRole role) {
+static StridedShape matmul_form(const Matrices *matrices, OperandRole role) {
     const int64_t *extents = matrices->extents;
     const int64_t *strides = matrices->strides[role];
     int rows = role == ROLE_RIGHT ? AXIS_DEPTH : AXIS_ROW;
@@ -44,7 +44,7 @@ static Form product_form(const Matrices *matrices, RoutineRole role) {
     int64_t span = 1;
     for (int axis = 0; axis < MATRIX_AXES; axis++)
         span = MAX(span, extents[axis] * strides[axis]);
-    Form form = {0};
+    StridedShape form = {0};
     for (int axis = AXIS_OUTER; axis <= AXIS_ROW; axis++) {
         int own = axis == AXIS_ROW ? rows : axis;
         if (axis == AXIS_ROW || extents[axis] > 1)
@@ -60,7 +60,7 @@ static void clear_primitive(gpointer data) {
         primitive->dnnl->primitive_destroy(primitive->code);
     if (primitive->choice)
         primitive->dnnl->choice_destroy(primitive->choice);
-    for (RoutineRole role = 0; role < ROLE_COUNT; role++)
+    for (OperandRole role = 0; role < ROLE_COUNT; role++)
         dnnl_layout_free(primitive->dnnl, primitive->layouts[role]);
 }
 
@@ -79,35 +79,34 @@ static bool is_named(const Primitive *primitive, const char *part) {
 }
 
 /* `matrices` is NULL for a convolution. */
-static bool choose(Primitive *primitive, const Routine *routine, const Matrices *matrices) {
+static bool choose(Primitive *primitive, const LibraryCall *call, const Matrices *matrices) {
     const Dnnl *dnnl = primitive->dnnl;
     DnnlLayout *asked[ROLE_COUNT] = {0};
     DnnlLayout *any = NULL;
     bool described = true;
-    for (RoutineRole role = 0; role < ROLE_RESIDUAL; role++) {
+    for (OperandRole role = 0; role < ROLE_RESIDUAL; role++) {
         primitive->sources[role] = matrices ? matrices->sources[role] : role;
-        if (!routine_has(routine, role))
+        if (!library_call_has(call, role))
             continue;
-        Form form = matrices ? product_form(matrices, role) : convolution_form(routine, role);
+        StridedShape form = matrices ? matmul_form(matrices, role) : convolution_form(call, role);
         asked[role] = primitive->layouts[role] =
-            dnnl_layout_new(dnnl, (DpDType)routine->dtype, form.rank, form.extents, form.strides);
+            dnnl_layout_new(dnnl, (DpDType)call->dtype, form.rank, form.extents, form.strides);
         if (role == ROLE_RIGHT &&
-            (!matrices ||
-             (form.rank == 2 && routine->tensors[primitive->sources[role]].is_constant)))
+            (!matrices || (form.rank == 2 && call->tensors[primitive->sources[role]].is_constant)))
             asked[role] = any =
-                dnnl_layout_new(dnnl, (DpDType)routine->dtype, form.rank, form.extents, NULL);
+                dnnl_layout_new(dnnl, (DpDType)call->dtype, form.rank, form.extents, NULL);
         described &= asked[role] && primitive->layouts[role];
     }
-    primitive->choice = described ? dnnl_choose(dnnl, routine, asked) : NULL;
+    primitive->choice = described ? dnnl_choose(dnnl, call, asked) : NULL;
     dnnl_layout_free(dnnl, any);
     return primitive->choice && !is_named(primitive, "ref");
 }
 
-static Primitive *primitive_for(const Dnnl *dnnl, const Routine *routine,
+static Primitive *primitive_for(const Dnnl *dnnl, const LibraryCall *call,
                                 const Matrices *matrices) {
     Primitive *primitive = g_atomic_rc_box_new0(Primitive);
     primitive->dnnl = dnnl;
-    if (!choose(primitive, routine, matrices) ||
+    if (!choose(primitive, call, matrices) ||
         dnnl->primitive_create(&primitive->code, primitive->choice) != ONEDNN_SUCCESS) {
         primitive_release(primitive);
         return NULL;
@@ -119,22 +118,22 @@ static Primitive *primitive_for(const Dnnl *dnnl, const Routine *routine,
     return primitive;
 }
 
-/* The same product as an image of one row, with its channels last. */
-static Primitive *primitive_as_convolution(const Dnnl *dnnl, const Routine *routine,
+/* The same matmul as an image of one row, with its channels last. */
+static Primitive *primitive_as_convolution(const Dnnl *dnnl, const LibraryCall *call,
                                            const Matrices *matrices) {
     int64_t rows = matrices->extents[AXIS_ROW];
     int64_t columns = matrices->extents[AXIS_COLUMN];
     int64_t depth = matrices->extents[AXIS_DEPTH];
     const int64_t *right = matrices->strides[ROLE_RIGHT];
-    if (!routine->tensors[matrices->sources[ROLE_RIGHT]].is_constant ||
+    if (!call->tensors[matrices->sources[ROLE_RIGHT]].is_constant ||
         matrices->extents[AXIS_INNER] > 1 || matrices->strides[ROLE_LEFT][AXIS_ROW] != depth ||
         matrices->strides[ROLE_LEFT][AXIS_DEPTH] != 1)
         return NULL;
-    Routine convolution = {
-        .kind = ROUTINE_CONVOLUTION,
-        .dtype = routine->dtype,
-        .activation = routine->activation,
-        .rank = IMAGE_SIDES + 2,
+    LibraryCall convolution = {
+        .kind = CALL_CONVOLUTION,
+        .dtype = call->dtype,
+        .activation = call->activation,
+        .rank = IMAGE_SPATIAL + 2,
         .extents = {1, columns, 1, rows},
         .tensors = {[ROLE_OUTPUT].strides = {rows * columns, 1, rows * columns, columns},
                     [ROLE_LEFT].strides = {rows * depth, 1, rows * depth, depth},
@@ -142,29 +141,29 @@ static Primitive *primitive_as_convolution(const Dnnl *dnnl, const Routine *rout
         .groups = 1,
         .depth = depth,
         .windows = {{1, 1, 1, 1, 0, 0}, {rows, 1, 1, 1, 0, 0}}};
-    for (RoutineRole role = 0; role < ROLE_COUNT; role++)
-        convolution.tensors[role].argument = routine->tensors[role].argument;
+    for (OperandRole role = 0; role < ROLE_COUNT; role++)
+        convolution.tensors[role].argument = call->tensors[role].argument;
     Primitive *primitive = primitive_for(dnnl, &convolution, NULL);
     if (primitive)
         memcpy(primitive->sources, matrices->sources, sizeof primitive->sources);
     return primitive;
 }
 
-Primitive *primitive_new(const Dnnl *dnnl, const Routine *routine) {
+Primitive *primitive_new(const Dnnl *dnnl, const LibraryCall *call) {
     Matrices matrices;
-    if (routine->kind == ROUTINE_CONVOLUTION)
-        return primitive_for(dnnl, routine, NULL);
-    if (!routine_as_matrices(routine, &matrices))
+    if (call->kind == CALL_CONVOLUTION)
+        return primitive_for(dnnl, call, NULL);
+    if (!library_call_as_matrices(call, &matrices))
         return NULL;
-    Primitive *product = primitive_for(dnnl, routine, &matrices);
-    /* The library's BLAS routine packs the weights in every call, and its other product for AVX2
+    Primitive *matmul = primitive_for(dnnl, call, &matrices);
+    /* The library's BLAS path packs the weights in every call, and its other matmul for AVX2
      * takes a quarter longer than its convolution. */
-    Primitive *convolution = product && (is_named(product, "gemm") || is_named(product, "avx2"))
-                                 ? primitive_as_convolution(dnnl, routine, &matrices)
+    Primitive *convolution = matmul && (is_named(matmul, "gemm") || is_named(matmul, "avx2"))
+                                 ? primitive_as_convolution(dnnl, call, &matrices)
                                  : NULL;
     if (!convolution)
-        return product;
-    primitive_release(product);
+        return matmul;
+    primitive_release(matmul);
     return convolution;
 }
 
@@ -172,14 +171,14 @@ typedef struct {
     int name;
     const DnnlLayout *layout; /* NULL leaves the argument out */
     Address address;
-} Binding;
+} BoundMemory;
 
-static bool execute(const Dnnl *dnnl, DnnlPrimitive code, const Binding *bindings, int count) {
+static bool execute(const Dnnl *dnnl, DnnlPrimitive code, const BoundMemory *bindings, int count) {
     DnnlArgument arguments[ROLE_COUNT];
     int bound = 0;
     DnnlStream stream = NULL;
     DnnlStatus status = dnnl->stream_create(&stream, dnnl->engine, ONEDNN_IN_ORDER);
-    for (const Binding *binding = bindings; !status && binding < bindings + count; binding++) {
+    for (const BoundMemory *binding = bindings; !status && binding < bindings + count; binding++) {
         if (!binding->layout)
             continue;
         arguments[bound].arg = binding->name;
@@ -197,8 +196,8 @@ static bool execute(const Dnnl *dnnl, DnnlPrimitive code, const Binding *binding
 
 bool primitive_pack(const Primitive *primitive, Address packed, Address weights) {
     const Dnnl *dnnl = primitive->dnnl;
-    const Binding ends[] = {{ONEDNN_SOURCE, primitive->layouts[ROLE_RIGHT], weights},
-                            {ONEDNN_DESTINATION, primitive->packed_weights, packed}};
+    const BoundMemory ends[] = {{ONEDNN_SOURCE, primitive->layouts[ROLE_RIGHT], weights},
+                                {ONEDNN_DESTINATION, primitive->packed_weights, packed}};
     DnnlChoice choice = NULL;
     DnnlPrimitive code = NULL;
     if (dnnl->choose_reorder(&choice, ends[0].layout, dnnl->engine, ends[1].layout, dnnl->engine,
@@ -214,7 +213,7 @@ bool primitive_pack(const Primitive *primitive, Address packed, Address weights)
 
 bool primitive_run(const Primitive *primitive, const Addresses *tensors, Address scratch) {
     DnnlLayout *const *layouts = primitive->layouts;
-    const Binding bindings[] = {
+    const BoundMemory bindings[] = {
         {ONEDNN_DESTINATION, layouts[ROLE_OUTPUT], tensors->of[ROLE_OUTPUT]},
         {ONEDNN_SOURCE, layouts[ROLE_LEFT], tensors->of[ROLE_LEFT]},
         {ONEDNN_WEIGHTS,

@@ -1,4 +1,4 @@
-/* oneDNN's code for one routine. It is made for as many threads as the caller then asks OpenMP
+/* oneDNN's code for one library call. It is made for as many threads as the caller then asks OpenMP
  * for, and each run must get so many. It is never changed, and may have several callers at once. */
 #ifndef DP_RUNTIME_CPU_PRIMITIVE_H
 #define DP_RUNTIME_CPU_PRIMITIVE_H
@@ -10,15 +10,15 @@ typedef struct {
     const Dnnl *dnnl;
     DnnlChoice choice;
     DnnlPrimitive code;
-    RoutineRole sources[ROLE_COUNT];  /* as in Matrices */
+    OperandRole sources[ROLE_COUNT];  /* as in Matrices */
     DnnlLayout *layouts[ROLE_COUNT];  /* as the tensors are */
     const DnnlLayout *packed_weights; /* as it wants the right one, or NULL if that is the same */
     const DnnlLayout *scratch;
     bool is_winograd; /* it is one point of a convolution: winograd.h */
 } Primitive;
 
-/* NULL if the library has only its reference loops for the routine. Borrows `dnnl`. */
-Primitive *primitive_new(const Dnnl *dnnl, const Routine *routine);
+/* NULL if the library has only its reference loops for the library call. Borrows `dnnl`. */
+Primitive *primitive_new(const Dnnl *dnnl, const LibraryCall *call);
 Primitive *primitive_retain(Primitive *primitive);
 void primitive_release(void *primitive);
 

@@ -5,11 +5,11 @@
 static void *serve(void *data) {
     Proxy *proxy = data;
     fork_share_block();
-    while (stock_await(&proxy->requests)) {
-        if (!stock_take(&proxy->requests))
+    while (semaphore_wait(&proxy->requests)) {
+        if (!semaphore_try_take(&proxy->requests))
             continue;
         proxy->task(proxy->data);
-        stock_fill(&proxy->replies, 1);
+        semaphore_post(&proxy->replies, 1);
     }
     return NULL;
 }
@@ -19,8 +19,8 @@ static bool is_running(const Proxy *proxy) {
 }
 
 static bool start(Proxy *proxy) {
-    stock_init(&proxy->requests);
-    stock_init(&proxy->replies);
+    semaphore_init(&proxy->requests);
+    semaphore_init(&proxy->replies);
     proxy->fork_count = fork_count();
     proxy->was_started = pthread_create(&proxy->thread, NULL, serve, proxy) == 0;
     return proxy->was_started;
@@ -32,9 +32,9 @@ bool proxy_run(Proxy *proxy, TeamTask *task, void *data) {
     proxy->task = task;
     proxy->data = data;
     fork_block();
-    stock_fill(&proxy->requests, 1);
-    while (!stock_take(&proxy->replies))
-        stock_await(&proxy->replies);
+    semaphore_post(&proxy->requests, 1);
+    while (!semaphore_try_take(&proxy->replies))
+        semaphore_wait(&proxy->replies);
     fork_unblock();
     return true;
 }
@@ -42,8 +42,8 @@ bool proxy_run(Proxy *proxy, TeamTask *task, void *data) {
 void proxy_clear(Proxy *proxy) {
     if (!is_running(proxy))
         return;
-    stock_close(&proxy->requests);
+    semaphore_close(&proxy->requests);
     pthread_join(proxy->thread, NULL);
-    stock_clear(&proxy->requests);
-    stock_clear(&proxy->replies);
+    semaphore_clear(&proxy->requests);
+    semaphore_clear(&proxy->replies);
 }

@@ -6,14 +6,14 @@
 #ifndef DP_RUNTIME_CPU_PROXY_H
 #define DP_RUNTIME_CPU_PROXY_H
 
-#include "runtime/cpu/stock.h"
+#include "runtime/cpu/semaphore.h"
 
 typedef void TeamTask(void *data);
 
 /* It starts as zeros. */
 typedef struct {
-    Stock requests;
-    Stock replies;
+    Semaphore requests;
+    Semaphore replies;
     TeamTask *task;
     void *data;
     bool was_started;

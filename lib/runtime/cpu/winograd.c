@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-enum { TAPS = 3, TILE = 2, PATCH = 4, POINTS = PATCH * PATCH, LANES = 4 };
+enum { KERNEL_SIZE = 3, TILE = 2, PATCH = 4, POINTS = PATCH * PATCH, LANES = 4 };
 
 /* With fewer channels the transforms cost too much, and with fewer tiles the larger weights do. */
 enum { LEAST_CHANNELS = 32, LEAST_TILES = 16 };
@@ -32,118 +32,119 @@ static int64_t divide_up(int64_t a, int64_t b) {
     return (a + b - 1) / b;
 }
 
-static Tiling tiling_of(const Routine *routine, unsigned threads) {
-    Tiling tiling = {divide_up(routine->extents[IMAGE_SIDES], TILE),
-                     .columns = divide_up(routine->extents[IMAGE_SIDES + 1], TILE)};
-    tiling.count = routine->extents[IMAGE_BATCH] * tiling.rows * tiling.columns;
+static Tiling tiling_of(const LibraryCall *call, unsigned threads) {
+    Tiling tiling = {divide_up(call->extents[IMAGE_SPATIAL], TILE),
+                     .columns = divide_up(call->extents[IMAGE_SPATIAL + 1], TILE)};
+    tiling.count = call->extents[IMAGE_BATCH] * tiling.rows * tiling.columns;
     bool apart = tiling.count >= (int64_t)LEAST_OWN_TILES * threads &&
-                 routine->depth * routine->extents[IMAGE_CHANNEL] <= MOST_OWN_WEIGHTS;
+                 call->depth * call->extents[IMAGE_CHANNEL] <= MOST_OWN_WEIGHTS;
     tiling.crews = apart ? threads : 1;
     int64_t turns = divide_up(tiling.count, tiling.crews * (apart ? MOST_OWN_TILES : BATCH_TILES));
     tiling.batch = divide_up(tiling.count, tiling.crews * MAX(turns, 1));
     return tiling;
 }
 
-static bool has_channels_last(const Routine *routine, RoutineRole role, int64_t channels) {
-    return routine->tensors[role].strides[IMAGE_CHANNEL] == 1 && channels >= LEAST_CHANNELS &&
+static bool has_channels_last(const LibraryCall *call, OperandRole role, int64_t channels) {
+    return call->tensors[role].strides[IMAGE_CHANNEL] == 1 && channels >= LEAST_CHANNELS &&
            channels % LANES == 0;
 }
 
-static bool suits(const Routine *routine) {
-    bool suits = routine->kind == ROUTINE_CONVOLUTION && routine_side_count(routine) == 2 &&
-                 routine->groups == 1 && routine->dtype == DP_FLOAT32 &&
-                 routine->activation != ACTIVATION_GELU &&
-                 routine->tensors[ROLE_RIGHT].is_constant &&
-                 has_channels_last(routine, ROLE_LEFT, routine->depth) &&
-                 has_channels_last(routine, ROLE_OUTPUT, routine->extents[IMAGE_CHANNEL]);
-    for (int side = 0; suits && side < 2; side++) {
-        const RoutineWindow *window = &routine->windows[side];
-        suits = window->taps == TAPS && window->stride == 1 && window->dilation == 1 &&
-                routine->extents[IMAGE_SIDES + side] > TAPS;
+static bool suits(const LibraryCall *call) {
+    bool suits = call->kind == CALL_CONVOLUTION && convolution_spatial_rank(call) == 2 &&
+                 call->groups == 1 && call->dtype == DP_FLOAT32 &&
+                 call->activation != ACTIVATION_GELU && call->tensors[ROLE_RIGHT].is_constant &&
+                 has_channels_last(call, ROLE_LEFT, call->depth) &&
+                 has_channels_last(call, ROLE_OUTPUT, call->extents[IMAGE_CHANNEL]);
+    for (int dim = 0; suits && dim < 2; dim++) {
+        const ConvolutionWindow *window = &call->windows[dim];
+        suits = window->kernel_size == KERNEL_SIZE && window->stride == 1 &&
+                window->dilation == 1 && call->extents[IMAGE_SPATIAL + dim] > KERNEL_SIZE;
     }
     return suits;
 }
 
-Primitive *winograd_new(const Dnnl *dnnl, const Routine *routine, unsigned threads) {
-    if (!suits(routine))
+Primitive *winograd_new(const Dnnl *dnnl, const LibraryCall *call, unsigned threads) {
+    if (!suits(call))
         return NULL;
-    Tiling tiling = tiling_of(routine, threads);
+    Tiling tiling = tiling_of(call, threads);
     if (tiling.count < LEAST_TILES || threads > POINTS * tiling.crews)
         return NULL;
-    int64_t outputs = routine->extents[IMAGE_CHANNEL];
-    Routine point = {
-        .kind = ROUTINE_PRODUCT,
+    int64_t outputs = call->extents[IMAGE_CHANNEL];
+    LibraryCall point = {
+        .kind = CALL_MATMUL,
         .dtype = DP_FLOAT32,
         .rank = 3,
-        .extents = {tiling.batch, outputs, routine->depth},
+        .extents = {tiling.batch, outputs, call->depth},
         .tensors = {[ROLE_OUTPUT] = {1, .strides = {outputs, 1, 0}},
-                    [ROLE_LEFT] = {2, .strides = {routine->depth, 0, 1}},
+                    [ROLE_LEFT] = {2, .strides = {call->depth, 0, 1}},
                     [ROLE_RIGHT] = {3, .is_constant = true, .strides = {0, 1, outputs}}}};
     OpenMpSettings settings = openmp_ask_for(&dnnl->openmp, 1);
-    Primitive *product = primitive_new(dnnl, &point);
+    Primitive *matmul = primitive_new(dnnl, &point);
     openmp_restore(&dnnl->openmp, settings);
-    if (product && !product->packed_weights)
-        g_clear_pointer(&product, primitive_release);
-    if (product)
-        product->is_winograd = true;
-    return product;
+    if (matmul && !matmul->packed_weights)
+        g_clear_pointer(&matmul, primitive_release);
+    if (matmul)
+        matmul->is_winograd = true;
+    return matmul;
 }
 
-static size_t layout_bytes(const Primitive *product, const DnnlLayout *layout) {
-    return tensor_storage_bytes(product->dnnl->layout_bytes(layout));
+static size_t layout_bytes(const Primitive *matmul, const DnnlLayout *layout) {
+    return tensor_storage_bytes(matmul->dnnl->layout_bytes(layout));
 }
 
-size_t winograd_packed_bytes(const Primitive *product) {
-    return POINTS * layout_bytes(product, product->packed_weights);
+size_t winograd_packed_bytes(const Primitive *matmul) {
+    return POINTS * layout_bytes(matmul, matmul->packed_weights);
 }
 
-/* For each point, the scratch memory has the product's own, its input and its output. */
-static size_t point_bytes(const Primitive *product) {
-    return layout_bytes(product, product->scratch) +
-           layout_bytes(product, product->layouts[ROLE_LEFT]) +
-           layout_bytes(product, product->layouts[ROLE_OUTPUT]) + GAP_BYTES;
+/* For each point, the scratch memory has the matmul's own, its input and its output. */
+static size_t point_bytes(const Primitive *matmul) {
+    return layout_bytes(matmul, matmul->scratch) +
+           layout_bytes(matmul, matmul->layouts[ROLE_LEFT]) +
+           layout_bytes(matmul, matmul->layouts[ROLE_OUTPUT]) + GAP_BYTES;
 }
 
-size_t winograd_scratch_bytes(const Primitive *product, const Routine *routine, unsigned threads) {
-    return (size_t)tiling_of(routine, threads).crews * POINTS * point_bytes(product);
+size_t winograd_scratch_bytes(const Primitive *matmul, const LibraryCall *call, unsigned threads) {
+    return (size_t)tiling_of(call, threads).crews * POINTS * point_bytes(matmul);
 }
 
 /* One point of the transformed weights, as a matrix of (inputs, outputs). */
-static void transform_weights(const Routine *routine, const float *weights, int point,
+static void transform_weights(const LibraryCall *call, const float *weights, int point,
                               float *matrix) {
-    static const float FACTORS[PATCH][TAPS] = {
+    static const float FACTORS[PATCH][KERNEL_SIZE] = {
         {1, 0, 0}, {0.5F, 0.5F, 0.5F}, {0.5F, -0.5F, 0.5F}, {0, 0, 1}};
-    const int64_t *strides = routine->tensors[ROLE_RIGHT].strides;
-    int64_t outputs = routine->extents[IMAGE_CHANNEL];
-    memset(matrix, 0, (size_t)(routine->depth * outputs) * sizeof *matrix);
-    for (int tap = 0; tap < TAPS * TAPS; tap++) {
-        float factor = FACTORS[point / PATCH][tap / TAPS] * FACTORS[point % PATCH][tap % TAPS];
-        const float *from = weights + tap / TAPS * strides[2] + tap % TAPS * strides[3];
-        for (int64_t input = 0; factor != 0 && input < routine->depth; input++)
+    const int64_t *strides = call->tensors[ROLE_RIGHT].strides;
+    int64_t outputs = call->extents[IMAGE_CHANNEL];
+    memset(matrix, 0, (size_t)(call->depth * outputs) * sizeof *matrix);
+    for (int weight = 0; weight < KERNEL_SIZE * KERNEL_SIZE; weight++) {
+        float factor = FACTORS[point / PATCH][weight / KERNEL_SIZE] *
+                       FACTORS[point % PATCH][weight % KERNEL_SIZE];
+        const float *from =
+            weights + weight / KERNEL_SIZE * strides[2] + weight % KERNEL_SIZE * strides[3];
+        for (int64_t input = 0; factor != 0 && input < call->depth; input++)
             for (int64_t output = 0; output < outputs; output++)
                 matrix[input * outputs + output] +=
                     factor * from[output * strides[0] + input * strides[1]];
     }
 }
 
-bool winograd_pack(const Primitive *product, const Routine *routine, Address packed,
+bool winograd_pack(const Primitive *matmul, const LibraryCall *call, Address packed,
                    Address weights) {
     g_autofree float *matrix =
-        g_try_new(float, (size_t)(routine->depth * routine->extents[IMAGE_CHANNEL]));
+        g_try_new(float, (size_t)(call->depth * call->extents[IMAGE_CHANNEL]));
     bool done = matrix;
     for (int point = 0; done && point < POINTS; point++) {
-        transform_weights(routine, address_pointer(weights), point, matrix);
-        done = primitive_pack(
-            product, packed + (size_t)point * layout_bytes(product, product->packed_weights),
-            address_of(matrix));
+        transform_weights(call, address_pointer(weights), point, matrix);
+        done = primitive_pack(matmul,
+                              packed + (size_t)point * layout_bytes(matmul, matmul->packed_weights),
+                              address_of(matrix));
     }
     return done;
 }
 
 /* One batch of tiles. Each of the three steps takes its address as its only argument. */
 typedef struct {
-    const Primitive *product;
-    const Routine *routine;
+    const Primitive *matmul;
+    const LibraryCall *call;
     const Addresses *tensors;
     Tiling tiling;
     int64_t first;
@@ -152,25 +153,25 @@ typedef struct {
     float *outputs;
     size_t point_stride; /* in floats */
     atomic_bool failed;
-} Batch;
+} TileBatch;
 
 /* Where a pixel of a tensor starts, or -1 if it is outside. It is counted from the corner of a
  * tile, or in the input, of the tile's patch. */
-static int64_t pixel_offset(const Batch *batch, RoutineRole role, int64_t tile, int down,
+static int64_t pixel_offset(const TileBatch *batch, OperandRole role, int64_t tile, int down,
                             int across) {
-    const Routine *routine = batch->routine;
-    const int64_t *strides = routine->tensors[role].strides;
+    const LibraryCall *call = batch->call;
+    const int64_t *strides = call->tensors[role].strides;
     int64_t row = tile / batch->tiling.columns;
     int64_t at[] = {row % batch->tiling.rows * TILE + down,
                     tile % batch->tiling.columns * TILE + across};
     int64_t offset = row / batch->tiling.rows * strides[IMAGE_BATCH];
-    for (int side = 0; side < 2; side++) {
-        const RoutineWindow *window = &routine->windows[side];
-        int64_t index = at[side] - (role == ROLE_LEFT ? window->before : 0);
+    for (int dim = 0; dim < 2; dim++) {
+        const ConvolutionWindow *window = &call->windows[dim];
+        int64_t index = at[dim] - (role == ROLE_LEFT ? window->before : 0);
         if (index < 0 ||
-            index >= (role == ROLE_LEFT ? window->extent : routine->extents[IMAGE_SIDES + side]))
+            index >= (role == ROLE_LEFT ? window->extent : call->extents[IMAGE_SPATIAL + dim]))
             return -1;
-        offset += index * strides[IMAGE_SIDES + side];
+        offset += index * strides[IMAGE_SPATIAL + dim];
     }
     return offset;
 }
@@ -184,9 +185,9 @@ static inline void spread(Lanes *a, Lanes *b, Lanes *c, Lanes *d) {
 }
 
 static void transform_inputs(const uint64_t *arguments, int64_t begin, int64_t end) {
-    const Batch *batch = address_pointer(*arguments);
+    const TileBatch *batch = address_pointer(*arguments);
     const float *image = address_pointer(batch->tensors->of[ROLE_LEFT]);
-    int64_t depth = batch->routine->depth;
+    int64_t depth = batch->call->depth;
     size_t stride = batch->point_stride;
     for (int64_t tile = begin; tile < end; tile++) {
         int64_t offsets[POINTS];
@@ -213,16 +214,15 @@ static void transform_inputs(const uint64_t *arguments, int64_t begin, int64_t e
 }
 
 static void multiply_points(const uint64_t *arguments, int64_t begin, int64_t end) {
-    Batch *batch = address_pointer(*arguments);
-    const Primitive *product = batch->product;
+    TileBatch *batch = address_pointer(*arguments);
+    const Primitive *matmul = batch->matmul;
     for (size_t point = (size_t)begin; point < (size_t)end; point++) {
         size_t shift = point * batch->point_stride;
-        Addresses tensors = {
-            {[ROLE_OUTPUT] = address_of(batch->outputs + shift),
-             [ROLE_LEFT] = address_of(batch->inputs + shift),
-             [ROLE_RIGHT] = batch->tensors->of[ROLE_RIGHT] +
-                            point * layout_bytes(product, product->packed_weights)}};
-        if (!primitive_run(product, &tensors, batch->scratch + shift * sizeof(float)))
+        Addresses tensors = {{[ROLE_OUTPUT] = address_of(batch->outputs + shift),
+                              [ROLE_LEFT] = address_of(batch->inputs + shift),
+                              [ROLE_RIGHT] = batch->tensors->of[ROLE_RIGHT] +
+                                             point * layout_bytes(matmul, matmul->packed_weights)}};
+        if (!primitive_run(matmul, &tensors, batch->scratch + shift * sizeof(float)))
             batch->failed = true;
     }
 }
@@ -236,14 +236,14 @@ static inline Lanes gather(const float *points, size_t stride, int which) {
 }
 
 /* Returns whether every sum was finite. */
-static bool transform_pixel(const Batch *batch, const float *points, int down, int across,
+static bool transform_pixel(const TileBatch *batch, const float *points, int down, int across,
                             int64_t offset) {
     const Address *tensors = batch->tensors->of;
     const float *bias = address_pointer(tensors[ROLE_BIAS]);
     const float *residual = address_pointer(tensors[ROLE_RESIDUAL]);
     float *output = address_pointer(tensors[ROLE_OUTPUT]);
-    bool rectifies = batch->routine->activation == ACTIVATION_RELU;
-    int64_t channels = batch->routine->extents[IMAGE_CHANNEL];
+    bool rectifies = batch->call->activation == ACTIVATION_RELU;
+    int64_t channels = batch->call->extents[IMAGE_CHANNEL];
     size_t stride = batch->point_stride;
     Lanes zero_if_finite = {0};
     for (int64_t channel = 0; channel < channels; channel += LANES) {
@@ -265,9 +265,9 @@ static bool transform_pixel(const Batch *batch, const float *points, int down, i
 }
 
 static void transform_outputs(const uint64_t *arguments, int64_t begin, int64_t end) {
-    Batch *batch = address_pointer(*arguments);
+    TileBatch *batch = address_pointer(*arguments);
     for (int64_t tile = begin; tile < end; tile++) {
-        const float *points = batch->outputs + tile * batch->routine->extents[IMAGE_CHANNEL];
+        const float *points = batch->outputs + tile * batch->call->extents[IMAGE_CHANNEL];
         for (int i = 0; i < TILE * TILE; i++) {
             int64_t offset =
                 pixel_offset(batch, ROLE_OUTPUT, batch->first + tile, i / TILE, i % TILE);
@@ -279,16 +279,16 @@ static void transform_outputs(const uint64_t *arguments, int64_t begin, int64_t 
 
 /* What the crews have in common. */
 typedef struct {
-    const Primitive *product;
-    const Routine *routine;
+    const Primitive *matmul;
+    const LibraryCall *call;
     const Addresses *tensors;
     Tiling tiling;
     Address scratch;
     Workers *workers;
     atomic_bool failed;
-} Task;
+} WinogradRun;
 
-static void run_step(const Task *task, HostKernel *step, Batch *batch, int64_t items,
+static void run_step(const WinogradRun *task, HostKernel *step, TileBatch *batch, int64_t items,
                      int64_t grain) {
     uint64_t argument = address_of(batch);
     if (task->tiling.crews > 1)
@@ -298,21 +298,21 @@ static void run_step(const Task *task, HostKernel *step, Batch *batch, int64_t i
 }
 
 /* A short last batch multiplies what was there before, and ignores those results. */
-static bool run_crew(const Task *task, int64_t crew) {
-    const Primitive *product = task->product;
+static bool run_crew(const WinogradRun *task, int64_t crew) {
+    const Primitive *matmul = task->matmul;
     Tiling tiling = task->tiling;
-    Address scratch = task->scratch + (size_t)crew * POINTS * point_bytes(product);
-    Address inputs = scratch + layout_bytes(product, product->scratch);
-    Batch batch = {product,
-                   task->routine,
-                   task->tensors,
-                   tiling,
-                   .first = tiling.count * crew / tiling.crews,
-                   .scratch = scratch,
-                   .inputs = address_pointer(inputs),
-                   .outputs =
-                       address_pointer(inputs + layout_bytes(product, product->layouts[ROLE_LEFT])),
-                   .point_stride = point_bytes(product) / sizeof(float)};
+    Address scratch = task->scratch + (size_t)crew * POINTS * point_bytes(matmul);
+    Address inputs = scratch + layout_bytes(matmul, matmul->scratch);
+    TileBatch batch = {
+        matmul,
+        task->call,
+        task->tensors,
+        tiling,
+        .first = tiling.count * crew / tiling.crews,
+        .scratch = scratch,
+        .inputs = address_pointer(inputs),
+        .outputs = address_pointer(inputs + layout_bytes(matmul, matmul->layouts[ROLE_LEFT])),
+        .point_stride = point_bytes(matmul) / sizeof(float)};
     int64_t end = tiling.count * (crew + 1) / tiling.crews;
     for (; !batch.failed && batch.first < end; batch.first += tiling.batch) {
         int64_t tiles = MIN(tiling.batch, end - batch.first);
@@ -324,16 +324,16 @@ static bool run_crew(const Task *task, int64_t crew) {
 }
 
 static void run_crews(const uint64_t *arguments, int64_t begin, int64_t end) {
-    Task *task = address_pointer(*arguments);
+    WinogradRun *task = address_pointer(*arguments);
     for (int64_t crew = begin; crew < end; crew++)
         if (!run_crew(task, crew))
             task->failed = true;
 }
 
-bool winograd_run(const Primitive *product, const Routine *routine, const Addresses *tensors,
+bool winograd_run(const Primitive *matmul, const LibraryCall *call, const Addresses *tensors,
                   Address scratch, Workers *workers) {
-    Tiling tiling = tiling_of(routine, workers_thread_count(workers));
-    Task task = {product, routine, tensors, tiling, scratch, .workers = workers};
+    Tiling tiling = tiling_of(call, workers_thread_count(workers));
+    WinogradRun task = {matmul, call, tensors, tiling, scratch, .workers = workers};
     workers_run(workers, run_crews, &(uint64_t){address_of(&task)}, tiling.crews, 1);
     return !task.failed;
 }

@@ -1,6 +1,6 @@
 #include "runtime/cpu/workers.h"
 
-#include "runtime/cpu/stock.h"
+#include "runtime/cpu/semaphore.h"
 #include "runtime/device/backend.h"
 #include "support/fork.h"
 #include "support/parallel.h"
@@ -28,7 +28,7 @@ typedef struct {
     alignas(CACHE_LINE) _Atomic int64_t unfinished;
     alignas(CACHE_LINE) const Job *job;
     atomic_uint share_count;
-    Stock *shares; /* of unclaimed ranges */
+    Semaphore *shares; /* of unclaimed ranges */
 } Board;
 
 typedef struct {
@@ -38,7 +38,7 @@ typedef struct {
 
 struct Workers {
     Board board; /* the caller's share is the first, and the helpers' follow */
-    Stock jobs_finished;
+    Semaphore jobs_finished;
     Proxy proxy;
     atomic_size_t references;
     unsigned thread_count;
@@ -55,13 +55,13 @@ struct Workers {
 
 static void start_afresh(Workers *workers) {
     for (unsigned i = 0; i < workers->thread_count; i++)
-        stock_init(&workers->board.shares[i]);
-    stock_init(&workers->jobs_finished);
+        semaphore_init(&workers->board.shares[i]);
+    semaphore_init(&workers->jobs_finished);
     workers->helper_count = 0;
     workers->fork_count = fork_count();
 }
 
-/* In a child the helpers are gone, though the stocks still count them as waiting. */
+/* In a child the helpers are gone, though the semaphores still count them as waiting. */
 static void forget_lost_helpers(Workers *workers) {
     if (workers->fork_count != fork_count())
         start_afresh(workers);
@@ -72,7 +72,8 @@ Workers *workers_new(unsigned threads) {
     atomic_init(&workers->references, 1);
     workers->thread_count = threads ? MIN(threads, MAX_THREADS) : processor_count();
     workers->helpers = g_new(Helper, workers->thread_count);
-    workers->board.shares = g_aligned_alloc0(workers->thread_count, sizeof(Stock), alignof(Stock));
+    workers->board.shares =
+        g_aligned_alloc0(workers->thread_count, sizeof(Semaphore), alignof(Semaphore));
     start_afresh(workers);
     return workers;
 }
@@ -88,12 +89,12 @@ void workers_release(Workers *workers) {
     proxy_clear(&workers->proxy);
     forget_lost_helpers(workers);
     for (unsigned i = 0; i < workers->helper_count; i++)
-        stock_close(&workers->board.shares[i + 1]);
+        semaphore_close(&workers->board.shares[i + 1]);
     for (unsigned i = 0; i < workers->helper_count; i++)
         pthread_join(workers->helpers[i].thread, NULL);
-    stock_clear(&workers->jobs_finished);
+    semaphore_clear(&workers->jobs_finished);
     for (unsigned i = 0; i < workers->thread_count; i++)
-        stock_clear(&workers->board.shares[i]);
+        semaphore_clear(&workers->board.shares[i]);
     g_aligned_free(workers->board.shares);
     g_free(workers->helpers);
     g_aligned_free(workers);
@@ -143,14 +144,14 @@ static void post(Board *board, const Job *job, unsigned share_count) {
     board->share_count = share_count;
     board->unfinished = job->range_count - job->first_range;
     for (unsigned share = share_count; share-- > 0;)
-        stock_fill(&board->shares[share],
-                   share_start(job, share + 1, share_count) - share_start(job, share, share_count));
+        semaphore_post(&board->shares[share], share_start(job, share + 1, share_count) -
+                                                  share_start(job, share, share_count));
 }
 
 /* Runs a share's ranges while there are any. Returns whether that finished the job. */
 static bool work_at_share(Board *board, unsigned share) {
     int64_t done = 0;
-    for (int64_t left = 0; (left = stock_take(&board->shares[share])) > 0; done++)
+    for (int64_t left = 0; (left = semaphore_try_take(&board->shares[share])) > 0; done++)
         run_range(board->job, share_start(board->job, share + 1, board->share_count) - left);
     return done && atomic_fetch_sub(&board->unfinished, done) == done;
 }
@@ -168,9 +169,9 @@ static void *help(void *data) {
     const Helper *helper = data;
     Workers *workers = helper->workers;
     unsigned own = (unsigned)(helper - workers->helpers) + 1;
-    while (stock_await(&workers->board.shares[own]))
+    while (semaphore_wait(&workers->board.shares[own]))
         if (work_at(&workers->board, own))
-            stock_fill(&workers->jobs_finished, 1);
+            semaphore_post(&workers->jobs_finished, 1);
     return NULL;
 }
 
@@ -191,8 +192,8 @@ static void share_out(Workers *workers, const Job *job) {
     post(&workers->board, job, threads);
     start_helpers(workers, threads - 1);
     if (!work_at(&workers->board, 0))
-        while (!stock_take(&workers->jobs_finished))
-            stock_await(&workers->jobs_finished);
+        while (!semaphore_try_take(&workers->jobs_finished))
+            semaphore_wait(&workers->jobs_finished);
 }
 
 /* While the helpers work for another caller, this one makes a start alone. */
@@ -211,7 +212,7 @@ static void run_with_helpers(Workers *workers, Job *job) {
 /* Lives on the caller's stack, since OpenMP gives each caller threads of its own. */
 typedef struct {
     Board board;
-    Stock shares[MOST_TEAM_SHARES];
+    Semaphore shares[MOST_TEAM_SHARES];
     const Workers *workers;
 } TeamBoard;
 
@@ -235,12 +236,12 @@ static void run_in_team(Workers *workers, const Job *job) {
     team.board.shares = team.shares;
     team.workers = workers;
     for (unsigned i = 0; i < share_count; i++)
-        stock_init(&team.shares[i]);
+        semaphore_init(&team.shares[i]);
     post(&team.board, job, share_count);
     if (!workers_lead_team(workers, start_team, &team))
         work_at(&team.board, 0);
     for (unsigned i = 0; i < share_count; i++)
-        stock_clear(&team.shares[i]);
+        semaphore_clear(&team.shares[i]);
 }
 
 void workers_run(Workers *workers, HostKernel *kernel, const uint64_t *arguments, int64_t items,

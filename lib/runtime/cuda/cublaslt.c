@@ -1,4 +1,4 @@
-/* cuBLASLt's matrices are column-major, so it is asked for the transposed product: its A is our
+/* cuBLASLt's matrices are column-major, so it is asked for the transposed matmul: its A is our
  * right factor, and its B our left one. */
 #include "runtime/cuda/cublaslt.h"
 
@@ -7,7 +7,7 @@
 
 enum { MOST_WORKSPACE_BYTES = 32 << 20, MOST_CALLS = 64, LEAST_BIAS_ALIGNMENT = 16 };
 
-/* Shared by a routine's candidates. The library takes one level of batch, and we loop over the
+/* Shared by a library call's candidates. The library takes one level of batch, and we loop over the
  * other. */
 typedef struct {
     const Blas *blas;
@@ -15,7 +15,7 @@ typedef struct {
     int batched;
     int looped;
     size_t element_size;
-    BlasProduct product;
+    BlasMatmul matmul;
     BlasMatrix layouts[ROLE_BIAS];
 } MatmulProblem;
 
@@ -60,19 +60,19 @@ static void blas_close(G_GNUC_UNUSED void *session) {
 
 static void clear_problem(gpointer data) {
     const MatmulProblem *problem = data;
-    for (RoutineRole role = 0; role < ROLE_BIAS; role++)
+    for (OperandRole role = 0; role < ROLE_BIAS; role++)
         if (problem->layouts[role])
             problem->blas->matrix_destroy(problem->layouts[role]);
-    if (problem->product)
-        problem->blas->product_destroy(problem->product);
+    if (problem->matmul)
+        problem->blas->matmul_destroy(problem->matmul);
 }
 
-static bool runs_along(const Matrices *matrices, RoutineRole role, int first, int second) {
+static bool runs_along(const Matrices *matrices, OperandRole role, int first, int second) {
     return matrices->strides[role][first] == 1 &&
            matrices->strides[role][second] >= matrices->extents[first];
 }
 
-static bool describe_matrix(MatmulProblem *problem, DpDType dtype, RoutineRole role, int along,
+static bool describe_matrix(MatmulProblem *problem, DpDType dtype, OperandRole role, int along,
                             int across) {
     static const unsigned TYPES[] = {
         [DP_FLOAT32] = BLAS_FLOAT32, [DP_FLOAT16] = BLAS_FLOAT16, [DP_BFLOAT16] = BLAS_BFLOAT16};
@@ -89,14 +89,14 @@ static bool describe_matrix(MatmulProblem *problem, DpDType dtype, RoutineRole r
 }
 
 static bool set_word(const MatmulProblem *problem, unsigned attribute, uint32_t value) {
-    return !problem->blas->product_set(problem->product, attribute, &value, sizeof value);
+    return !problem->blas->matmul_set(problem->matmul, attribute, &value, sizeof value);
 }
 
 static bool set_bias(const MatmulProblem *problem, Address bias) {
-    return !problem->blas->product_set(problem->product, BLAS_BIAS_POINTER, &bias, sizeof bias);
+    return !problem->blas->matmul_set(problem->matmul, BLAS_BIAS_POINTER, &bias, sizeof bias);
 }
 
-static bool describe_factor(MatmulProblem *problem, DpDType dtype, RoutineRole role, int first,
+static bool describe_factor(MatmulProblem *problem, DpDType dtype, OperandRole role, int first,
                             int second) {
     bool as_is = runs_along(&problem->matrices, role, first, second);
     return describe_matrix(problem, dtype, role, as_is ? first : second, as_is ? second : first) &&
@@ -104,39 +104,39 @@ static bool describe_factor(MatmulProblem *problem, DpDType dtype, RoutineRole r
                     as_is ? BLAS_AS_IS : BLAS_TRANSPOSED);
 }
 
-static bool fits_library(const MatmulProblem *problem, const Routine *routine) {
+static bool fits_library(const MatmulProblem *problem, const LibraryCall *call) {
     const Matrices *matrices = &problem->matrices;
     for (int axis = 0; axis < MATRIX_AXES; axis++)
         if (matrices->extents[axis] > INT32_MAX)
             return false;
-    return routine->activation != ACTIVATION_GELU &&
+    return call->activation != ACTIVATION_GELU &&
            matrices->extents[problem->looped] <= MOST_CALLS &&
-           alignment_after(routine, routine->tensors[ROLE_BIAS].offset) >= LEAST_BIAS_ALIGNMENT;
+           alignment_after(call, call->tensors[ROLE_BIAS].offset) >= LEAST_BIAS_ALIGNMENT;
 }
 
 /* NVIDIA_TF32_OVERRIDE=1 makes plain float32 round its factors. The strict type is as fast, but
  * would keep the 16-bit types off the tensor cores. */
-static unsigned compute_type(const Routine *routine) {
-    if (routine->allows_tf32)
+static unsigned compute_type(const LibraryCall *call) {
+    if (call->allows_tf32)
         return BLAS_IN_TF32;
-    return routine->dtype == DP_FLOAT32 ? BLAS_STRICTLY_IN_FLOAT32 : BLAS_IN_FLOAT32;
+    return call->dtype == DP_FLOAT32 ? BLAS_STRICTLY_IN_FLOAT32 : BLAS_IN_FLOAT32;
 }
 
-static bool describe(MatmulProblem *problem, const Routine *routine) {
-    if (!routine_as_matrices(routine, &problem->matrices))
+static bool describe(MatmulProblem *problem, const LibraryCall *call) {
+    if (!library_call_as_matrices(call, &problem->matrices))
         return false;
     const int64_t *extents = problem->matrices.extents;
     problem->batched = extents[AXIS_OUTER] > extents[AXIS_INNER] ? AXIS_OUTER : AXIS_INNER;
     problem->looped = problem->batched == AXIS_OUTER ? AXIS_INNER : AXIS_OUTER;
-    DpDType dtype = (DpDType)routine->dtype;
+    DpDType dtype = (DpDType)call->dtype;
     problem->element_size = dp_dtype_size(dtype);
-    bool has_bias = routine_has(routine, ROLE_BIAS);
-    uint32_t epilogue = (has_bias ? BLAS_BIAS : 0) | (routine->activation ? BLAS_RELU : 0);
+    bool has_bias = library_call_has(call, ROLE_BIAS);
+    uint32_t epilogue = (has_bias ? BLAS_BIAS : 0) | (call->activation ? BLAS_RELU : 0);
     /* Until a run gives it the bias, the library wants to see how that will be aligned. */
     Address some_bias =
-        TENSOR_ALIGNMENT + (size_t)routine->tensors[ROLE_BIAS].offset * problem->element_size;
-    return fits_library(problem, routine) &&
-           !problem->blas->product_create(&problem->product, compute_type(routine), BLAS_FLOAT32) &&
+        TENSOR_ALIGNMENT + (size_t)call->tensors[ROLE_BIAS].offset * problem->element_size;
+    return fits_library(problem, call) &&
+           !problem->blas->matmul_create(&problem->matmul, compute_type(call), BLAS_FLOAT32) &&
            set_word(problem, BLAS_EPILOGUE, epilogue ? epilogue : BLAS_NO_EPILOGUE) &&
            (!has_bias || set_bias(problem, some_bias)) &&
            describe_factor(problem, dtype, ROLE_RIGHT, AXIS_COLUMN, AXIS_DEPTH) &&
@@ -144,7 +144,7 @@ static bool describe(MatmulProblem *problem, const Routine *routine) {
            describe_matrix(problem, dtype, ROLE_OUTPUT, AXIS_COLUMN, AXIS_ROW);
 }
 
-static bool state_wishes(const MatmulProblem *problem, const Routine *routine, BlasWishes wishes) {
+static bool state_wishes(const MatmulProblem *problem, const LibraryCall *call, BlasWishes wishes) {
     static const unsigned ALIGNMENTS[ROLE_COUNT] = {[ROLE_RIGHT] = BLAS_ALIGNMENT_A,
                                                     [ROLE_LEFT] = BLAS_ALIGNMENT_B,
                                                     [ROLE_RESIDUAL] = BLAS_ALIGNMENT_C,
@@ -154,20 +154,19 @@ static bool state_wishes(const MatmulProblem *problem, const Routine *routine, B
     uint64_t workspace = MOST_WORKSPACE_BYTES;
     uint32_t reductions = BLAS_REDUCE_IN_FLOAT32;
     BlasStatus status = blas->wishes_set(wishes, BLAS_MOST_WORKSPACE, &workspace, sizeof workspace);
-    if (routine->dtype != DP_FLOAT32)
+    if (call->dtype != DP_FLOAT32)
         status |= blas->wishes_set(wishes, BLAS_REDUCTIONS, &reductions, sizeof reductions);
-    for (RoutineRole role = 0; role < ROLE_COUNT; role++) {
+    for (OperandRole role = 0; role < ROLE_COUNT; role++) {
         const int64_t *strides = matrices->strides[role == ROLE_RESIDUAL ? ROLE_OUTPUT : role];
-        uint32_t alignment =
-            alignment_after(routine, routine->tensors[matrices->sources[role]].offset |
-                                         strides[AXIS_OUTER] | strides[AXIS_INNER]);
+        uint32_t alignment = alignment_after(call, call->tensors[matrices->sources[role]].offset |
+                                                       strides[AXIS_OUTER] | strides[AXIS_INNER]);
         if (ALIGNMENTS[role])
             status |= blas->wishes_set(wishes, ALIGNMENTS[role], &alignment, sizeof alignment);
     }
     return status == BLAS_SUCCESS;
 }
 
-static int ask(const MatmulProblem *problem, const Routine *routine,
+static int ask(const MatmulProblem *problem, const LibraryCall *call,
                BlasProposal proposals[static MOST_CANDIDATES]) {
     const Blas *blas = problem->blas;
     const BlasMatrix *layouts = problem->layouts;
@@ -175,19 +174,19 @@ static int ask(const MatmulProblem *problem, const Routine *routine,
     int count = 0;
     if (blas->wishes_create(&wishes) != BLAS_SUCCESS)
         return 0;
-    bool answered = state_wishes(problem, routine, wishes) &&
-                    !blas->propose(blas->handle, problem->product, layouts[ROLE_RIGHT],
+    bool answered = state_wishes(problem, call, wishes) &&
+                    !blas->propose(blas->handle, problem->matmul, layouts[ROLE_RIGHT],
                                    layouts[ROLE_LEFT], layouts[ROLE_OUTPUT], layouts[ROLE_OUTPUT],
                                    wishes, MOST_CANDIDATES, proposals, &count);
     blas->wishes_destroy(wishes);
     return answered ? count : 0;
 }
 
-static void blas_propose(void *session, const Routine *routine, GPtrArray *candidates) {
+static void blas_propose(void *session, const LibraryCall *call, GPtrArray *candidates) {
     MatmulProblem *problem = g_rc_box_new0(MatmulProblem);
     problem->blas = session;
     BlasProposal proposals[MOST_CANDIDATES] = {0};
-    int count = describe(problem, routine) ? ask(problem, routine, proposals) : 0;
+    int count = describe(problem, call) ? ask(problem, call, proposals) : 0;
     for (int i = 0; i < count; i++) {
         if (proposals[i].status != BLAS_SUCCESS)
             continue;
@@ -211,18 +210,18 @@ static bool blas_run(const Candidate *base, const Addresses *tensors, Address wo
     const MatmulProblem *problem = candidate->problem;
     const Matrices *matrices = &problem->matrices;
     const BlasMatrix *layouts = problem->layouts;
-    RoutineRole addend = tensors->of[ROLE_RESIDUAL] ? ROLE_RESIDUAL : ROLE_OUTPUT;
+    OperandRole addend = tensors->of[ROLE_RESIDUAL] ? ROLE_RESIDUAL : ROLE_OUTPUT;
     const float alpha = 1;
     const float beta = addend == ROLE_RESIDUAL ? 1 : 0;
     bool queued = !tensors->of[ROLE_BIAS] || set_bias(problem, tensors->of[ROLE_BIAS]);
-    for (int64_t call = 0; queued && call < base->call_count; call++) {
+    for (int64_t index = 0; queued && index < base->call_count; index++) {
         void *at[ROLE_COUNT];
-        for (RoutineRole role = 0; role < ROLE_COUNT; role++)
+        for (OperandRole role = 0; role < ROLE_COUNT; role++)
             at[role] = address_pointer(tensors->of[matrices->sources[role]] +
-                                       (size_t)(call * matrices->strides[role][problem->looped]) *
+                                       (size_t)(index * matrices->strides[role][problem->looped]) *
                                            problem->element_size);
         queued = !problem->blas->multiply(
-            problem->blas->handle, problem->product, &alpha, at[ROLE_RIGHT], layouts[ROLE_RIGHT],
+            problem->blas->handle, problem->matmul, &alpha, at[ROLE_RIGHT], layouts[ROLE_RIGHT],
             at[ROLE_LEFT], layouts[ROLE_LEFT], &beta, at[addend], layouts[ROLE_OUTPUT],
             at[ROLE_OUTPUT], layouts[ROLE_OUTPUT], &candidate->algorithm,
             address_pointer(workspace), base->workspace_bytes, stream);

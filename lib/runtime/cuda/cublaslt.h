@@ -13,7 +13,7 @@ typedef struct cublasLtContext *BlasHandle;
 
 /* That test puts the header's types in place of these. */
 #ifndef BLAS_TYPES_ARE_OFFICIAL
-typedef struct BlasProduct *BlasProduct;
+typedef struct BlasMatmul *BlasMatmul;
 typedef struct BlasMatrix *BlasMatrix;
 typedef struct BlasWishes *BlasWishes;
 typedef struct {
@@ -59,10 +59,10 @@ typedef struct {
 /* Our name, the header's name, the result, and the parameters. */
 #define BLAS_FUNCTIONS(X)                                                                          \
     X(create, cublasLtCreate, BlasStatus, BlasHandle *)                                            \
-    X(product_create, cublasLtMatmulDescCreate, BlasStatus, BlasProduct *, unsigned, unsigned)     \
-    X(product_set, cublasLtMatmulDescSetAttribute, BlasStatus, BlasProduct, unsigned,              \
-      const void *, size_t)                                                                        \
-    X(product_destroy, cublasLtMatmulDescDestroy, BlasStatus, BlasProduct)                         \
+    X(matmul_create, cublasLtMatmulDescCreate, BlasStatus, BlasMatmul *, unsigned, unsigned)       \
+    X(matmul_set, cublasLtMatmulDescSetAttribute, BlasStatus, BlasMatmul, unsigned, const void *,  \
+      size_t)                                                                                      \
+    X(matmul_destroy, cublasLtMatmulDescDestroy, BlasStatus, BlasMatmul)                           \
     X(matrix_create, cublasLtMatrixLayoutCreate, BlasStatus, BlasMatrix *, unsigned, uint64_t,     \
       uint64_t, int64_t)                                                                           \
     X(matrix_set, cublasLtMatrixLayoutSetAttribute, BlasStatus, BlasMatrix, unsigned,              \
@@ -72,9 +72,9 @@ typedef struct {
     X(wishes_set, cublasLtMatmulPreferenceSetAttribute, BlasStatus, BlasWishes, unsigned,          \
       const void *, size_t)                                                                        \
     X(wishes_destroy, cublasLtMatmulPreferenceDestroy, BlasStatus, BlasWishes)                     \
-    X(propose, cublasLtMatmulAlgoGetHeuristic, BlasStatus, BlasHandle, BlasProduct, BlasMatrix,    \
+    X(propose, cublasLtMatmulAlgoGetHeuristic, BlasStatus, BlasHandle, BlasMatmul, BlasMatrix,     \
       BlasMatrix, BlasMatrix, BlasMatrix, BlasWishes, int, BlasProposal *, int *)                  \
-    X(multiply, cublasLtMatmul, BlasStatus, BlasHandle, BlasProduct, const void *, const void *,   \
+    X(multiply, cublasLtMatmul, BlasStatus, BlasHandle, BlasMatmul, const void *, const void *,    \
       BlasMatrix, const void *, BlasMatrix, const void *, const void *, BlasMatrix, void *,        \
       BlasMatrix, const BlasAlgorithm *, void *, size_t, CudaStream)
 

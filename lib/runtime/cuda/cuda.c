@@ -97,7 +97,7 @@ static bool cuda_set_fence(Backend *backend, unsigned fence, DpDiagnostics *diag
                "setting a fence", diagnostics);
 }
 
-static bool wait_for_event(const Cuda *cuda, CudaEvent event, DpDiagnostics *diagnostics) {
+static bool wait_for_handle(const Cuda *cuda, CudaEvent event, DpDiagnostics *diagnostics) {
     return cuda_enter(cuda, diagnostics) &&
            cuda_check(cuda, cuda_leave(cuda, cuda->driver.event_wait(event)), "running its queue",
                       diagnostics);
@@ -105,11 +105,12 @@ static bool wait_for_event(const Cuda *cuda, CudaEvent event, DpDiagnostics *dia
 
 static bool cuda_wait_for_fence(Backend *backend, unsigned fence, DpDiagnostics *diagnostics) {
     const Cuda *cuda = (Cuda *)backend;
-    return wait_for_event(cuda, cuda->fences[fence], diagnostics);
+    return wait_for_handle(cuda, cuda->fences[fence], diagnostics);
 }
 
-static bool cuda_wait_for_stamp(Backend *backend, const Stamp *stamp, DpDiagnostics *diagnostics) {
-    return wait_for_event((Cuda *)backend, stamp->event, diagnostics);
+static bool cuda_wait_for_event(Backend *backend, const DeviceEvent *event,
+                                DpDiagnostics *diagnostics) {
+    return wait_for_handle((Cuda *)backend, event->handle, diagnostics);
 }
 
 static bool cuda_wait(Backend *backend, DpDiagnostics *diagnostics) {
@@ -119,34 +120,34 @@ static bool cuda_wait(Backend *backend, DpDiagnostics *diagnostics) {
                       "running its queue", diagnostics);
 }
 
-static bool cuda_set_stamp(Backend *backend, Stamp *stamp, DpDiagnostics *diagnostics) {
+static bool cuda_set_event(Backend *backend, DeviceEvent *event, DpDiagnostics *diagnostics) {
     const Cuda *cuda = (Cuda *)backend;
     if (!cuda_enter(cuda, diagnostics))
         return false;
-    CudaEvent event = stamp->event;
-    CudaResult result = event ? DRIVER_SUCCESS : cuda->driver.event_create(&event, 0);
+    CudaEvent handle = event->handle;
+    CudaResult result = handle ? DRIVER_SUCCESS : cuda->driver.event_create(&handle, 0);
     if (result == DRIVER_SUCCESS) {
-        stamp->event = event;
-        result = cuda->driver.event_record(event, cuda->stream);
+        event->handle = handle;
+        result = cuda->driver.event_record(handle, cuda->stream);
     }
     return cuda_check(cuda, cuda_leave(cuda, result), "setting a timer", diagnostics);
 }
 
-static bool cuda_elapsed(Backend *backend, Stamp from, Stamp to, double *microseconds,
+static bool cuda_elapsed(Backend *backend, DeviceEvent from, DeviceEvent to, double *microseconds,
                          DpDiagnostics *diagnostics) {
     const Cuda *cuda = (Cuda *)backend;
     if (!cuda_enter(cuda, diagnostics))
         return false;
     float milliseconds = 0;
-    CudaResult result = cuda->driver.event_elapsed(&milliseconds, from.event, to.event);
+    CudaResult result = cuda->driver.event_elapsed(&milliseconds, from.handle, to.handle);
     *microseconds = (double)milliseconds * 1000;
     return cuda_check(cuda, cuda_leave(cuda, result), "reading a timer", diagnostics);
 }
 
-static void cuda_clear_stamp(Backend *backend, Stamp stamp) {
+static void cuda_clear_event(Backend *backend, DeviceEvent event) {
     const Cuda *cuda = (Cuda *)backend;
-    if (stamp.event && cuda_enter(cuda, NULL))
-        cuda_leave(cuda, cuda->driver.event_destroy(stamp.event));
+    if (event.handle && cuda_enter(cuda, NULL))
+        cuda_leave(cuda, cuda->driver.event_destroy(event.handle));
 }
 
 static bool cuda_accepts_stream(Backend *backend, void *stream, DpDiagnostics *diagnostics) {
@@ -209,10 +210,10 @@ static const BackendTable CUDA_TABLE = {
     .set_fence = cuda_set_fence,
     .wait_for_fence = cuda_wait_for_fence,
     .wait = cuda_wait,
-    .set_stamp = cuda_set_stamp,
+    .set_event = cuda_set_event,
     .elapsed = cuda_elapsed,
-    .clear_stamp = cuda_clear_stamp,
-    .wait_for_stamp = cuda_wait_for_stamp,
+    .clear_event = cuda_clear_event,
+    .wait_for_event = cuda_wait_for_event,
     .accepts_stream = cuda_accepts_stream,
     .follow_stream = cuda_follow_stream,
 };

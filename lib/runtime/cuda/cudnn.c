@@ -63,16 +63,16 @@ static bool lacks_notes(const Dnn *dnn, DnnObject engine, unsigned name, unsigne
     return true;
 }
 
-static uint32_t unwanted_numerics(const Routine *routine) {
+static uint32_t unwanted_numerics(const LibraryCall *call) {
     uint32_t always = 1 << DNN_ROUNDS_INPUTS | 1 << DNN_ROUNDS_SUMS | 1 << DNN_USES_FFT |
                       1 << DNN_VARIES | 1 << DNN_USES_LARGE_WINOGRAD;
-    if (routine->dtype != DP_FLOAT32)
+    if (call->dtype != DP_FLOAT32)
         return always | 1 << DNN_USES_WINOGRAD;
-    return routine->allows_tf32 ? always : always | 1 << DNN_USES_TENSOR_CORES;
+    return call->allows_tf32 ? always : always | 1 << DNN_USES_TENSOR_CORES;
 }
 
 /* An engine that compiles its kernel first would take about a second for each convolution. */
-static bool is_acceptable(DnnScope *scope, const Routine *routine, DnnObject setting) {
+static bool is_acceptable(DnnScope *scope, const LibraryCall *call, DnnObject setting) {
     const Dnn *dnn = scope->dnn;
     DnnObject engine = dnn_blank(scope, DNN_ENGINE);
     int64_t count = 0;
@@ -80,7 +80,7 @@ static bool is_acceptable(DnnScope *scope, const Routine *routine, DnnObject set
            dnn->get(setting, DNN_SETTING_ENGINE, DNN_IS_OBJECT, 1, &count, (void *)&engine) ==
                DNN_SUCCESS &&
            lacks_notes(dnn, engine, DNN_ENGINE_NUMERICS, DNN_IS_NUMERICAL_NOTE,
-                       unwanted_numerics(routine)) &&
+                       unwanted_numerics(call)) &&
            lacks_notes(dnn, engine, DNN_ENGINE_BEHAVIOR, DNN_IS_BEHAVIOR_NOTE, 1 << DNN_COMPILES);
 }
 
@@ -120,12 +120,12 @@ static int64_t find_settings(DnnScope *scope, DnnObject graph, unsigned mode,
     return MIN(count, room);
 }
 
-static void dnn_propose(void *session, const Routine *routine, GPtrArray *candidates) {
+static void dnn_propose(void *session, const LibraryCall *call, GPtrArray *candidates) {
     static const unsigned MODES[] = {DNN_LIKELY_ENGINES, DNN_FALLBACK_ENGINES};
     const Dnn *dnn = session;
     g_autoptr(DnnScope) scope = dnn_scope_new(dnn);
     DnnObject operations[MOST_OPERATIONS];
-    int count = dnn_describe(scope, routine, operations);
+    int count = dnn_describe(scope, call, operations);
     if (!count)
         return;
     DnnObject graph =
@@ -136,7 +136,7 @@ static void dnn_propose(void *session, const Routine *routine, GPtrArray *candid
         DnnObject settings[MOST_SETTINGS];
         int64_t found = find_settings(scope, graph, MODES[mode], settings);
         for (int64_t i = 0; i < found && candidates->len < before + MOST_CANDIDATES; i++)
-            if (is_acceptable(scope, routine, settings[i]))
+            if (is_acceptable(scope, call, settings[i]))
                 add_candidate(scope, settings[i], candidates);
     }
 }
@@ -153,7 +153,7 @@ static bool dnn_run(const Candidate *base, const Addresses *tensors, Address wor
     int64_t count = tensors->of[ROLE_BIAS] ? ROLE_COUNT : ROLE_BIAS;
     int64_t numbers[ROLE_COUNT];
     void *pointers[ROLE_COUNT];
-    for (RoutineRole role = 0; role < count; role++) {
+    for (OperandRole role = 0; role < count; role++) {
         numbers[role] = 1 + role;
         pointers[role] = address_pointer(tensors->of[tensors->of[role] ? role : ROLE_OUTPUT]);
     }

@@ -4,7 +4,7 @@
 
 #include "runtime/cuda/driver.h"
 #include "runtime/library/symbols.h"
-#include "support/routine.h"
+#include "support/library_call.h"
 
 #include <glib.h>
 
@@ -49,7 +49,7 @@ typedef void *DnnObject;
     X(DNN_WINDOW_STRIDES, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, 103)                              \
     X(DNN_WINDOW_AFTER, CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, 104)                                 \
     X(DNN_WINDOW_BEFORE, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, 105)                                 \
-    X(DNN_WINDOW_SIDES, CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, 106)                                  \
+    X(DNN_WINDOW_RANK, CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, 106)                                   \
     X(DNN_CONVOLVE, CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR, 10)                    \
     X(DNN_CONVOLVE_ALPHA, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, 700)                     \
     X(DNN_CONVOLVE_BETA, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, 701)                       \
@@ -152,7 +152,7 @@ DnnObject dnn_make(DnnScope *scope, unsigned kind, const DnnAttribute *attribute
  * tensor's number is 1 + its role. With a bias there is always a residual, though it may be scaled
  * by 0 and never read. Returns how many operations there are; 0 if the library has no such form. */
 enum { MOST_OPERATIONS = 4 };
-int dnn_describe(DnnScope *scope, const Routine *routine,
+int dnn_describe(DnnScope *scope, const LibraryCall *call,
                  DnnObject operations[static MOST_OPERATIONS]);
 
 #endif

@@ -45,13 +45,14 @@ DnnObject dnn_make(DnnScope *scope, unsigned kind, const DnnAttribute *attribute
     return object && scope->dnn->finish(object) == DNN_SUCCESS ? object : NULL;
 }
 
-/* The library has no images of one side, so those get a second, of extent 1. */
-static Routine with_two_sides(Routine routine) {
-    if (routine_side_count(&routine) > 1)
-        return routine;
-    routine.extents[routine.rank++] = 1;
-    routine.windows[1] = (RoutineWindow){.extent = 1, .taps = 1, .stride = 1, .dilation = 1};
-    return routine;
+/* The library has no images of one spatial dimension, so those get a second, of extent 1. */
+static LibraryCall with_two_dimensions(LibraryCall call) {
+    if (convolution_spatial_rank(&call) > 1)
+        return call;
+    call.extents[call.rank++] = 1;
+    call.windows[1] =
+        (ConvolutionWindow){.extent = 1, .kernel_size = 1, .stride = 1, .dilation = 1};
+    return call;
 }
 
 static void dense_strides(int rank, const int64_t *extents, bool channels_last, int64_t *strides) {
@@ -64,14 +65,14 @@ static void dense_strides(int rank, const int64_t *extents, bool channels_last, 
 }
 
 /* Whether the image, the weights and the output all have that order. */
-static bool is_laid_out(const Routine *routine, bool channels_last) {
-    for (RoutineRole role = 0; role < ROLE_BIAS; role++) {
-        int64_t extents[ROUTINE_MOST_RANK];
-        int64_t strides[ROUTINE_MOST_RANK];
-        convolution_extents(routine, role, extents);
-        dense_strides((int)routine->rank, extents, channels_last, strides);
-        for (int axis = 0; axis < routine->rank; axis++)
-            if (extents[axis] > 1 && strides[axis] != routine->tensors[role].strides[axis])
+static bool is_laid_out(const LibraryCall *call, bool channels_last) {
+    for (OperandRole role = 0; role < ROLE_BIAS; role++) {
+        int64_t extents[CALL_MOST_RANK];
+        int64_t strides[CALL_MOST_RANK];
+        convolution_extents(call, role, extents);
+        dense_strides((int)call->rank, extents, channels_last, strides);
+        for (int axis = 0; axis < call->rank; axis++)
+            if (extents[axis] > 1 && strides[axis] != call->tensors[role].strides[axis])
                 return false;
     }
     return true;
@@ -79,54 +80,53 @@ static bool is_laid_out(const Routine *routine, bool channels_last) {
 
 typedef struct {
     DnnScope *scope;
-    Routine routine;
+    LibraryCall call;
     bool channels_last;
     int64_t virtual_count;
 } Builder;
 
 /* A virtual tensor passes between operations, in float32, and is never stored. */
-static DnnObject add_tensor(Builder *builder, RoutineRole role, bool is_virtual) {
+static DnnObject add_tensor(Builder *builder, OperandRole role, bool is_virtual) {
     static const unsigned TYPES[] = {
         [DP_FLOAT32] = DNN_FLOAT32, [DP_FLOAT16] = DNN_FLOAT16, [DP_BFLOAT16] = DNN_BFLOAT16};
-    const Routine *routine = &builder->routine;
-    int64_t extents[ROUTINE_MOST_RANK];
-    int64_t strides[ROUTINE_MOST_RANK];
-    convolution_extents(routine, role, extents);
-    dense_strides((int)routine->rank, extents, builder->channels_last, strides);
+    const LibraryCall *call = &builder->call;
+    int64_t extents[CALL_MOST_RANK];
+    int64_t strides[CALL_MOST_RANK];
+    convolution_extents(call, role, extents);
+    dense_strides((int)call->rank, extents, builder->channels_last, strides);
     int64_t number = 1 + (is_virtual ? ROLE_COUNT + builder->virtual_count++ : role);
-    int64_t alignment =
-        MIN(alignment_after(routine, routine->tensors[role].offset), LARGEST_ALIGNMENT);
+    int64_t alignment = MIN(alignment_after(call, call->tensors[role].offset), LARGEST_ALIGNMENT);
     return DNN_MAKE(
         builder->scope, DNN_TENSOR,
-        {DNN_TENSOR_DTYPE, DNN_IS_DTYPE, 1, &TYPES[is_virtual ? DP_FLOAT32 : routine->dtype]},
-        {DNN_TENSOR_EXTENTS, DNN_IS_INTEGER, routine->rank, extents},
-        {DNN_TENSOR_STRIDES, DNN_IS_INTEGER, routine->rank, strides},
+        {DNN_TENSOR_DTYPE, DNN_IS_DTYPE, 1, &TYPES[is_virtual ? DP_FLOAT32 : call->dtype]},
+        {DNN_TENSOR_EXTENTS, DNN_IS_INTEGER, call->rank, extents},
+        {DNN_TENSOR_STRIDES, DNN_IS_INTEGER, call->rank, strides},
         {DNN_TENSOR_NUMBER, DNN_IS_INTEGER, 1, &number},
         {DNN_TENSOR_ALIGNMENT, DNN_IS_INTEGER, 1, &alignment},
         {DNN_TENSOR_IS_VIRTUAL, DNN_IS_BOOL, is_virtual, &is_virtual});
 }
 
 static DnnObject add_window(Builder *builder) {
-    int64_t sides = routine_side_count(&builder->routine);
-    int64_t strides[ROUTINE_MOST_SIDES];
-    int64_t dilations[ROUTINE_MOST_SIDES];
-    int64_t before[ROUTINE_MOST_SIDES];
-    int64_t after[ROUTINE_MOST_SIDES];
-    for (int side = 0; side < sides; side++) {
-        const RoutineWindow *window = &builder->routine.windows[side];
-        strides[side] = window->stride;
-        dilations[side] = window->dilation;
-        before[side] = window->before;
-        after[side] = window->after;
+    int64_t spatial_rank = convolution_spatial_rank(&builder->call);
+    int64_t strides[CALL_MOST_SPATIAL];
+    int64_t dilations[CALL_MOST_SPATIAL];
+    int64_t before[CALL_MOST_SPATIAL];
+    int64_t after[CALL_MOST_SPATIAL];
+    for (int dim = 0; dim < spatial_rank; dim++) {
+        const ConvolutionWindow *window = &builder->call.windows[dim];
+        strides[dim] = window->stride;
+        dilations[dim] = window->dilation;
+        before[dim] = window->before;
+        after[dim] = window->after;
     }
     return DNN_MAKE(builder->scope, DNN_WINDOW,
                     {DNN_WINDOW_DTYPE, DNN_IS_DTYPE, 1, &(unsigned){DNN_FLOAT32}},
                     {DNN_WINDOW_MODE, DNN_IS_CONVOLUTION_MODE, 1, &(unsigned){DNN_CORRELATION}},
-                    {DNN_WINDOW_SIDES, DNN_IS_INTEGER, 1, &sides},
-                    {DNN_WINDOW_BEFORE, DNN_IS_INTEGER, sides, before},
-                    {DNN_WINDOW_AFTER, DNN_IS_INTEGER, sides, after},
-                    {DNN_WINDOW_DILATIONS, DNN_IS_INTEGER, sides, dilations},
-                    {DNN_WINDOW_STRIDES, DNN_IS_INTEGER, sides, strides});
+                    {DNN_WINDOW_RANK, DNN_IS_INTEGER, 1, &spatial_rank},
+                    {DNN_WINDOW_BEFORE, DNN_IS_INTEGER, spatial_rank, before},
+                    {DNN_WINDOW_AFTER, DNN_IS_INTEGER, spatial_rank, after},
+                    {DNN_WINDOW_DILATIONS, DNN_IS_INTEGER, spatial_rank, dilations},
+                    {DNN_WINDOW_STRIDES, DNN_IS_INTEGER, spatial_rank, strides});
 }
 
 static DnnObject convolve(Builder *builder, DnnObject output) {
@@ -142,7 +142,7 @@ static DnnObject convolve(Builder *builder, DnnObject output) {
 }
 
 /* Adds the tensor of that role, or with ROLE_OUTPUT applies the activation. */
-static DnnObject apply(Builder *builder, RoutineRole role, DnnObject input, DnnObject output) {
+static DnnObject apply(Builder *builder, OperandRole role, DnnObject input, DnnObject output) {
     bool adds = role != ROLE_OUTPUT;
     DnnObject addend = adds ? add_tensor(builder, role, false) : NULL;
     DnnObject function = DNN_MAKE(
@@ -154,20 +154,20 @@ static DnnObject apply(Builder *builder, RoutineRole role, DnnObject input, DnnO
                     {DNN_APPLY_OUTPUT, DNN_IS_OBJECT, 1, &output},
                     {DNN_APPLY_INPUT_SCALE, DNN_IS_FLOAT, 1, &(float){1}},
                     {DNN_APPLY_ADDEND_SCALE, DNN_IS_FLOAT, 1,
-                     &(float){routine_has(&builder->routine, role) ? 1 : 0}},
+                     &(float){library_call_has(&builder->call, role) ? 1 : 0}},
                     {DNN_APPLY_ADDEND, DNN_IS_OBJECT, adds, &addend});
 }
 
-int dnn_describe(DnnScope *scope, const Routine *routine,
+int dnn_describe(DnnScope *scope, const LibraryCall *call,
                  DnnObject operations[static MOST_OPERATIONS]) {
-    static const RoutineRole STEPS[MOST_OPERATIONS] = {[1] = ROLE_RESIDUAL, ROLE_BIAS, ROLE_OUTPUT};
-    Builder builder = {scope, with_two_sides(*routine), is_laid_out(routine, true), 0};
-    bool has_bias = routine_has(routine, ROLE_BIAS);
-    if (!(builder.channels_last || is_laid_out(routine, false)) ||
-        routine->activation == ACTIVATION_GELU ||
-        (!has_bias && (routine->activation || routine_has(routine, ROLE_RESIDUAL))))
+    static const OperandRole STEPS[MOST_OPERATIONS] = {[1] = ROLE_RESIDUAL, ROLE_BIAS, ROLE_OUTPUT};
+    Builder builder = {scope, with_two_dimensions(*call), is_laid_out(call, true), 0};
+    bool has_bias = library_call_has(call, ROLE_BIAS);
+    if (!(builder.channels_last || is_laid_out(call, false)) ||
+        call->activation == ACTIVATION_GELU ||
+        (!has_bias && (call->activation || library_call_has(call, ROLE_RESIDUAL))))
         return 0;
-    int count = has_bias ? MOST_OPERATIONS - !routine->activation : 1;
+    int count = has_bias ? MOST_OPERATIONS - !call->activation : 1;
     DnnObject value = NULL;
     for (int i = 0; i < count; i++) {
         DnnObject output = add_tensor(&builder, ROLE_OUTPUT, i < count - 1);

@@ -9,9 +9,9 @@ typedef struct {
     bool is_captured;
     uint32_t count;
     CudaNode nodes[]; /* by launch; NULL for a library's, which may be any number of nodes */
-} Recording;
+} RecordedGraph;
 
-static bool add_node(const CudaDriver *driver, Recording *recording, const Launch *launches,
+static bool add_node(const CudaDriver *driver, RecordedGraph *recording, const Launch *launches,
                      uint32_t index) {
     void *parameters[MOST_PARAMETERS];
     CudaKernelNode node;
@@ -22,7 +22,7 @@ static bool add_node(const CudaDriver *driver, Recording *recording, const Launc
                                     (CudaKernelNodePointer)&node) == DRIVER_SUCCESS;
 }
 
-static bool record_by_nodes(const CudaDriver *driver, Recording *recording,
+static bool record_by_nodes(const CudaDriver *driver, RecordedGraph *recording,
                             const Launch *launches) {
     CudaGraph graph = NULL;
     if (driver->graph_create(&graph, 0) != DRIVER_SUCCESS)
@@ -60,7 +60,7 @@ static CudaGraph capture_run(const Cuda *cuda, const Launch *launches, uint32_t 
     return run.capture ? capture_graph(run.capture, queue_run, &run) : NULL;
 }
 
-static bool record_by_capture(const Cuda *cuda, Recording *recording, const Launch *launches) {
+static bool record_by_capture(const Cuda *cuda, RecordedGraph *recording, const Launch *launches) {
     libraries_lock(cuda->libraries);
     recording->graph = capture_run(cuda, launches, recording->count, recording->nodes);
     libraries_unlock(cuda->libraries);
@@ -69,7 +69,7 @@ static bool record_by_capture(const Cuda *cuda, Recording *recording, const Laun
 
 void cuda_free_graph(Backend *backend, void *graph) {
     const Cuda *cuda = (Cuda *)backend;
-    g_autofree Recording *recording = graph;
+    g_autofree RecordedGraph *recording = graph;
     if (!recording->graph || !cuda_enter(cuda, NULL))
         return;
     if (recording->instance)
@@ -81,7 +81,7 @@ void *cuda_record_graph(Backend *backend, const Launch *launches, uint32_t count
     const Cuda *cuda = (Cuda *)backend;
     if (!cuda_enter(cuda, NULL))
         return NULL;
-    Recording *recording = g_malloc0(sizeof *recording + count * sizeof(CudaNode));
+    RecordedGraph *recording = g_malloc0(sizeof *recording + count * sizeof(CudaNode));
     recording->count = count;
     for (uint32_t i = 0; i < count; i++)
         recording->is_captured |= launches[i].library != LIBRARY_NONE;
@@ -98,7 +98,7 @@ void *cuda_record_graph(Backend *backend, const Launch *launches, uint32_t count
 }
 
 /* In the context that the nodes were made in. */
-static bool update_nodes(const CudaDriver *driver, const Recording *recording,
+static bool update_nodes(const CudaDriver *driver, const RecordedGraph *recording,
                          const Launch *launches, const bool *changed) {
     for (uint32_t i = 0; i < recording->count; i++) {
         void *parameters[MOST_PARAMETERS];
@@ -113,7 +113,7 @@ static bool update_nodes(const CudaDriver *driver, const Recording *recording,
 }
 
 /* What a library made of its arguments is its own secret, so it is asked again. */
-static bool update_by_capture(const Cuda *cuda, const Recording *recording,
+static bool update_by_capture(const Cuda *cuda, const RecordedGraph *recording,
                               const Launch *launches) {
     CudaGraph graph = capture_run(cuda, launches, recording->count, NULL);
     if (!graph)
@@ -126,8 +126,8 @@ static bool update_by_capture(const Cuda *cuda, const Recording *recording,
 }
 
 /* The libraries are locked. */
-static bool update_captured(const Cuda *cuda, const Recording *recording, const Launch *launches,
-                            const bool *changed) {
+static bool update_captured(const Cuda *cuda, const RecordedGraph *recording,
+                            const Launch *launches, const bool *changed) {
     for (uint32_t i = 0; i < recording->count; i++)
         if (changed[i] && !recording->nodes[i])
             return update_by_capture(cuda, recording, launches);
@@ -141,7 +141,7 @@ static bool update_captured(const Cuda *cuda, const Recording *recording, const 
 
 bool cuda_update_graph(Backend *backend, void *graph, const Launch *launches, const bool *changed) {
     const Cuda *cuda = (Cuda *)backend;
-    const Recording *recording = graph;
+    const RecordedGraph *recording = graph;
     if (!cuda_enter(cuda, NULL))
         return false;
     libraries_lock(cuda->libraries);
@@ -155,7 +155,7 @@ bool cuda_update_graph(Backend *backend, void *graph, const Launch *launches, co
 
 bool cuda_launch_graph(Backend *backend, void *graph, DpDiagnostics *diagnostics) {
     const Cuda *cuda = (Cuda *)backend;
-    const Recording *recording = graph;
+    const RecordedGraph *recording = graph;
     if (!cuda_enter(cuda, diagnostics))
         return false;
     libraries_lock(cuda->libraries);

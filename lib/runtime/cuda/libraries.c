@@ -86,28 +86,28 @@ static void *open_vendor(Libraries *libraries, const Vendor *vendor) {
     return vendor->open(libraries->card, libraries->capture);
 }
 
-static void ask(Libraries *libraries, int vendor, const Routine *routine, GPtrArray *candidates) {
+static void ask(Libraries *libraries, int vendor, const LibraryCall *call, GPtrArray *candidates) {
     if (!libraries->was_sought[vendor])
         libraries->sessions[vendor] = open_vendor(libraries, VENDORS[vendor]);
     libraries->was_sought[vendor] = true;
     if (libraries->sessions[vendor])
-        VENDORS[vendor]->propose(libraries->sessions[vendor], routine, candidates);
+        VENDORS[vendor]->propose(libraries->sessions[vendor], call, candidates);
 }
 
-/* cuDNN has nothing to add where a convolution is a single matrix product. */
-static GPtrArray *find_candidates(Libraries *libraries, const Routine *routine) {
+/* cuDNN has nothing to add where a convolution is a single matmul. */
+static GPtrArray *find_candidates(Libraries *libraries, const LibraryCall *call) {
     GPtrArray *candidates = g_ptr_array_new_with_free_func(discard);
-    if (!routine_is_plain(routine))
+    if (!library_call_is_plain(call))
         return candidates;
     Matrices matrices;
-    bool is_product = routine_as_matrices(routine, &matrices);
-    bool is_single = is_product && matrices.extents[AXIS_INNER] == 1;
+    bool is_matmul = library_call_as_matrices(call, &matrices);
+    bool is_single = is_matmul && matrices.extents[AXIS_INNER] == 1;
     if (is_single)
-        ask(libraries, BLAS, routine, candidates);
-    if (routine->kind == ROUTINE_CONVOLUTION && !candidates->len)
-        ask(libraries, DNN, routine, candidates);
-    if (is_product && !is_single)
-        ask(libraries, BLAS, routine, candidates);
+        ask(libraries, BLAS, call, candidates);
+    if (call->kind == CALL_CONVOLUTION && !candidates->len)
+        ask(libraries, DNN, call, candidates);
+    if (is_matmul && !is_single)
+        ask(libraries, BLAS, call, candidates);
     return candidates;
 }
 
@@ -132,20 +132,20 @@ static bool queue_trial(const void *data, CudaStream stream) {
            DRIVER_SUCCESS;
 }
 
-static bool start_trial(Trial *trial, const Routine *routine, const GPtrArray *candidates) {
+static bool start_trial(Trial *trial, const LibraryCall *call, const GPtrArray *candidates) {
     const CudaDriver *driver = trial->libraries->driver;
     size_t workspace = 0;
     for (guint i = 0; i < candidates->len; i++)
         workspace = MAX(workspace, ((const Candidate *)candidates->pdata[i])->workspace_bytes);
     workspace = tensor_storage_bytes(workspace);
     if (!stopwatch_init(&trial->stopwatch) ||
-        driver->memory_allocate(&trial->spare, workspace + routine_output_bytes(routine)) !=
+        driver->memory_allocate(&trial->spare, workspace + library_call_output_bytes(call)) !=
             DRIVER_SUCCESS)
         return false;
-    trial->arguments[routine->tensors[ROLE_OUTPUT].argument] = trial->spare + workspace;
+    trial->arguments[call->tensors[ROLE_OUTPUT].argument] = trial->spare + workspace;
     trial->launch.arguments = trial->arguments;
-    trial->tensors = routine_addresses(routine, trial->arguments);
-    trial->repeats = routine_work(routine) < BRIEF_WORK ? BRIEF_REPEATS : 1;
+    trial->tensors = library_call_addresses(call, trial->arguments);
+    trial->repeats = library_call_work(call) < BRIEF_WORK ? BRIEF_REPEATS : 1;
     return driver->stream_wait(trial->libraries->queue) == DRIVER_SUCCESS;
 }
 
@@ -168,7 +168,7 @@ static bool may_compare(const Libraries *libraries) {
 }
 
 /* The winner's index, or the count if that is the generated kernel. */
-static guint find_winner(Libraries *libraries, Trial *trial, const Routine *routine,
+static guint find_winner(Libraries *libraries, Trial *trial, const LibraryCall *call,
                          const GPtrArray *candidates) {
     guint first = 0;
     while (first < candidates->len && !try_candidate(trial, candidates->pdata[first]))
@@ -176,7 +176,7 @@ static guint find_winner(Libraries *libraries, Trial *trial, const Routine *rout
     if (first == candidates->len || !may_compare(libraries))
         return first;
     int64_t started = nanoseconds_now();
-    bool contested = routine_work(routine) < CONTESTED_WORK || trial->candidate->call_count > 1;
+    bool contested = library_call_work(call) < CONTESTED_WORK || trial->candidate->call_count > 1;
     guint winner = first;
     float least = INFINITY;
     for (guint i = first; i < candidates->len + contested; i++) {
@@ -190,13 +190,13 @@ static guint find_winner(Libraries *libraries, Trial *trial, const Routine *rout
     return winner;
 }
 
-static Candidate *hold_contest(Libraries *libraries, const Routine *routine, const Launch *launch,
+static Candidate *hold_contest(Libraries *libraries, const LibraryCall *call, const Launch *launch,
                                uint32_t argument_count) {
-    g_autoptr(GPtrArray) candidates = find_candidates(libraries, routine);
+    g_autoptr(GPtrArray) candidates = find_candidates(libraries, call);
     Trial trial = {libraries, {.driver = libraries->driver}, .launch = *launch};
     memcpy(trial.arguments, launch->arguments, argument_count * sizeof *trial.arguments);
-    guint winner = candidates->len && start_trial(&trial, routine, candidates)
-                       ? find_winner(libraries, &trial, routine, candidates)
+    guint winner = candidates->len && start_trial(&trial, call, candidates)
+                       ? find_winner(libraries, &trial, call, candidates)
                        : candidates->len;
     stopwatch_clear(&trial.stopwatch);
     if (trial.spare)
@@ -210,16 +210,16 @@ static Candidate *hold_contest(Libraries *libraries, const Routine *routine, con
 
 Library libraries_choose(Libraries *libraries, const DpExecutable *executable,
                          const Launch *launch) {
-    Routine routine =
-        routine_fill(executable_routine(executable, launch->kernel), launch->arguments);
-    if (routine_work(&routine) < LEAST_CUDA_WORK)
+    LibraryCall call =
+        library_call_fill(executable_library_call(executable, launch->kernel), launch->arguments);
+    if (library_call_work(&call) < LEAST_CUDA_WORK)
         return LIBRARY_NONE;
     void *winner = NULL;
     libraries_lock(libraries);
-    if (!plans_find(libraries->winners, &routine, &winner)) {
-        winner = hold_contest(libraries, &routine, launch,
+    if (!plans_find(libraries->winners, &call, &winner)) {
+        winner = hold_contest(libraries, &call, launch,
                               kernel_argument_count(executable_kernel(executable, launch->kernel)));
-        plans_add(libraries->winners, &routine, winner);
+        plans_add(libraries->winners, &call, winner);
     }
     Library library = winner ? ((const Candidate *)winner)->vendor->library : LIBRARY_NONE;
     libraries_unlock(libraries);
@@ -240,12 +240,12 @@ const Capture *libraries_capture(const Libraries *libraries) {
 
 bool libraries_run(Libraries *libraries, const DpExecutable *executable, const Launch *launch,
                    CudaStream stream) {
-    Routine routine =
-        routine_fill(executable_routine(executable, launch->kernel), launch->arguments);
-    Addresses tensors = routine_addresses(&routine, launch->arguments);
+    LibraryCall call =
+        library_call_fill(executable_library_call(executable, launch->kernel), launch->arguments);
+    Addresses tensors = library_call_addresses(&call, launch->arguments);
     void *found = NULL;
     const GArray *workspaces = libraries->workspaces;
-    const Candidate *winner = plans_find(libraries->winners, &routine, &found) ? found : NULL;
+    const Candidate *winner = plans_find(libraries->winners, &call, &found) ? found : NULL;
     return winner &&
            winner->vendor->run(winner, &tensors,
                                g_array_index(workspaces, CudaAddress, workspaces->len - 1), stream);

@@ -1,5 +1,5 @@
-/* One card's use of cuBLASLt and cuDNN. Each is opened by the first routine that is large enough to
- * want it. Used in the card's context, from any number of threads. */
+/* One card's use of cuBLASLt and cuDNN. Each is opened by the first library call that is large
+ * enough to want it. Used in the card's context, from any number of threads. */
 #ifndef DP_RUNTIME_CUDA_LIBRARIES_H
 #define DP_RUNTIME_CUDA_LIBRARIES_H
 

@@ -9,7 +9,7 @@
 
 enum { JIT_LOG_BYTES = 2048 };
 
-struct Parts {
+struct PtxParts {
     char **texts;
     CudaModule *modules; /* by part; NULL until it is loaded */
     uint32_t *homes;     /* by kernel: its part */
@@ -58,8 +58,8 @@ bool modules_suit(const CudaDriver *driver, int card, const char *name,
 }
 
 /* The parts hold the kernels in order. */
-static Parts *parts_new(const DpExecutable *executable) {
-    Parts *parts = g_new(Parts, 1);
+static PtxParts *parts_new(const DpExecutable *executable) {
+    PtxParts *parts = g_new(PtxParts, 1);
     parts->texts = ptx_split(executable->ptx ? executable->ptx : "");
     parts->modules = g_new0(CudaModule, g_strv_length(parts->texts));
     parts->homes = g_new(uint32_t, (size_t)executable->kernels->len + 1);
@@ -77,7 +77,8 @@ static Parts *parts_new(const DpExecutable *executable) {
 }
 
 /* `log` may be NULL. */
-static CudaResult load_part(const CudaDriver *driver, Parts *parts, uint32_t part, GString *log) {
+static CudaResult load_part(const CudaDriver *driver, PtxParts *parts, uint32_t part,
+                            GString *log) {
     char said[JIT_LOG_BYTES] = "";
     unsigned options[] = {DRIVER_JIT_ERROR_LOG, DRIVER_JIT_ERROR_LOG_SIZE};
     void *values[] = {said, address_pointer(JIT_LOG_BYTES - 1)};
@@ -93,7 +94,7 @@ static CudaResult load_part(const CudaDriver *driver, Parts *parts, uint32_t par
 
 static CudaResult load_kernel(const CudaDriver *driver, const CudaCode *code, uint32_t kernel,
                               GString *log) {
-    Parts *parts = code->parts;
+    PtxParts *parts = code->parts;
     uint32_t part = parts->homes[kernel];
     CudaResult result = parts->modules[part] ? DRIVER_SUCCESS : load_part(driver, parts, part, log);
     return result == DRIVER_SUCCESS
@@ -110,14 +111,14 @@ CudaResult modules_load(const CudaDriver *driver, const DpExecutable *executable
     CudaResult result = DRIVER_SUCCESS;
     for (uint32_t i = 0; result == DRIVER_SUCCESS && i < executable->kernels->len; i++) {
         const ExecutableKernel *kernel = executable_kernel(executable, i);
-        if (kernel->threads_per_item && !kernel->routine)
+        if (kernel->threads_per_item && !kernel->library_call)
             result = load_kernel(driver, *code, i, log);
     }
     return result;
 }
 
 static CudaResult load_if_waiting(const CudaDriver *driver, const CudaCode *code, uint32_t kernel) {
-    if (!executable_kernel(code->executable, kernel)->routine)
+    if (!executable_kernel(code->executable, kernel)->library_call)
         return DRIVER_SUCCESS;
     mutex_lock(&code->parts->lock);
     CudaResult result =
@@ -135,7 +136,7 @@ CudaResult modules_function(const CudaDriver *driver, const CudaCode *code, uint
 }
 
 void modules_unload(const CudaDriver *driver, CudaCode *code) {
-    Parts *parts = code->parts;
+    PtxParts *parts = code->parts;
     for (size_t i = 0; parts->texts[i]; i++)
         if (parts->modules[i])
             driver->module_unload(parts->modules[i]);

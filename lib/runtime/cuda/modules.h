@@ -1,19 +1,19 @@
 /* An executable's kernels on a card.
  *
  * The driver compiles PTX on one core, and one module at a time however many threads ask. Most of
- * that time would go to products that a library then takes over. So each part of the PTX is a
- * module of its own, and one whose kernels all have a routine waits until it is needed. */
+ * that time would go to matmuls that a library then takes over. So each part of the PTX is a
+ * module of its own, and one whose kernels all have a library call waits until it is needed. */
 #ifndef DP_RUNTIME_CUDA_MODULES_H
 #define DP_RUNTIME_CUDA_MODULES_H
 
 #include "runtime/cuda/driver.h"
 #include "runtime/format/executable.h"
 
-typedef struct Parts Parts;
+typedef struct PtxParts PtxParts;
 
 typedef struct {
     const DpExecutable *executable;
-    Parts *parts;
+    PtxParts *parts;
     CudaFunction *functions; /* by kernel; to be read through modules_function() */
 } CudaCode;
 

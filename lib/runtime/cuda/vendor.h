@@ -8,7 +8,7 @@
 
 enum { MOST_CANDIDATES = 6 /* from one library */ };
 
-/* One way to run a routine: the first member of each library's own. */
+/* One way to run a library call: the first member of each library's own. */
 typedef struct {
     const struct Vendor *vendor;
     size_t workspace_bytes;
@@ -24,7 +24,7 @@ typedef struct Vendor {
     void (*close)(void *session);
 
     /* Appends those that the library expects to be fastest, best first. They borrow `session`. */
-    void (*propose)(void *session, const Routine *routine, GPtrArray *candidates);
+    void (*propose)(void *session, const LibraryCall *call, GPtrArray *candidates);
     void (*discard)(Candidate *candidate);
 
     /* Only queues work, so it can be captured. */
@@ -36,9 +36,9 @@ extern const Vendor CUBLASLT_VENDOR;
 extern const Vendor CUDNN_VENDOR;
 
 /* In bytes, of an address that lies any sum of the `offsets`, which are or-ed together, into a
- * tensor of the routine. */
-static inline uint32_t alignment_after(const Routine *routine, int64_t offsets) {
-    uint64_t bits = (uint64_t)offsets * dp_dtype_size((DpDType)routine->dtype) | TENSOR_ALIGNMENT;
+ * tensor of the library call. */
+static inline uint32_t alignment_after(const LibraryCall *call, int64_t offsets) {
+    uint64_t bits = (uint64_t)offsets * dp_dtype_size((DpDType)call->dtype) | TENSOR_ALIGNMENT;
     return (uint32_t)(bits & -bits);
 }
 

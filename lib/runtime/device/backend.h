@@ -62,9 +62,9 @@ typedef struct {
 
 /* The moment at which a queue reaches some point. It starts as zeros, and may be set again. */
 typedef union {
-    void *event;
+    void *handle;
     int64_t nanoseconds;
-} Stamp;
+} DeviceEvent;
 
 /* Of the host's monotonic clock. */
 int64_t nanoseconds_now(void);
@@ -98,9 +98,9 @@ typedef struct BackendTable {
                        DpDiagnostics *diagnostics);
     bool (*launch)(Backend *backend, const Launch *launch, DpDiagnostics *diagnostics);
 
-    /* The library that should run a launch whose kernel has a routine. For sizes that it has not
-     * seen, this may allocate, measure and wait, so that `launch` then only queues work. It writes
-     * to none of the launch's tensors. NULL for a back end that has no libraries. */
+    /* The library that should run a launch whose kernel has a library call. For sizes that it has
+     * not seen, this may allocate, measure and wait, so that `launch` then only queues work. It
+     * writes to none of the launch's tensors. NULL for a back end that has no libraries. */
     Library (*choose_library)(Backend *backend, const Launch *launch);
 
     /* Only where `has_graphs`. A graph stands for launches that are queued with one call. Recording
@@ -121,15 +121,15 @@ typedef struct BackendTable {
     /* Even if it fails, nothing that was queued runs afterwards. */
     bool (*wait)(Backend *backend, DpDiagnostics *diagnostics);
 
-    /* A stamp must stay where it is until a wait, after which it can be compared with another.
-     * Where `clear_stamp` is NULL, stamps are the host's clock, and `elapsed` is NULL too. */
-    bool (*set_stamp)(Backend *backend, Stamp *stamp, DpDiagnostics *diagnostics);
-    bool (*elapsed)(Backend *backend, Stamp from, Stamp to, double *microseconds,
+    /* An event must stay where it is until a wait, after which it can be compared with another.
+     * Where `clear_event` is NULL, events are the host's clock, and `elapsed` is NULL too. */
+    bool (*set_event)(Backend *backend, DeviceEvent *event, DpDiagnostics *diagnostics);
+    bool (*elapsed)(Backend *backend, DeviceEvent from, DeviceEvent to, double *microseconds,
                     DpDiagnostics *diagnostics);
-    void (*clear_stamp)(Backend *backend, Stamp stamp);
+    void (*clear_event)(Backend *backend, DeviceEvent event);
 
-    /* On accelerators. Waits for what was queued before the stamp was last set. */
-    bool (*wait_for_stamp)(Backend *backend, const Stamp *stamp, DpDiagnostics *diagnostics);
+    /* On accelerators. Waits for what was queued before the event was last set. */
+    bool (*wait_for_event)(Backend *backend, const DeviceEvent *event, DpDiagnostics *diagnostics);
 
     /* Only where callers have streams of their own. The first says whether one can be used at this
      * moment. The second makes what joins the queue later wait for what is on it by now. */

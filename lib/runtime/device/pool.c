@@ -46,7 +46,7 @@ Pool *pool_new(Backend *backend, MemoryKind kind) {
     return pool;
 }
 
-static void remove_idle(Pool *pool, Block *block) {
+static void remove_idle(Pool *pool, PoolBlock *block) {
     g_queue_unlink(block->peers, &block->class_link);
     g_queue_unlink(&pool->ages, &block->age_link);
     pool->idle_bytes -= block->size;
@@ -55,7 +55,7 @@ static void remove_idle(Pool *pool, Block *block) {
 /* Frees the blocks that have been idle longest. */
 static void trim(Pool *pool, size_t most_idle_bytes) {
     while (pool->idle_bytes > most_idle_bytes) {
-        Block *block = g_queue_peek_tail(&pool->ages);
+        PoolBlock *block = g_queue_peek_tail(&pool->ages);
         remove_idle(pool, block);
         pool->backend->table->release(pool->backend, pool->kind, block->address, block->size);
         g_free(block);
@@ -80,14 +80,14 @@ void pool_remove_budget(Pool *pool, size_t bytes) {
     mutex_unlock(&pool->lock);
 }
 
-static Block *find_idle(const GQueue *peers, size_t size) {
+static PoolBlock *find_idle(const GQueue *peers, size_t size) {
     const GList *link = peers->head;
-    while (link && ((const Block *)link->data)->size != size)
+    while (link && ((const PoolBlock *)link->data)->size != size)
         link = link->next;
     return link ? link->data : NULL;
 }
 
-static Block *allocate(Pool *pool, GQueue *peers, size_t size, DpDiagnostics *diagnostics) {
+static PoolBlock *allocate(Pool *pool, GQueue *peers, size_t size, DpDiagnostics *diagnostics) {
     Backend *backend = pool->backend;
     if (pool->budget)
         trim(pool, pool->budget - MIN(pool->budget, pool->used_bytes + size));
@@ -99,12 +99,12 @@ static Block *allocate(Pool *pool, GQueue *peers, size_t size, DpDiagnostics *di
     if (!address)
         return NULL;
     pool->allocation_count++;
-    Block *block = g_new(Block, 1);
-    *block = (Block){address, size, peers, {.data = block}, {.data = block}};
+    PoolBlock *block = g_new(PoolBlock, 1);
+    *block = (PoolBlock){address, size, peers, {.data = block}, {.data = block}};
     return block;
 }
 
-Block *pool_take(Pool *pool, size_t size, DpDiagnostics *diagnostics) {
+PoolBlock *pool_take(Pool *pool, size_t size, DpDiagnostics *diagnostics) {
     if (size > MAX_TENSOR_BYTES) {
         report_out_of_memory(diagnostics, pool->backend->name.text, size);
         return NULL;
@@ -113,7 +113,7 @@ Block *pool_take(Pool *pool, size_t size, DpDiagnostics *diagnostics) {
     SizeClass class = size_class(size);
     GQueue *peers = &pool->classes[class.index];
     size = pool->budget ? tensor_storage_bytes(size) : class.size;
-    Block *block = find_idle(peers, size);
+    PoolBlock *block = find_idle(peers, size);
     if (block)
         remove_idle(pool, block);
     else
@@ -125,15 +125,15 @@ Block *pool_take(Pool *pool, size_t size, DpDiagnostics *diagnostics) {
     return block;
 }
 
-static void insert_in_order(GQueue *blocks, Block *block) {
+static void insert_in_order(GQueue *blocks, PoolBlock *block) {
     GList *next = blocks->head;
-    for (int i = 0; i < MOST_ORDERED && next && ((Block *)next->data)->address < block->address;
+    for (int i = 0; i < MOST_ORDERED && next && ((PoolBlock *)next->data)->address < block->address;
          i++)
         next = next->next;
     g_queue_insert_before_link(blocks, next, &block->class_link);
 }
 
-void pool_give_back(Pool *pool, Block *block) {
+void pool_give_back(Pool *pool, PoolBlock *block) {
     mutex_lock(&pool->lock);
     insert_in_order(block->peers, block);
     g_queue_push_head_link(&pool->ages, &block->age_link);
@@ -143,7 +143,7 @@ void pool_give_back(Pool *pool, Block *block) {
     mutex_unlock(&pool->lock);
 }
 
-bool pool_block_suits(const Block *block, size_t size) {
+bool pool_block_suits(const PoolBlock *block, size_t size) {
     return size <= block->size && block->size <= size_class(size).size;
 }
 

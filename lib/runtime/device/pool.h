@@ -20,7 +20,7 @@ typedef struct {
     GQueue *peers;    /* the idle blocks of its class of sizes */
     GList class_link; /* while idle: among those, */
     GList age_link;   /* and among all of them */
-} Block;
+} PoolBlock;
 
 /* The pool borrows `backend`. All its blocks must be back before it is freed. */
 Pool *pool_new(Backend *backend, MemoryKind kind);
@@ -32,11 +32,11 @@ void pool_add_budget(Pool *pool, size_t bytes);
 void pool_remove_budget(Pool *pool, size_t bytes);
 
 /* Returns a block of at least `size` bytes, which may be 0, with any contents; or NULL. */
-Block *pool_take(Pool *pool, size_t size, DpDiagnostics *diagnostics);
-void pool_give_back(Pool *pool, Block *block);
+PoolBlock *pool_take(Pool *pool, size_t size, DpDiagnostics *diagnostics);
+void pool_give_back(Pool *pool, PoolBlock *block);
 
 /* Whether `block` holds `size` bytes, and wastes no more than the pool would. */
-bool pool_block_suits(const Block *block, size_t size);
+bool pool_block_suits(const PoolBlock *block, size_t size);
 
 /* The blocks that it ever asked the back end for. */
 uint64_t pool_allocation_count(const Pool *pool);

@@ -10,10 +10,10 @@
 enum { TAG_SHIFT = 48, TAG_COUNT = 255, POISON = 0xff, LONGEST_QUEUE = 4096 };
 #define TAG_MASK ((Address)0xff << TAG_SHIFT)
 
-/* A launch if that has code, else a stamp if there is one, else a copy. */
+/* A launch if that has code, else an event if there is one, else a copy. */
 typedef struct {
     Launch launch;
-    Stamp *stamp;
+    DeviceEvent *event;
     uint64_t words[]; /* a launch's arguments, or those below */
 } Command;
 enum { COPY_TO, COPY_FROM, COPY_SIZE, COPY_WORD_COUNT };
@@ -67,8 +67,8 @@ static bool run_until(Emulated *emulated, const uint64_t *count, DpDiagnostics *
     mutex_lock(&emulated->lock);
     while (emulated->queued_count - emulated->queue.length < *count) {
         g_autofree Command *command = g_queue_pop_head(&emulated->queue);
-        if (command->stamp)
-            command->stamp->nanoseconds = nanoseconds_now();
+        if (command->event)
+            command->event->nanoseconds = nanoseconds_now();
         else if (!emulated->broken)
             emulated->broken = command->launch.code ? !run_launch(emulated, command)
                                                     : !run_copy(emulated, command->words);
@@ -92,13 +92,13 @@ static bool emulated_wait_for_fence(Backend *backend, unsigned fence, DpDiagnost
     return run_until(emulated, &emulated->fences[fence], diagnostics);
 }
 
-static bool emulated_wait_for_stamp(Backend *backend, const Stamp *stamp,
+static bool emulated_wait_for_event(Backend *backend, const DeviceEvent *event,
                                     DpDiagnostics *diagnostics) {
     Emulated *emulated = (Emulated *)backend;
     mutex_lock(&emulated->lock);
     uint64_t count = emulated->queued_count;
     for (const GList *link = emulated->queue.tail;
-         link && ((const Command *)link->data)->stamp != stamp; link = link->prev)
+         link && ((const Command *)link->data)->event != event; link = link->prev)
         count--;
     mutex_unlock(&emulated->lock);
     return run_until(emulated, &count, diagnostics);
@@ -146,15 +146,15 @@ static bool emulated_launch(Backend *backend, const Launch *launch, DpDiagnostic
                    kernel_argument_count(kernel_of(launch)), diagnostics);
 }
 
-static bool emulated_set_stamp(Backend *backend, Stamp *stamp, DpDiagnostics *diagnostics) {
-    return enqueue(backend, &(Command){.stamp = stamp}, NULL, 0, diagnostics);
+static bool emulated_set_event(Backend *backend, DeviceEvent *event, DpDiagnostics *diagnostics) {
+    return enqueue(backend, &(Command){.event = event}, NULL, 0, diagnostics);
 }
 
 /* Like a real graph, it has the arguments that it was last told of, and no others. */
 typedef struct {
     uint32_t count;
     Launch launches[];
-} Recording;
+} EmulatedGraph;
 
 static Launch launch_copy(const Launch *launch) {
     Launch copy = *launch;
@@ -165,7 +165,7 @@ static Launch launch_copy(const Launch *launch) {
 
 static void *emulated_record_graph(G_GNUC_UNUSED Backend *backend, const Launch *launches,
                                    uint32_t count) {
-    Recording *recording = g_malloc(sizeof *recording + count * sizeof *launches);
+    EmulatedGraph *recording = g_malloc(sizeof *recording + count * sizeof *launches);
     recording->count = count;
     for (uint32_t i = 0; i < count; i++)
         recording->launches[i] = launch_copy(&launches[i]);
@@ -174,7 +174,7 @@ static void *emulated_record_graph(G_GNUC_UNUSED Backend *backend, const Launch 
 
 static bool emulated_update_graph(G_GNUC_UNUSED Backend *backend, void *graph,
                                   const Launch *launches, const bool *changed) {
-    Recording *recording = graph;
+    EmulatedGraph *recording = graph;
     for (uint32_t i = 0; i < recording->count; i++) {
         if (!changed[i])
             continue;
@@ -185,7 +185,7 @@ static bool emulated_update_graph(G_GNUC_UNUSED Backend *backend, void *graph,
 }
 
 static bool emulated_launch_graph(Backend *backend, void *graph, DpDiagnostics *diagnostics) {
-    const Recording *recording = graph;
+    const EmulatedGraph *recording = graph;
     for (uint32_t i = 0; i < recording->count; i++)
         if (!emulated_launch(backend, &recording->launches[i], diagnostics))
             return false;
@@ -193,7 +193,7 @@ static bool emulated_launch_graph(Backend *backend, void *graph, DpDiagnostics *
 }
 
 static void emulated_free_graph(G_GNUC_UNUSED Backend *backend, void *graph) {
-    g_autofree Recording *recording = graph;
+    g_autofree EmulatedGraph *recording = graph;
     for (uint32_t i = 0; i < recording->count; i++)
         g_free((void *)recording->launches[i].arguments);
 }
@@ -245,8 +245,8 @@ static const BackendTable EMULATED_TABLE = {
     .set_fence = emulated_set_fence,
     .wait_for_fence = emulated_wait_for_fence,
     .wait = emulated_wait,
-    .set_stamp = emulated_set_stamp,
-    .wait_for_stamp = emulated_wait_for_stamp,
+    .set_event = emulated_set_event,
+    .wait_for_event = emulated_wait_for_event,
 };
 
 Backend *emulated_open(const Device *device, unsigned serial, Workers *workers) {

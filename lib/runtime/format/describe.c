@@ -74,7 +74,7 @@ static void append_kernel(GString *out, const ExecutableKernel *kernel) {
         out, "  %s: %u tensor%s, %u size%s%s%s%s\n", kernel->name, kernel->tensor_count,
         text_plural(kernel->tensor_count), kernel->size_count, text_plural(kernel->size_count),
         kernel->host_offset != NO_HOST_CODE ? ", host code" : "",
-        kernel->threads_per_item ? ", PTX" : "", kernel->routine ? ", or a library" : "");
+        kernel->threads_per_item ? ", PTX" : "", kernel->library_call ? ", or a library" : "");
 }
 
 static void append_operand(GString *out, const DpExecutable *executable, char letter,

@@ -38,7 +38,7 @@ DpExecutable *executable_new(void) {
     executable->constants = table_new(sizeof(ExecutableConstant), constant_clear);
     executable->mappings = mappings_new();
     executable->kernels = table_new(sizeof(ExecutableKernel), kernel_clear);
-    executable->routines = table_new(sizeof(ExecutableRoutine), NULL);
+    executable->library_calls = table_new(sizeof(LibraryCallTemplate), NULL);
     executable->functions = table_new(sizeof(ExecutableFunction), function_clear);
     executable->budgets = table_new(sizeof(uint64_t), NULL);
     executable->literals = table_new(sizeof(int64_t), NULL);
@@ -61,7 +61,7 @@ void dp_executable_free(DpExecutable *executable) {
     g_array_unref(executable->constants);
     g_ptr_array_unref(executable->mappings);
     g_array_unref(executable->kernels);
-    g_array_unref(executable->routines);
+    g_array_unref(executable->library_calls);
     g_array_unref(executable->functions);
     g_array_unref(executable->budgets);
     g_array_unref(executable->literals);

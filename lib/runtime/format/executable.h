@@ -5,8 +5,8 @@
 #include "support/device.h"
 #include "support/dtype.h"
 #include "support/launch_limits.h"
+#include "support/library_call.h"
 #include "support/mappings.h"
-#include "support/routine.h"
 
 #include <devplan/executable.h>
 
@@ -43,7 +43,7 @@ typedef struct {
     uint32_t host_offset;      /* into `host_code`, or NO_HOST_CODE */
     uint32_t grain;            /* the fewest items that are worth another host thread */
     uint32_t threads_per_item; /* 0 if it has no PTX */
-    uint32_t routine;          /* 1 + the number of one that a library may run in its place, or 0 */
+    uint32_t library_call;     /* 1 + the number of one that a library may run in its place, or 0 */
 } ExecutableKernel;
 
 /* What the launches and copies from this offset on stand for in the source. For profiles alone. */
@@ -66,20 +66,20 @@ typedef struct {
 struct DpExecutable {
     gatomicrefcount references;
     DeviceTable *devices;
-    GArray *budgets;     /* uint64_t, by device; 0 or missing for none */
-    GArray *parameters;  /* DpTensorSpec */
-    GArray *results;     /* DpTensorSpec */
-    GArray *constants;   /* ExecutableConstant */
-    Mappings *mappings;  /* the files that those may lie in */
-    GArray *kernels;     /* ExecutableKernel */
-    GArray *routines;    /* ExecutableRoutine */
-    GArray *functions;   /* ExecutableFunction */
-    GArray *literals;    /* int64_t */
-    GPtrArray *messages; /* char * */
-    GBytes *host_code;   /* x86-64 that runs at any page boundary and imports nothing, or NULL */
-    char *cpu_target;    /* the processor that it was compiled for */
-    char *cpu_features;  /* what it may use: see cpu_features.h */
-    char *ptx;           /* or NULL */
+    GArray *budgets;       /* uint64_t, by device; 0 or missing for none */
+    GArray *parameters;    /* DpTensorSpec */
+    GArray *results;       /* DpTensorSpec */
+    GArray *constants;     /* ExecutableConstant */
+    Mappings *mappings;    /* the files that those may lie in */
+    GArray *kernels;       /* ExecutableKernel */
+    GArray *library_calls; /* LibraryCallTemplate */
+    GArray *functions;     /* ExecutableFunction */
+    GArray *literals;      /* int64_t */
+    GPtrArray *messages;   /* char * */
+    GBytes *host_code;     /* x86-64 that runs at any page boundary and imports nothing, or NULL */
+    char *cpu_target;      /* the processor that it was compiled for */
+    char *cpu_features;    /* what it may use: see cpu_features.h */
+    char *ptx;             /* or NULL */
 };
 
 /* An empty executable, with a device table that holds only what every table does. */
@@ -99,10 +99,10 @@ static inline const ExecutableKernel *executable_kernel(const DpExecutable *exec
 }
 
 /* NULL if the kernel has none. */
-static inline const ExecutableRoutine *executable_routine(const DpExecutable *executable,
-                                                          uint32_t kernel) {
-    uint32_t routine = executable_kernel(executable, kernel)->routine;
-    return routine ? &g_array_index(executable->routines, ExecutableRoutine, routine - 1) : NULL;
+static inline const LibraryCallTemplate *executable_library_call(const DpExecutable *executable,
+                                                                 uint32_t kernel) {
+    uint32_t call = executable_kernel(executable, kernel)->library_call;
+    return call ? &g_array_index(executable->library_calls, LibraryCallTemplate, call - 1) : NULL;
 }
 
 static inline const ExecutableFunction *executable_function(const DpExecutable *executable,

@@ -126,15 +126,15 @@ static void get_kernel(Reader *reader, G_GNUC_UNUSED uint32_t index) {
     kernel.host_offset = get_word(reader);
     kernel.grain = get_word(reader);
     kernel.threads_per_item = get_word(reader);
-    kernel.routine = get_word(reader);
+    kernel.library_call = get_word(reader);
     g_array_append_val(reader->executable->kernels, kernel);
 }
 
-static void get_routine(Reader *reader, G_GNUC_UNUSED uint32_t index) {
-    ExecutableRoutine routine = {0};
-    get(reader, routine.words, sizeof routine.words);
-    get(reader, routine.sources, sizeof routine.sources);
-    g_array_append_val(reader->executable->routines, routine);
+static void get_library_call(Reader *reader, G_GNUC_UNUSED uint32_t index) {
+    LibraryCallTemplate call = {0};
+    get(reader, call.words, sizeof call.words);
+    get(reader, call.sources, sizeof call.sources);
+    g_array_append_val(reader->executable->library_calls, call);
 }
 
 static void get_function(Reader *reader, G_GNUC_UNUSED uint32_t index) {
@@ -162,7 +162,7 @@ static bool read_tables(GBytes *tables, GBytes *body, DpExecutable *executable) 
     get_list(&reader, get_result);
     get_list(&reader, get_constant);
     get_list(&reader, get_kernel);
-    get_list(&reader, get_routine);
+    get_list(&reader, get_library_call);
     get_list(&reader, get_function);
     get_numbers(&reader, executable->budgets);
     get_numbers(&reader, executable->literals);

@@ -95,16 +95,16 @@ static void put_kernels(Writer *writer, const DpExecutable *executable) {
         put_word(writer, kernel->host_offset);
         put_word(writer, kernel->grain);
         put_word(writer, kernel->threads_per_item);
-        put_word(writer, kernel->routine);
+        put_word(writer, kernel->library_call);
     }
 }
 
-static void put_routines(Writer *writer, const GArray *routines) {
-    put_word(writer, routines->len);
-    for (uint32_t i = 0; i < routines->len; i++) {
-        const ExecutableRoutine *routine = &g_array_index(routines, ExecutableRoutine, i);
-        put(writer, routine->words, sizeof routine->words);
-        put(writer, routine->sources, sizeof routine->sources);
+static void put_library_calls(Writer *writer, const GArray *calls) {
+    put_word(writer, calls->len);
+    for (uint32_t i = 0; i < calls->len; i++) {
+        const LibraryCallTemplate *call = &g_array_index(calls, LibraryCallTemplate, i);
+        put(writer, call->words, sizeof call->words);
+        put(writer, call->sources, sizeof call->sources);
     }
 }
 
@@ -133,7 +133,7 @@ static void put_tables(Writer *writer, const DpExecutable *executable) {
     put_specs(writer, executable->results);
     put_constants(writer, executable);
     put_kernels(writer, executable);
-    put_routines(writer, executable->routines);
+    put_library_calls(writer, executable->library_calls);
     put_functions(writer, executable);
     put_numbers(writer, executable->budgets);
     put_numbers(writer, executable->literals);

@@ -56,10 +56,10 @@ static const char *kernel_flaw(const DpExecutable *executable, uint32_t index) {
         return "starts outside the host code";
     if (kernel->threads_per_item && !executable->ptx)
         return "lacks its PTX";
-    if (kernel->routine > executable->routines->len ||
-        (kernel->routine && !routine_is_valid(executable_routine(executable, index),
-                                              kernel->tensor_count, kernel->size_count)))
-        return "has an impossible routine";
+    if (kernel->library_call > executable->library_calls->len ||
+        (kernel->library_call && !library_call_is_valid(executable_library_call(executable, index),
+                                                        kernel->tensor_count, kernel->size_count)))
+        return "has an impossible library call";
     return NULL;
 }
 
@@ -101,9 +101,9 @@ typedef struct {
     const ExecutableFunction *function;
     bool *starts;    /* for each word, whether an instruction starts there */
     uint32_t offset; /* of the instruction in hand */
-} Cursor;
+} CodeCursor;
 
-static bool operand_is_valid(const Cursor *cursor, char letter, uint32_t operand) {
+static bool operand_is_valid(const CodeCursor *cursor, char letter, uint32_t operand) {
     const DpExecutable *executable = cursor->executable;
     const ExecutableFunction *function = cursor->function;
     switch (letter) {
@@ -147,7 +147,7 @@ static bool repeats_are_valid(const DpExecutable *executable, Instruction instru
     }
 }
 
-static const char *instruction_flaw(const Cursor *cursor, Instruction instruction) {
+static const char *instruction_flaw(const CodeCursor *cursor, Instruction instruction) {
     if (instruction.count < opcode_fixed_operand_count(instruction.opcode))
         return "has too few operands";
     for (uint32_t i = 0; i < instruction.count; i++) {
@@ -166,7 +166,7 @@ static const char *instruction_flaw(const Cursor *cursor, Instruction instructio
 }
 
 /* Leaves the cursor at the flaw. */
-static const char *code_flaw(Cursor *cursor) {
+static const char *code_flaw(CodeCursor *cursor) {
     const uint32_t *code = ids_data(cursor->function->code);
     uint32_t length = cursor->function->code->len;
     Opcode last = OPCODE_COUNT;
@@ -192,7 +192,7 @@ static const char *code_flaw(Cursor *cursor) {
 
 static bool verify_code(const DpExecutable *executable, const ExecutableFunction *function,
                         DpDiagnostics *diagnostics) {
-    Cursor cursor = {executable, function, g_new0(bool, function->code->len), 0};
+    CodeCursor cursor = {executable, function, g_new0(bool, function->code->len), 0};
     const char *flaw = code_flaw(&cursor);
     g_free(cursor.starts);
     if (flaw)

@@ -3,10 +3,10 @@
 #include <string.h>
 
 typedef struct {
-    Routine key;
+    LibraryCall key;
     void *plan;
     GList link;
-} Entry;
+} CachedPlan;
 
 struct Plans {
     GHashTable *entries; /* by key */
@@ -14,33 +14,34 @@ struct Plans {
     GDestroyNotify free_plan;
 };
 
-static guint hash_routine(gconstpointer routine) {
-    const int64_t *words = routine;
+static guint hash_library_call(gconstpointer call) {
+    const int64_t *words = call;
     uint64_t hash = 0;
-    for (int word = 0; word < ROUTINE_WORDS; word++)
+    for (int word = 0; word < CALL_WORDS; word++)
         hash = hash * 33 + (uint64_t)words[word];
     return (guint)(hash ^ hash >> 32);
 }
 
-static gboolean equal_routines(gconstpointer first, gconstpointer second) {
-    return memcmp(first, second, sizeof(Routine)) == 0;
+static gboolean equal_library_calls(gconstpointer first, gconstpointer second) {
+    return memcmp(first, second, sizeof(LibraryCall)) == 0;
 }
 
-static Routine key_of(const Routine *routine) {
-    Routine key = *routine;
-    for (RoutineRole role = 0; role < ROLE_COUNT; role++)
-        key.tensors[role].argument = routine_has(routine, role);
+static LibraryCall key_of(const LibraryCall *call) {
+    LibraryCall key = *call;
+    for (OperandRole role = 0; role < ROLE_COUNT; role++)
+        key.tensors[role].argument = library_call_has(call, role);
     return key;
 }
 
 Plans *plans_new(GDestroyNotify free_plan) {
     Plans *plans = g_new(Plans, 1);
-    *plans = (Plans){g_hash_table_new(hash_routine, equal_routines), G_QUEUE_INIT, free_plan};
+    *plans =
+        (Plans){g_hash_table_new(hash_library_call, equal_library_calls), G_QUEUE_INIT, free_plan};
     return plans;
 }
 
 static void drop_oldest(Plans *plans) {
-    g_autofree Entry *entry = g_queue_pop_tail_link(&plans->ages)->data;
+    g_autofree CachedPlan *entry = g_queue_pop_tail_link(&plans->ages)->data;
     g_hash_table_remove(plans->entries, &entry->key);
     if (entry->plan)
         plans->free_plan(entry->plan);
@@ -53,9 +54,9 @@ void plans_free(Plans *plans) {
     g_free(plans);
 }
 
-bool plans_find(Plans *plans, const Routine *routine, void **plan) {
-    Routine key = key_of(routine);
-    Entry *entry = g_hash_table_lookup(plans->entries, &key);
+bool plans_find(Plans *plans, const LibraryCall *call, void **plan) {
+    LibraryCall key = key_of(call);
+    CachedPlan *entry = g_hash_table_lookup(plans->entries, &key);
     if (!entry)
         return false;
     g_queue_unlink(&plans->ages, &entry->link);
@@ -64,11 +65,11 @@ bool plans_find(Plans *plans, const Routine *routine, void **plan) {
     return true;
 }
 
-void plans_add(Plans *plans, const Routine *routine, void *plan) {
+void plans_add(Plans *plans, const LibraryCall *call, void *plan) {
     if (plans->ages.length == MOST_PLANS)
         drop_oldest(plans);
-    Entry *entry = g_new(Entry, 1);
-    *entry = (Entry){key_of(routine), plan, {.data = entry}};
+    CachedPlan *entry = g_new(CachedPlan, 1);
+    *entry = (CachedPlan){key_of(call), plan, {.data = entry}};
     g_hash_table_insert(plans->entries, &entry->key, entry);
     g_queue_push_head_link(&plans->ages, &entry->link);
 }

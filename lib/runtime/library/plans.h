@@ -1,8 +1,9 @@
-/* What libraries have prepared for the routines that were used last. Its user does the locking. */
+/* What libraries have prepared for the library calls that were used last. Its user does the
+ * locking. */
 #ifndef DP_RUNTIME_LIBRARY_PLANS_H
 #define DP_RUNTIME_LIBRARY_PLANS_H
 
-#include "support/routine.h"
+#include "support/library_call.h"
 
 #include <glib.h>
 
@@ -13,10 +14,11 @@ typedef struct Plans Plans;
 Plans *plans_new(GDestroyNotify free_plan);
 void plans_free(Plans *plans);
 
-/* Routines that differ only in which arguments hold their tensors share a plan. */
-bool plans_find(Plans *plans, const Routine *routine, void **plan);
+/* Library calls that differ only in which arguments hold their tensors share a plan. */
+bool plans_find(Plans *plans, const LibraryCall *call, void **plan);
 
-/* For a routine that was not found. A NULL plan records that the generated kernel is to run it. */
-void plans_add(Plans *plans, const Routine *routine, void *plan);
+/* For a library call that was not found. A NULL plan records that the generated kernel is to run
+ * it. */
+void plans_add(Plans *plans, const LibraryCall *call, void *plan);
 
 #endif

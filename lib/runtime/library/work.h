@@ -1,4 +1,4 @@
-/* A routine at the sizes of one launch, and the forms in which libraries want it. */
+/* A library call at the sizes of one launch, and the forms in which libraries want it. */
 #ifndef DP_RUNTIME_LIBRARY_WORK_H
 #define DP_RUNTIME_LIBRARY_WORK_H
 
@@ -9,16 +9,16 @@ typedef struct {
     Address of[ROLE_COUNT];
 } Addresses;
 
-Addresses routine_addresses(const Routine *routine, const uint64_t *arguments);
+Addresses library_call_addresses(const LibraryCall *call, const uint64_t *arguments);
 
-size_t routine_output_bytes(const Routine *routine);
+size_t library_call_output_bytes(const LibraryCall *call);
 
 /* A run may find that a bias or residual broadcasts, or that an image is all padding. */
-bool routine_is_plain(const Routine *routine);
+bool library_call_is_plain(const LibraryCall *call);
 
 /* The extents of a tensor of a convolution. */
-void convolution_extents(const Routine *convolution, RoutineRole role,
-                         int64_t extents[static ROUTINE_MOST_RANK]);
+void convolution_extents(const LibraryCall *convolution, OperandRole role,
+                         int64_t extents[static CALL_MOST_RANK]);
 
 enum { AXIS_OUTER, AXIS_INNER, AXIS_ROW, AXIS_COLUMN, AXIS_DEPTH, MATRIX_AXES };
 
@@ -28,10 +28,12 @@ enum { AXIS_OUTER, AXIS_INNER, AXIS_ROW, AXIS_COLUMN, AXIS_DEPTH, MATRIX_AXES };
 typedef struct {
     int64_t extents[MATRIX_AXES];
     int64_t strides[ROLE_COUNT][MATRIX_AXES];
-    RoutineRole sources[ROLE_COUNT]; /* the routine's roles: its factors may have changed sides */
+    OperandRole
+        sources[ROLE_COUNT]; /* the library call's roles: its factors may have been swapped */
 } Matrices;
 
-/* Takes a product, or a convolution of one tap and no padding. Fails if it has no such form. */
-bool routine_as_matrices(const Routine *routine, Matrices *matrices);
+/* Takes a matmul, or a convolution of kernel size 1 and no padding. Fails if it has no such form.
+ */
+bool library_call_as_matrices(const LibraryCall *call, Matrices *matrices);
 
 #endif

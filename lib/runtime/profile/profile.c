@@ -83,7 +83,7 @@ char *dp_profile_to_text(const DpProfile *profile) {
     return g_string_free(out, FALSE);
 }
 
-static void append_span(GString *out, const Span *span) {
+static void append_span(GString *out, const ProfileSpan *span) {
     const DpActivity *activity = span->activity;
     g_string_append(out, ",\n{\"name\": ");
     text_append_json(out, activity->name);
@@ -112,6 +112,6 @@ char *dp_profile_to_trace(const DpProfile *profile) {
         g_string_append(out, "}}");
     }
     for (guint i = 0; i < profile->spans->len; i++)
-        append_span(out, &g_array_index(profile->spans, Span, i));
+        append_span(out, &g_array_index(profile->spans, ProfileSpan, i));
     return g_string_free(g_string_append(out, "\n]}\n"), FALSE);
 }

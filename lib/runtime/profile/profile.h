@@ -20,7 +20,7 @@ typedef struct {
     uint64_t bytes;
     double start;
     double duration;
-} Span;
+} ProfileSpan;
 
 struct DpProfile {
     const DpProgram *program;

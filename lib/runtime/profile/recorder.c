@@ -5,22 +5,22 @@
 
 #include <string.h>
 
-/* A queue is waited for, and its stamps are reused, after so many spans. */
+/* A queue is waited for, and its events are reused, after so many spans. */
 enum { BATCH_SPANS = 4096, MOST_KEPT_SPANS = 1000000 };
 
-/* The spans of one queue that have not been read. Span k lies between stamps 2k and 2k + 1. */
+/* The spans of one queue that have not been read. Span k lies between events 2k and 2k + 1. */
 typedef struct {
-    Stamp stamps[2 * BATCH_SPANS];
-    Span spans[BATCH_SPANS];
+    DeviceEvent events[2 * BATCH_SPANS];
+    ProfileSpan spans[BATCH_SPANS];
     uint32_t count;
-    int64_t opened; /* the host's clock at stamp 0, when the queue was empty */
+    int64_t opened; /* the host's clock at event 0, when the queue was empty */
     bool in_use;
-} Batch;
+} SpanBatch;
 
 struct Recorder {
     DpProfile profile;
     GHashTable *activities; /* by the instruction's operands */
-    Batch *batches;         /* by site */
+    SpanBatch *batches;     /* by site */
     uint32_t site;          /* of the span that has begun */
     int64_t started;
 };
@@ -33,9 +33,9 @@ static void free_activity(gpointer data) {
 Recorder *recorder_new(const DpProgram *program) {
     Recorder *recorder = g_new(Recorder, 1);
     *recorder = (Recorder){.profile = {program, g_ptr_array_new_with_free_func(free_activity),
-                                       g_array_new(FALSE, FALSE, sizeof(Span))},
+                                       g_array_new(FALSE, FALSE, sizeof(ProfileSpan))},
                            .activities = g_hash_table_new(NULL, NULL),
-                           .batches = g_new0(Batch, program->site_count)};
+                           .batches = g_new0(SpanBatch, program->site_count)};
     return recorder;
 }
 
@@ -48,8 +48,8 @@ void recorder_free(Recorder *recorder) {
         return;
     for (uint32_t site = 0; site < recorder->profile.program->site_count; site++) {
         Backend *backend = backend_at(recorder, site);
-        for (uint32_t i = 0; backend->table->clear_stamp && i < 2 * BATCH_SPANS; i++)
-            backend->table->clear_stamp(backend, recorder->batches[site].stamps[i]);
+        for (uint32_t i = 0; backend->table->clear_event && i < 2 * BATCH_SPANS; i++)
+            backend->table->clear_event(backend, recorder->batches[site].events[i]);
     }
     g_free(recorder->batches);
     g_hash_table_unref(recorder->activities);
@@ -97,19 +97,19 @@ static double microseconds(int64_t from, int64_t to) {
     return (double)(to - from) / 1000;
 }
 
-/* A device's own clock is tied to the host's at the batch's first stamp. */
-static bool read_span(const Recorder *recorder, uint32_t site, size_t index, Span *span,
+/* A device's own clock is tied to the host's at the batch's first event. */
+static bool read_span(const Recorder *recorder, uint32_t site, size_t index, ProfileSpan *span,
                       DpDiagnostics *diagnostics) {
     Backend *backend = backend_at(recorder, site);
-    const Batch *batch = &recorder->batches[site];
-    const Stamp *ends = &batch->stamps[2 * index];
+    const SpanBatch *batch = &recorder->batches[site];
+    const DeviceEvent *ends = &batch->events[2 * index];
     if (!backend->table->elapsed) {
         span->start = microseconds(recorder->started, ends[0].nanoseconds);
         span->duration = microseconds(ends[0].nanoseconds, ends[1].nanoseconds);
         return true;
     }
     bool read =
-        backend->table->elapsed(backend, batch->stamps[0], ends[0], &span->start, diagnostics) &&
+        backend->table->elapsed(backend, batch->events[0], ends[0], &span->start, diagnostics) &&
         backend->table->elapsed(backend, ends[0], ends[1], &span->duration, diagnostics);
     span->start += microseconds(recorder->started, batch->opened);
     return read;
@@ -117,10 +117,10 @@ static bool read_span(const Recorder *recorder, uint32_t site, size_t index, Spa
 
 static bool read_batch(Recorder *recorder, uint32_t site, DpDiagnostics *diagnostics) {
     Backend *backend = backend_at(recorder, site);
-    Batch *batch = &recorder->batches[site];
+    SpanBatch *batch = &recorder->batches[site];
     bool read = !batch->in_use || backend->table->wait(backend, diagnostics);
     for (uint32_t i = 0; read && i < batch->count; i++) {
-        Span span = batch->spans[i];
+        ProfileSpan span = batch->spans[i];
         read = read_span(recorder, site, i, &span, diagnostics);
         span.activity->count++;
         span.activity->bytes += span.bytes;
@@ -139,7 +139,7 @@ bool recorder_begin(Recorder *recorder, const ExecutableFunction *function, Inst
     if (!activity)
         activity = add_activity(recorder, function, instruction);
     recorder->site = activity->site;
-    Batch *batch = &recorder->batches[activity->site];
+    SpanBatch *batch = &recorder->batches[activity->site];
     if (batch->count == BATCH_SPANS && !read_batch(recorder, activity->site, diagnostics))
         return false;
     if (!batch->in_use)
@@ -147,14 +147,14 @@ bool recorder_begin(Recorder *recorder, const ExecutableFunction *function, Inst
     if (!recorder->started)
         recorder->started = batch->opened;
     batch->in_use = true;
-    batch->spans[batch->count] = (Span){.activity = activity, .bytes = bytes};
+    batch->spans[batch->count] = (ProfileSpan){.activity = activity, .bytes = bytes};
     Backend *backend = backend_at(recorder, activity->site);
-    return backend->table->set_stamp(backend, &batch->stamps[(size_t)2 * batch->count],
+    return backend->table->set_event(backend, &batch->events[(size_t)2 * batch->count],
                                      diagnostics);
 }
 
 void recorder_note_library(Recorder *recorder, Library library) {
-    const Batch *batch = &recorder->batches[recorder->site];
+    const SpanBatch *batch = &recorder->batches[recorder->site];
     DpActivity *activity = batch->spans[batch->count].activity;
     if (strstr(activity->name, library_name(library)))
         return;
@@ -164,8 +164,8 @@ void recorder_note_library(Recorder *recorder, Library library) {
 
 bool recorder_end(Recorder *recorder, DpDiagnostics *diagnostics) {
     Backend *backend = backend_at(recorder, recorder->site);
-    Batch *batch = &recorder->batches[recorder->site];
-    bool set = backend->table->set_stamp(backend, &batch->stamps[(size_t)2 * batch->count + 1],
+    SpanBatch *batch = &recorder->batches[recorder->site];
+    bool set = backend->table->set_event(backend, &batch->events[(size_t)2 * batch->count + 1],
                                          diagnostics);
     batch->count += set;
     return set;

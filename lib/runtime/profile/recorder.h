@@ -1,4 +1,4 @@
-/* Times one call's launches and copies, by stamps in the queues that they run in. The stamps are
+/* Times one call's launches and copies, by events in the queues that they run in. The events are
  * read when the run is over, so that it waits for nothing that it would not wait for anyway. */
 #ifndef DP_RUNTIME_PROFILE_RECORDER_H
 #define DP_RUNTIME_PROFILE_RECORDER_H

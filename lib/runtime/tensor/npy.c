@@ -32,7 +32,7 @@ typedef struct {
     bool fortran_order;
     size_t rank; /* may pass DP_MAX_RANK */
     int64_t dims[DP_MAX_RANK];
-} Header;
+} NpyHeader;
 
 static bool skip(const char **text, const char *token) {
     *text += strspn(*text, NPY_SPACE);
@@ -52,7 +52,7 @@ static bool parse_string(const char **text, char *out, size_t capacity) {
     return true;
 }
 
-static bool parse_shape(const char **text, Header *header) {
+static bool parse_shape(const char **text, NpyHeader *header) {
     if (!skip(text, "("))
         return false;
     for (header->rank = 0; !skip(text, ")"); header->rank++) {
@@ -71,7 +71,7 @@ static bool parse_shape(const char **text, Header *header) {
 }
 
 /* Returns NULL, or what is wrong with the dictionary. */
-static const char *parse_header(const char *text, Header *header) {
+static const char *parse_header(const char *text, NpyHeader *header) {
     static const char MALFORMED[] = "its header is malformed";
     bool has_descr = false;
     bool has_order = false;
@@ -141,7 +141,7 @@ G_GNUC_PRINTF(2, 3) static DpDiagnostic *refuse(const NpyFile *file, const char 
 }
 
 /* Returns NULL, or what is wrong. */
-static const char *read_header(NpyFile *file, Header *header) {
+static const char *read_header(NpyFile *file, NpyHeader *header) {
     static const char TRUNCATED[] = "it is truncated within its header";
     char start[LENGTH_OFFSET] = "";
     size_t size = take(file, start, sizeof start);
@@ -226,7 +226,7 @@ static void refuse_truncated(const NpyFile *file, size_t found, size_t size) {
 }
 
 /* Room for the elements that the header promises, or NULL. */
-static Tensor *allocate_for(const NpyFile *file, const Header *header) {
+static Tensor *allocate_for(const NpyFile *file, const NpyHeader *header) {
     DpDType dtype = DP_BOOL;
     size_t size = 0;
     if (!find_dtype(type_code(header->descr), &dtype))
@@ -243,7 +243,7 @@ static Tensor *allocate_for(const NpyFile *file, const Header *header) {
 }
 
 /* Takes over `stored`, whose elements are as the file has them. */
-static Tensor *put_in_order(Tensor *stored, const Header *header, DpDiagnostics *diagnostics) {
+static Tensor *put_in_order(Tensor *stored, const NpyHeader *header, DpDiagnostics *diagnostics) {
     if (header->descr[0] == '>')
         swap_bytes(stored);
     if (!header->fortran_order)
@@ -256,7 +256,7 @@ static Tensor *put_in_order(Tensor *stored, const Header *header, DpDiagnostics 
 }
 
 static Tensor *read_tensor(NpyFile *file) {
-    Header header = {0};
+    NpyHeader header = {0};
     const char *flaw = read_header(file, &header);
     if (flaw) {
         refuse(file, "%s", flaw);

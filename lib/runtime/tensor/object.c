@@ -27,11 +27,11 @@ static Storage *storage_at(Address address, size_t size) {
     storage->size = size;
     storage->is_awaited = false;
     storage->meter = NULL;
-    storage->backlog = NULL;
+    storage->commands = NULL;
     return storage;
 }
 
-static Storage *storage_in(Block *block, Processor *processor, size_t size) {
+static Storage *storage_in(PoolBlock *block, Processor *processor, size_t size) {
     if (!block)
         return NULL;
     Storage *storage = storage_at(block->address, size);
@@ -55,9 +55,9 @@ Storage *storage_borrow(Processor *processor, GBytes *data) {
     return storage;
 }
 
-Storage *storage_new_behind(Backlog *backlog, Processor *processor, size_t size,
+Storage *storage_new_behind(CommandBuffer *commands, Processor *processor, size_t size,
                             DpDiagnostics *diagnostics) {
-    return storage_in(backlog_take(backlog, size, diagnostics), processor, size);
+    return storage_in(command_buffer_take(commands, size, diagnostics), processor, size);
 }
 
 /* The lender knows nothing of the queue, which may have yet to read the memory. */
@@ -80,8 +80,8 @@ static void storage_clear(Storage *storage) {
         host_memory_free(address_pointer(storage->address), storage->size);
         return;
     }
-    if (storage->backlog)
-        backlog_give_back(storage->backlog, storage->block);
+    if (storage->commands)
+        command_buffer_give_back(storage->commands, storage->block);
     else
         pool_give_back(storage->processor->pools[MEMORY_DEVICE], storage->block);
     processor_release(storage->processor);
@@ -109,7 +109,7 @@ Record *record_new(ObjectKind kind, uint32_t tag, uint32_t count) {
     return record;
 }
 
-static void cell_link(Cell *cell, Cell **list) {
+static void cell_link(RefCell *cell, RefCell **list) {
     cell->next = *list;
     cell->link = list;
     if (cell->next)
@@ -117,7 +117,7 @@ static void cell_link(Cell *cell, Cell **list) {
     *list = cell;
 }
 
-static void cell_unlink(Cell *cell) {
+static void cell_unlink(RefCell *cell) {
     if (!cell->link)
         return;
     *cell->link = cell->next;
@@ -126,16 +126,16 @@ static void cell_unlink(Cell *cell) {
     cell->link = NULL;
 }
 
-Cell *cell_new(Object *value, Cell **list) {
-    Cell *cell = object_new(OBJECT_CELL, sizeof *cell);
+RefCell *cell_new(Object *value, RefCell **list) {
+    RefCell *cell = object_new(OBJECT_CELL, sizeof *cell);
     cell->value = object_retain(value);
     cell_link(cell, list);
     return cell;
 }
 
-void cells_clear(Cell **list) {
+void cells_clear(RefCell **list) {
     while (*list) {
-        Cell *cell = *list;
+        RefCell *cell = *list;
         cell_unlink(cell);
         object_replace(&cell->value, NULL);
     }
@@ -165,8 +165,8 @@ static void object_free(Object *object, Object **dead) {
             drop(((Record *)object)->fields[i], dead);
         break;
     case OBJECT_CELL:
-        cell_unlink((Cell *)object);
-        drop(((Cell *)object)->value, dead);
+        cell_unlink((RefCell *)object);
+        drop(((RefCell *)object)->value, dead);
         break;
     }
     g_free(object);

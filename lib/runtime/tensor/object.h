@@ -3,7 +3,7 @@
 #ifndef DP_RUNTIME_TENSOR_OBJECT_H
 #define DP_RUNTIME_TENSOR_OBJECT_H
 
-#include "runtime/device/backlog.h"
+#include "runtime/device/command_buffer.h"
 #include "runtime/device/processor.h"
 #include "runtime/tensor/meter.h"
 
@@ -25,14 +25,14 @@ typedef struct Object {
 typedef struct {
     Object object;
     Processor *processor; /* NULL for host memory that belongs to no runtime */
-    Block *block;         /* from that processor's pool */
+    PoolBlock *block;     /* from that processor's pool */
     GBytes *lender;       /* whose memory it only reads, or NULL */
     Address address;
     size_t size;
     bool is_awaited; /* a download has yet to fill it */
     Meter *meter;    /* that counts it, or NULL */
-    Backlog
-        *backlog; /* takes the block back, for as long as only the run that made it can see it */
+    CommandBuffer
+        *commands; /* takes the block back, for as long as only the run that made it can see it */
 } Storage;
 
 typedef struct {
@@ -54,12 +54,12 @@ typedef struct {
 } Record;
 
 /* Only cells can close a cycle, so each is kept on a list from which cycles can be broken. */
-typedef struct Cell {
+typedef struct RefCell {
     Object object;
     Object *value;
-    struct Cell *next;
-    struct Cell **link; /* what points at this cell */
-} Cell;
+    struct RefCell *next;
+    struct RefCell **link; /* what points at this cell */
+} RefCell;
 
 static inline Object *object_retain(Object *object) {
     atomic_fetch_add_explicit(&object->references, 1, memory_order_relaxed);
@@ -87,15 +87,15 @@ Storage *storage_new(Processor *processor, size_t size, DpDiagnostics *diagnosti
  * may write to it. */
 Storage *storage_borrow(Processor *processor, GBytes *data);
 
-/* As storage_new(), with memory that only the launches of `backlog` may use until that is flushed.
+/* As storage_new(), with memory that only the launches of `commands` may use until that is flushed.
  */
-Storage *storage_new_behind(Backlog *backlog, Processor *processor, size_t size,
+Storage *storage_new_behind(CommandBuffer *commands, Processor *processor, size_t size,
                             DpDiagnostics *diagnostics);
 
 /* Must come before anyone but the run that made it can see the storage, and after a flush. */
 static inline void storage_publish(Storage *storage) {
-    if (storage->backlog) /* otherwise other threads may be reading that member */
-        storage->backlog = NULL;
+    if (storage->commands) /* otherwise other threads may be reading that member */
+        storage->commands = NULL;
 }
 
 /* A view of `size` bytes of `storage`, whose reference it takes over. The caller has checked the
@@ -114,9 +114,9 @@ static inline Tensor *tensor_view(Storage *storage, size_t offset, size_t size, 
 Record *record_new(ObjectKind kind, uint32_t tag, uint32_t count);
 
 /* Retains `value`. The cell stays on `*list` until it is freed. */
-Cell *cell_new(Object *value, Cell **list);
+RefCell *cell_new(Object *value, RefCell **list);
 
 /* Empties the cells of a list, which frees those that only cycles kept alive. */
-void cells_clear(Cell **list);
+void cells_clear(RefCell **list);
 
 #endif

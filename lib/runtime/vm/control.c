@@ -5,12 +5,12 @@
 
 #include <string.h>
 
-static size_t frame_end(const Frame *frame) {
+static size_t frame_end(const CallFrame *frame) {
     return (size_t)frame->base + frame->function->object_count + frame->function->size_count;
 }
 
 static void point_at_top_frame(Machine *machine) {
-    const Frame *frame = top_frame(machine);
+    const CallFrame *frame = top_frame(machine);
     machine->objects = machine->registers + frame->base;
     machine->sizes = machine->objects + frame->function->object_count;
 }
@@ -29,7 +29,7 @@ static void *with_room(void *stack, size_t *capacity, size_t count, size_t eleme
 static bool make_room(Machine *machine, size_t register_count) {
     if (machine->depth == MAX_CALL_DEPTH || register_count > MAX_LIVE_REGISTERS)
         return false;
-    Frame *frames =
+    CallFrame *frames =
         with_room(machine->frames, &machine->frame_capacity, machine->depth + 1, sizeof *frames);
     if (!frames)
         return false;
@@ -44,7 +44,8 @@ static bool make_room(Machine *machine, size_t register_count) {
 
 bool push_frame(Machine *machine, const ExecutableFunction *function) {
     fork_yield();
-    Frame frame = {function, .base = machine->depth ? (uint32_t)frame_end(top_frame(machine)) : 0};
+    CallFrame frame = {function,
+                       .base = machine->depth ? (uint32_t)frame_end(top_frame(machine)) : 0};
     if (!make_room(machine, frame_end(&frame))) {
         DpDiagnostic *error =
             diagnostics_error(machine->diagnostics, "recursion-limit",

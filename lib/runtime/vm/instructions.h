@@ -5,7 +5,7 @@
 
 #include "runtime/vm/machine.h"
 
-static inline Frame *top_frame(const Machine *machine) {
+static inline CallFrame *top_frame(const Machine *machine) {
     return &machine->frames[machine->depth - 1];
 }
 
@@ -21,13 +21,13 @@ static inline const char *message_at(const Machine *machine, uint32_t index) {
 typedef struct {
     Register *registers;
     const GArray *literals;
-} Sizes;
+} SizeOperands;
 
-static inline Sizes sizes_of(const Machine *machine) {
-    return (Sizes){machine->sizes, machine->program->executable->literals};
+static inline SizeOperands sizes_of(const Machine *machine) {
+    return (SizeOperands){machine->sizes, machine->program->executable->literals};
 }
 
-static inline int64_t size_at(Sizes sizes, uint32_t word) {
+static inline int64_t size_at(SizeOperands sizes, uint32_t word) {
     return word & SIZE_LITERAL ? g_array_index(sizes.literals, int64_t, word & ~SIZE_LITERAL)
                                : sizes.registers[word].size;
 }

@@ -20,7 +20,7 @@ bool refuse_bytecode(Machine *machine, const char *format, ...) {
     va_start(arguments, format);
     g_autofree char *problem = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    const Frame *frame = top_frame(machine);
+    const CallFrame *frame = top_frame(machine);
     diagnostics_error(machine->diagnostics, "bad-executable",
                       "invalid executable: `%s` at %u in @%s %s",
                       opcode_name(machine->instruction.opcode),
@@ -45,7 +45,7 @@ void *read_kind(Machine *machine, uint32_t index, ObjectKind kind) {
 }
 
 static bool step(Machine *machine) {
-    Frame *frame = top_frame(machine);
+    CallFrame *frame = top_frame(machine);
     machine->instruction = instruction_next(ids_data(frame->function->code), &frame->next);
     switch (machine->instruction.opcode) {
     case OP_CONSTANT: return op_constant(machine);

@@ -21,7 +21,7 @@ typedef struct {
     uint32_t base;   /* of its registers */
     uint32_t next;   /* the offset of its next instruction */
     uint32_t target; /* the register for the result of the call that it is in */
-} Frame;
+} CallFrame;
 
 typedef struct {
     Queues *queues;
@@ -29,13 +29,13 @@ typedef struct {
     DpDiagnostics *diagnostics;
     atomic_bool cancelled; /* any thread may change it at any time */
 
-    Frame *frames;
+    CallFrame *frames;
     size_t depth;
     size_t frame_capacity;
     Register *registers;
     size_t register_capacity;
     GPtrArray *outgoing; /* the arguments of a call that is being made */
-    Cell *cells;
+    RefCell *cells;
     Object *result;
 
     /* The top frame's registers, and the instruction in hand. */

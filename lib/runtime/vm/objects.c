@@ -56,13 +56,13 @@ bool op_cell(Machine *machine) {
 
 /* cell_read result, cell: what it holds now. */
 bool op_cell_read(Machine *machine) {
-    const Cell *cell = read_kind(machine, 1, OBJECT_CELL);
+    const RefCell *cell = read_kind(machine, 1, OBJECT_CELL);
     return cell && write_object(machine, object_retain(cell->value));
 }
 
 /* cell_write cell, value: replaces what it holds. */
 bool op_cell_write(Machine *machine) {
-    Cell *cell = read_kind(machine, 0, OBJECT_CELL);
+    RefCell *cell = read_kind(machine, 0, OBJECT_CELL);
     Object *value = cell ? read_object(machine, 1) : NULL;
     if (value)
         object_replace(&cell->value, object_retain(value));

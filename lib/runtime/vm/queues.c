@@ -3,7 +3,7 @@
 #include "runtime/runtime.h"
 #include "support/diagnostics.h"
 
-/* A smaller upload passes the backlog. Before a larger one, the device is given its work. */
+/* A smaller upload passes the command buffer. Before a larger one, the device is given its work. */
 enum { LARGE_UPLOAD_BYTES = 64 << 10 };
 
 void queues_init(Queues *queues, const DpProgram *program) {
@@ -14,9 +14,9 @@ void queues_init(Queues *queues, const DpProgram *program) {
     for (uint32_t i = 0; i < program->site_count; i++) {
         const Site *site = &program->sites[i];
         queues->states[i].borrowed = g_ptr_array_new_with_free_func((GDestroyNotify)object_release);
-        inbox_init(&queues->states[i].inbox, site->processor);
+        downloads_init(&queues->states[i].downloads, site->processor);
         if (site->graphs)
-            queues->states[i].backlog = backlog_new(
+            queues->states[i].commands = command_buffer_new(
                 site->graphs, site->processor->pools[MEMORY_DEVICE], &queues->stats.graphs);
     }
 }
@@ -27,8 +27,8 @@ void queues_clear(Queues *queues) {
     recorder_free(queues->recorder);
     for (uint32_t site = 0; site < program->site_count; site++) {
         QueueState *state = &queues->states[site];
-        backlog_free(state->backlog);
-        inbox_clear(&state->inbox);
+        command_buffer_free(state->commands);
+        downloads_clear(&state->downloads);
         g_ptr_array_unref(state->borrowed);
         object_release((Object *)state->nothing);
         if (state->fault_word)
@@ -61,13 +61,13 @@ static QueueState *state_of(const Queues *queues, DeviceId device) {
 }
 
 /* A profile times each launch, so it needs them queued one by one. */
-static Backlog *backlog_of(const Queues *queues, DeviceId device) {
-    return queues->recorder ? NULL : state_of(queues, device)->backlog;
+static CommandBuffer *commands_of(const Queues *queues, DeviceId device) {
+    return queues->recorder ? NULL : state_of(queues, device)->commands;
 }
 
 void queues_charge(Queues *queues, DeviceId device, Storage *storage) {
     QueueState *state = state_of(queues, device);
-    storage->backlog = backlog_of(queues, device);
+    storage->commands = commands_of(queues, device);
     if (!state->meter)
         state->meter = meter_new();
     storage->meter = state->meter;
@@ -86,22 +86,22 @@ Storage *queues_allocate(Queues *queues, DeviceId device, size_t size, DpDiagnos
     Processor *processor = program_processor(queues->program, device);
     if (size == 0)
         return share_nothing(state_of(queues, device), processor, diagnostics);
-    Backlog *backlog = backlog_of(queues, device);
-    Storage *storage = backlog ? storage_new_behind(backlog, processor, size, diagnostics)
-                               : storage_new(processor, size, diagnostics);
+    CommandBuffer *commands = commands_of(queues, device);
+    Storage *storage = commands ? storage_new_behind(commands, processor, size, diagnostics)
+                                : storage_new(processor, size, diagnostics);
     if (storage)
         queues_charge(queues, device, storage);
     return storage;
 }
 
-/* Queues every backlog, even after an error, and reports the first. */
+/* Queues every command buffer, even after an error, and reports the first. */
 static bool flush(Queues *queues, DpDiagnostics *diagnostics) {
     bool succeeded = true;
     for (uint32_t site = 0; site < queues->program->site_count; site++) {
         QueueState *state = &queues->states[site];
-        if (!state->backlog)
+        if (!state->commands)
             continue;
-        succeeded &= backlog_flush(state->backlog, succeeded ? diagnostics : NULL);
+        succeeded &= command_buffer_flush(state->commands, succeeded ? diagnostics : NULL);
         g_ptr_array_set_size(state->borrowed, 0);
     }
     return succeeded;
@@ -116,7 +116,7 @@ static bool settle(Queues *queues, uint32_t site, DpDiagnostics *diagnostics) {
     const Processor *processor = queues->program->sites[site].processor;
     QueueState *state = &queues->states[site];
     state->pending = state->computing = false;
-    inbox_deliver(&state->inbox);
+    downloads_deliver(&state->downloads);
     queues->stats.syncs += !processor_is_host(processor);
     uint32_t fault = state->fault_word ? *fault_word(state) : 0;
     if (!fault)
@@ -133,8 +133,8 @@ static bool settle(Queues *queues, uint32_t site, DpDiagnostics *diagnostics) {
 /* Waits for the downloads from `site`, and not for the launches that came after them. */
 static bool collect(Queues *queues, uint32_t site, DpDiagnostics *diagnostics) {
     QueueState *state = &queues->states[site];
-    bool work_goes_on = state->inbox.is_marked;
-    if (!flush(queues, diagnostics) || !inbox_wait(&state->inbox, diagnostics))
+    bool work_goes_on = state->downloads.is_marked;
+    if (!flush(queues, diagnostics) || !downloads_wait(&state->downloads, diagnostics))
         return false;
     bool faultless = settle(queues, site, diagnostics);
     state->pending = state->computing = work_goes_on;
@@ -143,13 +143,14 @@ static bool collect(Queues *queues, uint32_t site, DpDiagnostics *diagnostics) {
 
 bool queues_await(Queues *queues, const Storage *storage, DpDiagnostics *diagnostics) {
     for (uint32_t site = 0; storage->is_awaited; site++)
-        if (!inbox_is_empty(&queues->states[site].inbox) && !collect(queues, site, diagnostics))
+        if (!downloads_are_none(&queues->states[site].downloads) &&
+            !collect(queues, site, diagnostics))
             return false;
     return true;
 }
 
 bool queues_use(Queues *queues, DeviceId device, Storage *storage, DpDiagnostics *diagnostics) {
-    if (storage->backlog != backlog_of(queues, device))
+    if (storage->commands != commands_of(queues, device))
         g_ptr_array_add(state_of(queues, device)->borrowed, object_retain(&storage->object));
     return queues_await(queues, storage, diagnostics);
 }
@@ -166,7 +167,7 @@ static bool prepare_fault_word(QueueState *state, const Processor *processor,
 
 static Library choose_library(Queues *queues, Backend *backend, const Launch *launch) {
     const DpProgram *program = queues->program;
-    if (!executable_routine(program->executable, launch->kernel) ||
+    if (!executable_library_call(program->executable, launch->kernel) ||
         !backend->table->choose_library || !runtime_uses_libraries(program->runtime))
         return LIBRARY_NONE;
     Library library = backend->table->choose_library(backend, launch);
@@ -178,8 +179,9 @@ static Library choose_library(Queues *queues, Backend *backend, const Launch *la
 
 static bool defer(QueueState *state, const Launch *launch, const ExecutableKernel *kernel,
                   DpDiagnostics *diagnostics) {
-    bool added = backlog_add(state->backlog, launch, kernel_argument_count(kernel), diagnostics);
-    if (backlog_is_empty(state->backlog))
+    bool added =
+        command_buffer_add(state->commands, launch, kernel_argument_count(kernel), diagnostics);
+    if (command_buffer_is_empty(state->commands))
         g_ptr_array_set_size(state->borrowed, 0);
     return added;
 }
@@ -190,7 +192,7 @@ bool queues_launch(Queues *queues, DeviceId device, uint32_t kernel, int64_t ite
     const Processor *processor = queues->program->sites[site].processor;
     QueueState *state = &queues->states[site];
     if (!prepare_fault_word(state, processor, diagnostics) ||
-        !inbox_mark(&state->inbox, diagnostics))
+        !downloads_mark(&state->downloads, diagnostics))
         return false;
     arguments[0] = state->fault_word->address;
     state->pending = state->computing = true;
@@ -198,7 +200,7 @@ bool queues_launch(Queues *queues, DeviceId device, uint32_t kernel, int64_t ite
     Launch launch = {queues->program->sites[site].code, kernel, items, arguments, LIBRARY_NONE};
     launch.library = choose_library(queues, processor->backend, &launch);
     const ExecutableKernel *entry = executable_kernel(queues->program->executable, kernel);
-    if (backlog_of(queues, device))
+    if (commands_of(queues, device))
         return defer(state, &launch, entry, diagnostics);
     Backend *backend = processor->backend;
     if (!processor_is_host(processor))
@@ -217,10 +219,10 @@ static bool may_overlap(const Queues *queues, uint32_t site) {
 static bool download_later(Queues *queues, uint32_t site, Tensor *to, const Tensor *from,
                            DpDiagnostics *diagnostics) {
     QueueState *state = &queues->states[site];
-    if (!inbox_has_room(&state->inbox, from->size) && !collect(queues, site, diagnostics))
+    if (!downloads_have_room(&state->downloads, from->size) && !collect(queues, site, diagnostics))
         return false;
     state->pending = true;
-    return inbox_request(&state->inbox, to, from, diagnostics);
+    return downloads_request(&state->downloads, to, from, diagnostics);
 }
 
 static bool transfer(Queues *queues, uint32_t target, Tensor *to, uint32_t source,
@@ -229,7 +231,8 @@ static bool transfer(Queues *queues, uint32_t target, Tensor *to, uint32_t sourc
     bool from_host = processor_is_host(sites[source].processor);
     bool to_host = processor_is_host(sites[target].processor);
     Location place = tensor_location(to);
-    if (to_host && !from_host && from->size <= INBOX_BYTES && may_overlap(queues, source))
+    if (to_host && !from_host && from->size <= PENDING_DOWNLOAD_BYTES &&
+        may_overlap(queues, source))
         return download_later(queues, source, to, from, diagnostics);
     if (from_host && from->size >= LARGE_UPLOAD_BYTES && queues->states[target].computing &&
         may_overlap(queues, target))

@@ -1,25 +1,26 @@
 /* One call's work on its program's devices: it counts that work, knows which queues it has yet to
  * wait for, and reads a device's fault word as soon as it knows that its kernels there have run.
  *
- * Where a site has graphs, launches gather in a backlog until something needs their results, or
- * until the host is about to be busy. A small download is waited for only when the host needs it.
+ * Where a site has graphs, launches gather in a command buffer until something needs their results,
+ * or until the host is about to be busy. A small download is waited for only when the host needs
+ * it.
  */
 #ifndef DP_RUNTIME_VM_QUEUES_H
 #define DP_RUNTIME_VM_QUEUES_H
 
 #include "runtime/profile/recorder.h"
-#include "runtime/vm/inbox.h"
+#include "runtime/vm/downloads.h"
 #include "runtime/vm/program.h"
 #include "runtime/vm/stats.h"
 
 typedef struct {
-    Block *fault_word; /* pinned; taken at the first launch */
+    PoolBlock *fault_word; /* pinned; taken at the first launch */
     bool pending;
     bool computing; /* what is pending includes launches */
-    Inbox inbox;
-    Backlog *backlog;    /* NULL if launches are queued at once */
-    GPtrArray *borrowed; /* Storage that the backlog uses, and that others could free */
-    Storage *nothing;    /* of no bytes, for all empty tensors; taken for the first */
+    PendingDownloads downloads;
+    CommandBuffer *commands; /* NULL if launches are queued at once */
+    GPtrArray *borrowed;     /* Storage that the command buffer uses, and that others could free */
+    Storage *nothing;        /* of no bytes, for all empty tensors; taken for the first */
     Meter *meter;
     size_t given_bytes; /* constants and arguments, which others hold throughout the run */
     size_t peak_bytes;  /* of the meter */

@@ -83,9 +83,9 @@ static bool refuse_overflow(Machine *machine, Opcode opcode, int64_t a, int64_t 
  *
  * These come in runs, and cost less than a turn of the machine's loop, so this does a whole run. */
 bool op_arithmetic(Machine *machine) {
-    Frame *frame = top_frame(machine);
+    CallFrame *frame = top_frame(machine);
     const uint32_t *code = ids_data(frame->function->code);
-    Sizes sizes = sizes_of(machine);
+    SizeOperands sizes = sizes_of(machine);
     uint32_t next = frame->next;
     for (Instruction at = machine->instruction; is_arithmetic(at.opcode);
          at = instruction_next(code, &next)) {

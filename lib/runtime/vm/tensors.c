@@ -27,9 +27,9 @@ typedef struct {
     uint32_t rank;
     int64_t dims[DP_MAX_RANK];
     size_t size; /* in bytes */
-} Shape;
+} TensorShape;
 
-static void refuse_shape(Machine *machine, const char *problem, const Shape *shape) {
+static void refuse_shape(Machine *machine, const char *problem, const TensorShape *shape) {
     g_autoptr(GString) dims = g_string_new(NULL);
     for (uint32_t axis = 0; axis < shape->rank; axis++)
         g_string_append_printf(dims, "%s%" PRId64, axis ? ", " : "", shape->dims[axis]);
@@ -38,7 +38,7 @@ static void refuse_shape(Machine *machine, const char *problem, const Shape *sha
 }
 
 /* Reads the operands that repeat. Fails for a negative dimension or too large a tensor. */
-static bool read_shape(const Machine *machine, uint32_t first, DpDType dtype, Shape *shape) {
+static bool read_shape(const Machine *machine, uint32_t first, DpDType dtype, TensorShape *shape) {
     shape->size = 0;
     shape->rank = machine->instruction.count - first;
     for (uint32_t axis = 0; axis < shape->rank; axis++)
@@ -52,7 +52,7 @@ bool op_alloc_tensor(Machine *machine) {
     Storage *storage = read_kind(machine, 1, OBJECT_STORAGE);
     uint64_t offset = (uint64_t)read_size(machine, 2);
     DpDType dtype = (DpDType)operand(machine, 3);
-    Shape shape;
+    TensorShape shape;
     if (!storage)
         return false;
     if (!read_shape(machine, 4, dtype, &shape)) {
@@ -76,7 +76,7 @@ bool op_alloc_tensor(Machine *machine) {
 /* reshape result, tensor, dims...: the same memory under another shape of as many elements. */
 bool op_reshape(Machine *machine) {
     const Tensor *tensor = read_kind(machine, 1, OBJECT_TENSOR);
-    Shape shape;
+    TensorShape shape;
     if (!tensor)
         return false;
     if (!read_shape(machine, 2, tensor->dtype, &shape) || shape.size != tensor->size) {
@@ -103,7 +103,7 @@ static bool require_on(Machine *machine, const Tensor *tensor, DeviceId device) 
 bool op_grow(Machine *machine) {
     const Tensor *tensor = read_kind(machine, 1, OBJECT_TENSOR);
     DeviceId device = operand(machine, 2);
-    Shape shape;
+    TensorShape shape;
     if (!tensor || !require_on(machine, tensor, device))
         return false;
     if (!read_shape(machine, 4, tensor->dtype, &shape) || !shape.rank ||
@@ -114,7 +114,7 @@ bool op_grow(Machine *machine) {
     if (shape.size <= (tensor->size ? tensor->storage->size - tensor->offset : 0))
         return write_object(machine, tensor_view(tensor->storage, tensor->offset, shape.size,
                                                  tensor->dtype, shape.rank, shape.dims));
-    Shape room = shape;
+    TensorShape room = shape;
     room.dims[0] = MAX(shape.dims[0], read_size(machine, 3));
     if (!tensor_byte_count(tensor->dtype, room.rank, room.dims, &room.size)) {
         refuse_shape(machine, "a loop's stack", &room);

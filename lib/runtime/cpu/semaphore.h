@@ -1,6 +1,6 @@
 /* A count of things that any thread may take, and that one thread may wait for. */
-#ifndef DP_RUNTIME_CPU_STOCK_H
-#define DP_RUNTIME_CPU_STOCK_H
+#ifndef DP_RUNTIME_CPU_SEMAPHORE_H
+#define DP_RUNTIME_CPU_SEMAPHORE_H
 
 #include <pthread.h>
 #include <stdalign.h>
@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Each stock has a line of its own, so that polling one does not slow the others. */
+/* Each semaphore has a line of its own, so that polling one does not slow the others. */
 enum { CACHE_LINE = 64 };
 
 typedef struct {
@@ -17,19 +17,19 @@ typedef struct {
     atomic_bool is_closed;
     pthread_mutex_t lock;
     pthread_cond_t filled;
-} Stock;
+} Semaphore;
 
-void stock_init(Stock *stock);
-void stock_clear(Stock *stock);
+void semaphore_init(Semaphore *semaphore);
+void semaphore_clear(Semaphore *semaphore);
 
 /* It must be empty. */
-void stock_fill(Stock *stock, int64_t count);
+void semaphore_post(Semaphore *semaphore, int64_t count);
 
 /* Takes one if there is any, and returns how many there were. */
-int64_t stock_take(Stock *stock);
+int64_t semaphore_try_take(Semaphore *semaphore);
 
 /* Waits for it to be filled or closed, and returns whether it is open. It may return early. */
-bool stock_await(Stock *stock);
-void stock_close(Stock *stock);
+bool semaphore_wait(Semaphore *semaphore);
+void semaphore_close(Semaphore *semaphore);
 
 #endif

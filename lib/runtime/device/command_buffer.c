@@ -1,0 +1,83 @@
+#include "runtime/device/command_buffer.h"
+
+#include <string.h>
+
+enum { MOST_WORDS = 16 * LONGEST_RUN, MOST_BLOCKS_SEARCHED = 64 };
+
+struct CommandBuffer {
+    Graphs *graphs;
+    Pool *pool;
+    GraphCounts *counts;
+    LaunchRun run;
+    uint32_t limit;  /* on the run's launches */
+    GPtrArray *kept; /* PoolBlock, latest last */
+};
+
+CommandBuffer *command_buffer_new(Graphs *graphs, Pool *pool, GraphCounts *counts) {
+    CommandBuffer *commands = g_new(CommandBuffer, 1);
+    LaunchRun run = {.launches = g_new(Launch, LONGEST_RUN), .words = g_new(uint64_t, MOST_WORDS)};
+    *commands = (CommandBuffer){graphs, pool, counts, run, FIRST_RUN, g_ptr_array_new()};
+    return commands;
+}
+
+void command_buffer_free(CommandBuffer *commands) {
+    if (!commands)
+        return;
+    g_ptr_array_unref(commands->kept);
+    g_free(commands->run.launches);
+    g_free(commands->run.words);
+    g_free(commands);
+}
+
+bool command_buffer_is_empty(const CommandBuffer *commands) {
+    return commands->run.count == 0;
+}
+
+static bool queue_run(CommandBuffer *commands, DpDiagnostics *diagnostics) {
+    if (command_buffer_is_empty(commands))
+        return true;
+    bool queued = graphs_queue(commands->graphs, &commands->run, commands->counts, diagnostics);
+    commands->run.count = commands->run.word_count = 0;
+    for (guint i = 0; i < commands->kept->len; i++)
+        pool_give_back(commands->pool, commands->kept->pdata[i]);
+    g_ptr_array_set_size(commands->kept, 0);
+    return queued;
+}
+
+bool command_buffer_flush(CommandBuffer *commands, DpDiagnostics *diagnostics) {
+    commands->limit = FIRST_RUN;
+    return queue_run(commands, diagnostics);
+}
+
+bool command_buffer_add(CommandBuffer *commands, const Launch *launch, uint32_t argument_count,
+                        DpDiagnostics *diagnostics) {
+    LaunchRun *run = &commands->run;
+    Launch *copy = &run->launches[run->count++];
+    *copy = *launch;
+    copy->arguments =
+        memcpy(run->words + run->word_count, launch->arguments, argument_count * sizeof(uint64_t));
+    run->word_count += argument_count;
+    if (run->count < commands->limit && run->word_count + MAX_KERNEL_ARGUMENTS <= MOST_WORDS)
+        return true;
+    commands->limit = MIN(commands->limit * RUN_GROWTH, LONGEST_RUN);
+    return queue_run(commands, diagnostics);
+}
+
+PoolBlock *command_buffer_take(CommandBuffer *commands, size_t size, DpDiagnostics *diagnostics) {
+    GPtrArray *kept = commands->kept;
+    for (guint i = kept->len; i > 0 && kept->len - i < MOST_BLOCKS_SEARCHED; i--)
+        if (pool_block_suits(kept->pdata[i - 1], size))
+            return g_ptr_array_steal_index(kept, i - 1);
+    PoolBlock *block = kept->len ? pool_take(commands->pool, size, NULL) : NULL;
+    /* If memory has run out, the pool needs the kept blocks to make room. */
+    if (block || (kept->len && !queue_run(commands, diagnostics)))
+        return block;
+    return pool_take(commands->pool, size, diagnostics);
+}
+
+void command_buffer_give_back(CommandBuffer *commands, PoolBlock *block) {
+    if (command_buffer_is_empty(commands))
+        pool_give_back(commands->pool, block);
+    else
+        g_ptr_array_add(commands->kept, block);
+}
