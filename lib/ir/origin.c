@@ -67,11 +67,11 @@ char *node_origin_kind(const Node *node) {
 typedef struct {
     NodeId first;
     uint32_t count;
-} Obstacle;
+} OpaqueGroup;
 
 /* One without a reason is opaque only because of another, and is left out if `explained`. */
 static GArray *find_obstacles(const DpModule *module, bool explained) {
-    GArray *obstacles = g_array_new(FALSE, FALSE, sizeof(Obstacle));
+    GArray *groups = g_array_new(FALSE, FALSE, sizeof(OpaqueGroup));
     g_autoptr(GHashTable) places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (NodeId id = 0; id < module->nodes->len; id++) {
         const Node *node = module_node(module, id);
@@ -81,47 +81,47 @@ static GArray *find_obstacles(const DpModule *module, bool explained) {
             g_strconcat(node_operator_name(node), "\n", string_attribute(node, "reason"), NULL);
         guint place = GPOINTER_TO_UINT(g_hash_table_lookup(places, key));
         if (!place)
-            place = g_array_append_vals(obstacles, &(Obstacle){id, 0}, 1)->len;
+            place = g_array_append_vals(groups, &(OpaqueGroup){id, 0}, 1)->len;
         g_hash_table_insert(places, key, GUINT_TO_POINTER(place));
-        g_array_index(obstacles, Obstacle, place - 1).count++;
+        g_array_index(groups, OpaqueGroup, place - 1).count++;
     }
-    return obstacles;
+    return groups;
 }
 
-static void add_obstacle(DpDiagnostic *error, const DpModule *module, Obstacle obstacle) {
-    const Node *node = module_node(module, obstacle.first);
+static void add_obstacle(DpDiagnostic *error, const DpModule *module, OpaqueGroup group) {
+    const Node *node = module_node(module, group.first);
     const char *reason = string_attribute(node, "reason");
     g_autofree char *layer = node_layer(node);
     g_autoptr(GString) text = g_string_new(node_operator_name(node));
     if (layer)
         g_string_append_printf(text, " `%s`", layer);
-    if (obstacle.count > 1)
-        g_string_append_printf(text, " and %u more", obstacle.count - 1);
+    if (group.count > 1)
+        g_string_append_printf(text, " and %u more", group.count - 1);
     g_string_append_printf(text, ": %s", reason ? reason : "it is opaque");
     diagnostic_add_step(error, module_place(module, node->range), NO_ID, NULL, text->str);
 }
 
 bool module_check_runnable(const DpModule *module, DpDiagnostics *diagnostics) {
-    g_autoptr(GArray) obstacles = find_obstacles(module, true);
-    if (!obstacles->len) {
-        g_array_unref(obstacles);
-        obstacles = find_obstacles(module, false);
+    g_autoptr(GArray) groups = find_obstacles(module, true);
+    if (!groups->len) {
+        g_array_unref(groups);
+        groups = find_obstacles(module, false);
     }
-    if (!obstacles->len)
+    if (!groups->len)
         return true;
     g_autoptr(GHashTable) named = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GString) kinds = g_string_new(NULL);
-    for (guint i = 0; i < obstacles->len; i++) {
+    for (guint i = 0; i < groups->len; i++) {
         const char *kind =
-            node_operator_name(module_node(module, g_array_index(obstacles, Obstacle, i).first));
+            node_operator_name(module_node(module, g_array_index(groups, OpaqueGroup, i).first));
         if (g_hash_table_add(named, (gpointer)kind))
             g_string_append_printf(kinds, "%s%s", kinds->len ? ", " : "", kind);
     }
     DpDiagnostic *error =
         diagnostics_error(diagnostics, "unsupported-operator", "cannot run %s in %s", kinds->str,
                           module->store->source->name);
-    for (guint i = 0; i < obstacles->len; i++)
-        add_obstacle(error, module, g_array_index(obstacles, Obstacle, i));
+    for (guint i = 0; i < groups->len; i++)
+        add_obstacle(error, module, g_array_index(groups, OpaqueGroup, i));
     diagnostic_set_help(error,
                         "it can still be planned and drawn; docs/operators.md lists what runs");
     return false;

@@ -1,5 +1,5 @@
-/* Which nodes read which. The specification asks for sorted nodes, but tools that edit graphs often
- * leave them unsorted. */
+/* The dependencies among a graph's nodes, and their topological sort. The specification asks for
+ * sorted nodes, but tools that edit graphs often leave them unsorted. */
 #include "onnx/importer.h"
 
 static GHashTable *new_name_set(void) {

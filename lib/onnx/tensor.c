@@ -113,10 +113,10 @@ static uint8_t *allocate(OnnxTensor *tensor, size_t bytes) {
 typedef struct {
     const char *key;
     const char *value;
-} Entry;
+} KeyValue;
 
 static void read_entry(Wire *wire, Bytes message, void *item) {
-    *(Entry *)item = (Entry){wire_string(wire, message, 1), wire_string(wire, message, 2)};
+    *(KeyValue *)item = (KeyValue){wire_string(wire, message, 1), wire_string(wire, message, 2)};
 }
 
 static void bring_into_memory(const ModelFiles *files, OnnxTensor *tensor) {
@@ -131,13 +131,13 @@ static void bring_into_memory(const ModelFiles *files, OnnxTensor *tensor) {
 static void read_external(Wire *wire, ModelFiles *files, OnnxTensor *tensor, Bytes message,
                           size_t bytes) {
     int count = 0;
-    const Entry *entries =
+    const KeyValue *entries =
         wire_list(wire, message, EXTERNAL_DATA, read_entry, sizeof *entries, &count);
     const char *location = "";
     guint64 offset = 0;
     guint64 length = bytes;
     for (int i = 0; i < count; i++) {
-        const Entry *entry = &entries[i];
+        const KeyValue *entry = &entries[i];
         bool is_offset = g_str_equal(entry->key, "offset");
         if (g_str_equal(entry->key, "location"))
             location = entry->value;

@@ -20,13 +20,13 @@ typedef struct {
     pb_wire_type_t type;
     uint64_t number;
     Bytes bytes;
-} Cursor;
+} FieldCursor;
 
-static Cursor cursor_on(Wire *wire, Bytes message, uint32_t tag) {
-    return (Cursor){.wire = wire,
-                    .stream = pb_istream_from_buffer(message.data, message.size),
-                    .end = message.data ? message.data + message.size : NULL,
-                    .tag = tag};
+static FieldCursor cursor_on(Wire *wire, Bytes message, uint32_t tag) {
+    return (FieldCursor){.wire = wire,
+                         .stream = pb_istream_from_buffer(message.data, message.size),
+                         .end = message.data ? message.data + message.size : NULL,
+                         .tag = tag};
 }
 
 static bool give_up(Wire *wire, const char *why) {
@@ -35,7 +35,7 @@ static bool give_up(Wire *wire, const char *why) {
     return false;
 }
 
-static bool read_payload(Cursor *cursor) {
+static bool read_payload(FieldCursor *cursor) {
     pb_istream_t *stream = &cursor->stream;
     cursor->number = 0;
     switch (cursor->type) {
@@ -51,7 +51,7 @@ static bool read_payload(Cursor *cursor) {
     }
 }
 
-static bool cursor_next(Cursor *cursor) {
+static bool cursor_next(FieldCursor *cursor) {
     while (!cursor->wire->broken && cursor->stream.bytes_left) {
         size_t left = cursor->stream.bytes_left;
         replica_fill(cursor->wire->replica, cursor->end - left, MIN(left, MAX_FIELD_HEAD));
@@ -66,20 +66,20 @@ static bool cursor_next(Cursor *cursor) {
     return false;
 }
 
-static bool cursor_holds(Cursor *cursor, pb_wire_type_t type) {
+static bool cursor_holds(FieldCursor *cursor, pb_wire_type_t type) {
     return cursor->type == type || give_up(cursor->wire, "a field holds the wrong kind of value");
 }
 
 Bytes wire_bytes(Wire *wire, Bytes message, uint32_t tag) {
     Bytes last = {0};
-    for (Cursor cursor = cursor_on(wire, message, tag);
+    for (FieldCursor cursor = cursor_on(wire, message, tag);
          cursor_next(&cursor) && cursor_holds(&cursor, PB_WT_STRING);)
         last = cursor.bytes;
     return wire->broken ? (Bytes){0} : last;
 }
 
 int64_t wire_integer(Wire *wire, Bytes message, uint32_t tag, int64_t fallback) {
-    for (Cursor cursor = cursor_on(wire, message, tag);
+    for (FieldCursor cursor = cursor_on(wire, message, tag);
          cursor_next(&cursor) && cursor_holds(&cursor, PB_WT_VARINT);)
         fallback = (int64_t)cursor.number;
     return fallback;
@@ -105,7 +105,7 @@ const char *wire_string(Wire *wire, Bytes message, uint32_t tag) {
 
 size_t wire_count(Wire *wire, Bytes message, uint32_t tag) {
     size_t count = 0;
-    for (Cursor cursor = cursor_on(wire, message, tag); cursor_next(&cursor);)
+    for (FieldCursor cursor = cursor_on(wire, message, tag); cursor_next(&cursor);)
         count++;
     return count;
 }
@@ -123,7 +123,7 @@ void *wire_list(Wire *wire, Bytes message, uint32_t tag, WireReader *read, size_
         return NULL;
     char *items = arena_allocate(wire->arena, wanted * item_size);
     wire->depth++;
-    for (Cursor cursor = cursor_on(wire, message, tag);
+    for (FieldCursor cursor = cursor_on(wire, message, tag);
          cursor_next(&cursor) && cursor_holds(&cursor, PB_WT_STRING);)
         read(wire, cursor.bytes, items + (size_t)(*count)++ * item_size);
     wire->depth--;
@@ -136,14 +136,14 @@ size_t wire_numbers(Wire *wire, Bytes message, uint32_t tag, WireNumber encoding
                               ? PB_WT_VARINT
                               : (encoding == WIRE_FIXED32 ? PB_WT_32BIT : PB_WT_64BIT);
     size_t count = 0;
-    for (Cursor cursor = cursor_on(wire, message, tag); cursor_next(&cursor);) {
+    for (FieldCursor cursor = cursor_on(wire, message, tag); cursor_next(&cursor);) {
         bool packed = cursor.type == PB_WT_STRING;
         if (!packed && cursor_holds(&cursor, type) && items)
             memcpy((char *)items + count * item_size, &cursor.number, item_size);
         count += !packed;
         Bytes numbers = packed ? cursor.bytes : (Bytes){0};
         replica_fill(wire->replica, numbers.data, numbers.size);
-        Cursor run = cursor_on(wire, numbers, tag);
+        FieldCursor run = cursor_on(wire, numbers, tag);
         for (run.type = type; run.stream.bytes_left; count++) {
             if (!read_payload(&run))
                 return give_up(wire, "a list of numbers is cut short");
@@ -155,7 +155,7 @@ size_t wire_numbers(Wire *wire, Bytes message, uint32_t tag, WireNumber encoding
 }
 
 Bytes wire_packed(Wire *wire, Bytes message, uint32_t tag) {
-    Cursor cursor = cursor_on(wire, message, tag);
+    FieldCursor cursor = cursor_on(wire, message, tag);
     if (!cursor_next(&cursor) || cursor.type != PB_WT_STRING)
         return (Bytes){0};
     Bytes packed = cursor.bytes;

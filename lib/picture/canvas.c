@@ -15,7 +15,7 @@ Canvas canvas_open(const Scene *scene, bool shows_pins) {
                     g_new0(GString *, scene->frame_count)};
 }
 
-void canvas_label_with_frame(const Canvas *canvas, FrameId frame, Shape *shape) {
+void canvas_label_with_frame(const Canvas *canvas, FrameId frame, DotStatement *shape) {
     g_autoptr(GString) label = g_string_new("<B>");
     markup_append_text(label, canvas->scene->frames[frame].title);
     attribute_set_label(shape, g_string_append(label, "</B>")->str);
@@ -28,7 +28,7 @@ static void write_clusters(const Canvas *canvas, const Groups *children, uint32_
         FrameId frame = children->members[i];
         if (!canvas->members[frame])
             continue;
-        g_autoptr(Shape) style = shape_new(g_strdup("graph"));
+        g_autoptr(DotStatement) style = shape_new(g_strdup("graph"));
         canvas_label_with_frame(canvas, frame, style);
         attribute_set(style, "style",
                       canvas->scene->frames[frame].parent == NO_ID ? "rounded" : "rounded,dashed");
@@ -53,7 +53,7 @@ static void write_frames(const Canvas *canvas, GString *out) {
 
 char *canvas_finish(Canvas *canvas) {
     GString *out = g_string_new(PREAMBLE);
-    g_autoptr(Shape) graph = shape_new(g_strdup("graph"));
+    g_autoptr(DotStatement) graph = shape_new(g_strdup("graph"));
     g_autofree char *key = legend_markup(canvas->legend);
     attribute_set_label(graph, key);
     shape_write(graph, out);
@@ -66,9 +66,9 @@ char *canvas_finish(Canvas *canvas) {
     return g_string_free(g_string_append(out, "}\n"), FALSE);
 }
 
-Shape *canvas_add_box(const Canvas *canvas, FrameId frame, const char *role, uint32_t number,
-                      const char *device) {
-    Shape *box = shape_new(g_strdup_printf("%s%u", role, number));
+DotStatement *canvas_add_box(const Canvas *canvas, FrameId frame, const char *role, uint32_t number,
+                             const char *device) {
+    DotStatement *box = shape_new(g_strdup_printf("%s%u", role, number));
     g_ptr_array_add(canvas->shapes, box);
     Colours colours = legend_colours(canvas->legend, device);
     attribute_set(box, "color", colours.line);
@@ -81,13 +81,14 @@ Shape *canvas_add_box(const Canvas *canvas, FrameId frame, const char *role, uin
     return box;
 }
 
-Shape *canvas_add_arrow(const Canvas *canvas, const Shape *tail, const Shape *head) {
-    Shape *arrow = shape_new(g_strconcat(tail->name, " -> ", head->name, NULL));
+DotStatement *canvas_add_arrow(const Canvas *canvas, const DotStatement *tail,
+                               const DotStatement *head) {
+    DotStatement *arrow = shape_new(g_strconcat(tail->name, " -> ", head->name, NULL));
     g_ptr_array_add(canvas->shapes, arrow);
     return arrow;
 }
 
-void arrow_mark_as_copy(Shape *arrow, const char *caption) {
+void arrow_mark_as_copy(DotStatement *arrow, const char *caption) {
     g_autofree char *label = g_strdup_printf("<B>  %s </B>", caption);
     attribute_set_label(arrow, label);
     attribute_set(arrow, "color", COPY_COLOUR);

@@ -18,12 +18,13 @@ Canvas canvas_open(const Scene *scene, bool shows_pins);
 char *canvas_finish(Canvas *canvas);
 
 /* `role` and `number` make its name. `frame` may be NO_ID, and `device` NULL. */
-Shape *canvas_add_box(const Canvas *canvas, FrameId frame, const char *role, uint32_t number,
-                      const char *device);
-Shape *canvas_add_arrow(const Canvas *canvas, const Shape *tail, const Shape *head);
-void canvas_label_with_frame(const Canvas *canvas, FrameId frame, Shape *shape);
+DotStatement *canvas_add_box(const Canvas *canvas, FrameId frame, const char *role, uint32_t number,
+                             const char *device);
+DotStatement *canvas_add_arrow(const Canvas *canvas, const DotStatement *tail,
+                               const DotStatement *head);
+void canvas_label_with_frame(const Canvas *canvas, FrameId frame, DotStatement *shape);
 
 /* `caption` must not come from the program. */
-void arrow_mark_as_copy(Shape *arrow, const char *caption);
+void arrow_mark_as_copy(DotStatement *arrow, const char *caption);
 
 #endif

@@ -8,7 +8,7 @@ enum { MOST_STEPS_IN_A_BOX = 3, CHAINS_IN_A_ROW = 3 };
 typedef struct {
     const Scene *scene;
     Canvas canvas;
-    Shape **boxes; /* by node; NULL if it has none */
+    DotStatement **boxes; /* by node; NULL if it has none */
 } Picture;
 
 static bool is_shown(const Scene *scene, FigureId node) {
@@ -16,7 +16,7 @@ static bool is_shown(const Scene *scene, FigureId node) {
 }
 
 /* The tooltip also has in full what the label may have cut short. */
-static void explain(const Scene *scene, FigureId node, Shape *shape, const char *attribute) {
+static void explain(const Scene *scene, FigureId node, DotStatement *shape, const char *attribute) {
     const Figure *figure = &scene->figures[node];
     g_auto(Caption) caption = scene->subject->caption(scene, node);
     g_autoptr(GString) text = g_string_new(NULL);
@@ -33,7 +33,7 @@ static void explain(const Scene *scene, FigureId node, Shape *shape, const char 
     attribute_set_tooltip(shape, attribute, text->str);
 }
 
-static void mark_as_chained(Shape *shape) {
+static void mark_as_chained(DotStatement *shape) {
     attribute_set(shape, "color", CONFLICT_COLOUR);
     attribute_set(shape, "penwidth", "3");
 }
@@ -46,7 +46,7 @@ static void append_steps(GString *label, uint32_t line, const GSList *steps) {
                           dp_step_message(steps->data), "</B></FONT>");
 }
 
-static void label_value(const Picture *picture, FigureId node, Shape *box) {
+static void label_value(const Picture *picture, FigureId node, DotStatement *box) {
     const Figure *value = &picture->scene->figures[node];
     g_autofree char *title = picture->scene->subject->title(picture->scene, node);
     g_auto(Caption) caption = picture->scene->subject->caption(picture->scene, node);
@@ -65,8 +65,8 @@ static void draw_stub(const Picture *picture, FigureId node, uint32_t count, boo
     if (!count)
         return;
     const char *role = are_inputs ? "input" : "reader";
-    Shape *box = picture->boxes[node];
-    Shape *stub =
+    DotStatement *box = picture->boxes[node];
+    DotStatement *stub =
         canvas_add_box(&picture->canvas, picture->scene->figures[node].frame, role, node, NULL);
     g_autofree char *label =
         g_strdup_printf(SMALL_PRINT "<I>%u more %s%s</I></FONT>", count, role, text_plural(count));
@@ -80,7 +80,8 @@ static void draw_stub(const Picture *picture, FigureId node, uint32_t count, boo
 
 static void draw_value(Picture *picture, FigureId node) {
     const Figure *value = &picture->scene->figures[node];
-    Shape *box = canvas_add_box(&picture->canvas, value->frame, "value", node, value->device);
+    DotStatement *box =
+        canvas_add_box(&picture->canvas, value->frame, "value", node, value->device);
     picture->boxes[node] = box;
     label_value(picture, node, box);
     explain(picture->scene, node, box, "tooltip");
@@ -100,9 +101,9 @@ static void draw_value(Picture *picture, FigureId node) {
     draw_stub(picture, node, value->hidden_readers, false);
 }
 
-static Shape *draw_copy(const Picture *picture, FigureId copy, Shape *head) {
+static DotStatement *draw_copy(const Picture *picture, FigureId copy, DotStatement *head) {
     const Scene *scene = picture->scene;
-    Shape *arrow =
+    DotStatement *arrow =
         canvas_add_arrow(&picture->canvas, picture->boxes[scene_operand(scene, copy, 0)], head);
     g_autofree char *caption =
         scene->placed ? traffic_text(scene->figures[copy].traffic) : g_strdup("copy");
@@ -119,7 +120,8 @@ static void draw_landing(Picture *picture, FigureId copy) {
     if (value->chained) {
         draw_value(picture, copy);
     } else if (value->readers != 1 || value->read_afar) {
-        Shape *dot = canvas_add_box(&picture->canvas, value->frame, "copy", copy, value->device);
+        DotStatement *dot =
+            canvas_add_box(&picture->canvas, value->frame, "copy", copy, value->device);
         attribute_set(dot, "shape", "point");
         attribute_set(dot, "width", "0.14");
         explain(picture->scene, copy, dot, "tooltip");
@@ -127,8 +129,8 @@ static void draw_landing(Picture *picture, FigureId copy) {
     }
 }
 
-static Shape *draw_use(const Picture *picture, FigureId value, Shape *head) {
-    Shape *tail = picture->boxes[value];
+static DotStatement *draw_use(const Picture *picture, FigureId value, DotStatement *head) {
+    DotStatement *tail = picture->boxes[value];
     return tail ? canvas_add_arrow(&picture->canvas, tail, head) : draw_copy(picture, value, head);
 }
 
@@ -138,9 +140,9 @@ static void draw_operands(const Picture *picture, FigureId node) {
         FigureId operand = scene_operand(scene, node, i);
         if (!is_shown(scene, operand))
             continue;
-        Shape *arrow = scene->figures[node].role == ROLE_COPY
-                           ? draw_copy(picture, node, picture->boxes[node])
-                           : draw_use(picture, operand, picture->boxes[node]);
+        DotStatement *arrow = scene->figures[node].role == ROLE_COPY
+                                  ? draw_copy(picture, node, picture->boxes[node])
+                                  : draw_use(picture, operand, picture->boxes[node]);
         if (g_slist_find(scene->figures[node].chained_operands, &scene->figures[operand]))
             mark_as_chained(arrow);
     }
@@ -155,7 +157,7 @@ static void draw_inner_results(const Picture *picture, FigureId node) {
         FigureId result = scene->frames[frame].result;
         if (!is_shown(picture->scene, result))
             continue;
-        Shape *arrow = draw_use(picture, result, picture->boxes[node]);
+        DotStatement *arrow = draw_use(picture, result, picture->boxes[node]);
         attribute_set(arrow, "style", "dashed");
         if (scene->figures[result].frame != frame)
             canvas_label_with_frame(&picture->canvas, frame, arrow);
@@ -166,8 +168,8 @@ static void draw_global_result(const Picture *picture, FrameId body) {
     FigureId result = picture->scene->frames[body].result;
     if (!is_shown(picture->scene, result))
         return;
-    Shape *box = canvas_add_box(&picture->canvas, body, "result", body,
-                                picture->scene->figures[result].device);
+    DotStatement *box = canvas_add_box(&picture->canvas, body, "result", body,
+                                       picture->scene->figures[result].device);
     attribute_set_label(box, "result");
     attribute_set(box, "style", "filled,rounded");
     explain(picture->scene, result, box, "tooltip");
@@ -175,11 +177,11 @@ static void draw_global_result(const Picture *picture, FrameId body) {
 }
 
 static void draw_leap(const Picture *picture, Use leap) {
-    Shape *tail = picture->boxes[leap.origin];
-    Shape *head = picture->boxes[leap.reader];
+    DotStatement *tail = picture->boxes[leap.origin];
+    DotStatement *head = picture->boxes[leap.reader];
     if (!tail || !head)
         return;
-    Shape *line = canvas_add_arrow(&picture->canvas, tail, head);
+    DotStatement *line = canvas_add_arrow(&picture->canvas, tail, head);
     mark_as_chained(line);
     attribute_set(line, "style", "dashed");
     attribute_set(line, "dir", "none");
@@ -193,7 +195,7 @@ static void stack_chains(const Picture *picture) {
         FigureId below = g_array_index(chains, Use, i).origin;
         if (above >= below || !picture->boxes[above] || !picture->boxes[below])
             continue;
-        Shape *spacer =
+        DotStatement *spacer =
             canvas_add_arrow(&picture->canvas, picture->boxes[above], picture->boxes[below]);
         attribute_set(spacer, "style", "invis");
         attribute_set(spacer, "minlen", "4");
@@ -215,7 +217,7 @@ static void add_notes(const Scene *scene, Legend *legend) {
 }
 
 char *detail_draw(const Scene *scene) {
-    g_autofree Shape **boxes = g_new0(Shape *, scene->count);
+    g_autofree DotStatement **boxes = g_new0(DotStatement *, scene->count);
     Picture picture = {scene, canvas_open(scene, true), boxes};
     add_notes(scene, picture.canvas.legend);
     for (FigureId node = 0; node < scene->count; node++) {

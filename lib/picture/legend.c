@@ -15,11 +15,11 @@ static const Colours NO_DEVICE = {"#777777", "#FFFFFF"};
 typedef struct {
     Colours colours;
     uint32_t operators;
-} Entry;
+} LegendEntry;
 
 struct Legend {
     const Scene *scene;
-    GTree *devices; /* name to Entry */
+    GTree *devices; /* name to LegendEntry */
     uint32_t accelerators;
     uint32_t copies;
     bool has_pins;
@@ -40,16 +40,16 @@ static bool is_host(const char *name) {
 /* Colours go by name, not by first use, so that two plans of one program can be compared. */
 static gboolean choose_colours(void *device, void *value, void *data) {
     Legend *legend = data;
-    Entry *entry = value;
+    LegendEntry *entry = value;
     entry->colours =
         is_host(device) ? HOST : ACCELERATORS[legend->accelerators++ % G_N_ELEMENTS(ACCELERATORS)];
     return FALSE;
 }
 
-static Entry *entry_for(Legend *legend, const char *device) {
-    Entry *entry = g_tree_lookup(legend->devices, device);
+static LegendEntry *entry_for(Legend *legend, const char *device) {
+    LegendEntry *entry = g_tree_lookup(legend->devices, device);
     if (!entry) {
-        entry = g_new0(Entry, 1);
+        entry = g_new0(LegendEntry, 1);
         g_tree_insert(legend->devices, (char *)device, entry);
         legend->accelerators = 0;
         g_tree_foreach(legend->devices, choose_colours, legend);
@@ -88,7 +88,7 @@ void legend_free(Legend *legend) {
 }
 
 Colours legend_colours(const Legend *legend, const char *device) {
-    const Entry *entry = device ? g_tree_lookup(legend->devices, device) : NULL;
+    const LegendEntry *entry = device ? g_tree_lookup(legend->devices, device) : NULL;
     return entry ? entry->colours : NO_DEVICE;
 }
 
@@ -98,7 +98,7 @@ bool legend_repeats_colours(const Legend *legend) {
 
 static void append_devices(const Legend *legend, GString *markup) {
     for (GTreeNode *at = g_tree_node_first(legend->devices); at; at = g_tree_node_next(at)) {
-        const Entry *entry = g_tree_node_value(at);
+        const LegendEntry *entry = g_tree_node_value(at);
         g_string_append_printf(markup, "<TD BORDER=\"1\" COLOR=\"%s\" BGCOLOR=\"%s\">",
                                entry->colours.line, entry->colours.fill);
         markup_append_text(markup, g_tree_node_key(at));

@@ -2,20 +2,20 @@
 
 enum { LONGEST_LINE = 48, LONGEST_SENTENCE = 160, LONGEST_TOOLTIP = 1000 };
 
-Shape *shape_new(char *name) {
-    Shape *shape = g_new(Shape, 1);
+DotStatement *shape_new(char *name) {
+    DotStatement *shape = g_new(DotStatement, 1);
     shape->name = name;
     shape->attributes = g_ptr_array_new_with_free_func(g_free);
     return shape;
 }
 
-void shape_free(Shape *shape) {
+void shape_free(DotStatement *shape) {
     g_ptr_array_unref(shape->attributes);
     g_free(shape->name);
     g_free(shape);
 }
 
-void shape_write(const Shape *shape, GString *out) {
+void shape_write(const DotStatement *shape, GString *out) {
     g_string_append(g_string_append(out, "  "), shape->name);
     for (guint i = 0; i < shape->attributes->len; i++)
         g_string_append(g_string_append(out, i ? ", " : " ["), shape->attributes->pdata[i]);
@@ -23,7 +23,7 @@ void shape_write(const Shape *shape, GString *out) {
 }
 
 /* Takes over `attribute`, which replaces any of the same name. */
-static void put(Shape *shape, char *attribute) {
+static void put(DotStatement *shape, char *attribute) {
     size_t length = strcspn(attribute, "=") + 1;
     for (guint i = shape->attributes->len; i-- > 0;)
         if (strncmp(shape->attributes->pdata[i], attribute, length) == 0)
@@ -31,11 +31,11 @@ static void put(Shape *shape, char *attribute) {
     g_ptr_array_add(shape->attributes, attribute);
 }
 
-void attribute_set(Shape *shape, const char *name, const char *value) {
+void attribute_set(DotStatement *shape, const char *name, const char *value) {
     put(shape, g_strconcat(name, "=\"", value, "\"", NULL));
 }
 
-void attribute_set_label(Shape *shape, const char *markup) {
+void attribute_set_label(DotStatement *shape, const char *markup) {
     /* Graphviz shares equal strings, and with them the mark of being HTML. The wrapping keeps a
      * label from ever being equal to a tooltip. */
     put(shape, g_strconcat("label=<<FONT>", markup, "</FONT>>", NULL));
@@ -67,7 +67,7 @@ static void append_escaped(GString *out, const char *text, glong longest, const 
     }
 }
 
-void attribute_set_tooltip(Shape *shape, const char *name, const char *text) {
+void attribute_set_tooltip(DotStatement *shape, const char *name, const char *text) {
     g_autoptr(GString) escaped = g_string_new(NULL);
     append_escaped(escaped, text, LONGEST_TOOLTIP, "\\\\\\\\");
     attribute_set(shape, name, escaped->str);

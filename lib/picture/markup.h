@@ -11,22 +11,22 @@
 typedef struct {
     char *name;            /* as in "a", "a -> b" or "graph" */
     GPtrArray *attributes; /* as in "color=red" */
-} Shape;
+} DotStatement;
 
 /* Takes over `name`. */
-Shape *shape_new(char *name);
-void shape_free(Shape *shape);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Shape, shape_free)
-void shape_write(const Shape *shape, GString *out);
+DotStatement *shape_new(char *name);
+void shape_free(DotStatement *shape);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DotStatement, shape_free)
+void shape_write(const DotStatement *shape, GString *out);
 
 /* `value` must not come from the program. */
-void attribute_set(Shape *shape, const char *name, const char *value);
+void attribute_set(DotStatement *shape, const char *name, const char *value);
 
 /* `markup` is one of Graphviz's HTML-like labels. */
-void attribute_set_label(Shape *shape, const char *markup);
+void attribute_set_label(DotStatement *shape, const char *markup);
 
 /* `name` is "tooltip" or "labeltooltip". `text` is shown as it is. */
-void attribute_set_tooltip(Shape *shape, const char *name, const char *text);
+void attribute_set_tooltip(DotStatement *shape, const char *name, const char *text);
 
 /* Appends `text` to a label, to be shown as it is, but without its middle if it is long. */
 void markup_append_text(GString *markup, const char *text);

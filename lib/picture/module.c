@@ -90,7 +90,7 @@ static const Subject MODULE = {
     .how_to_name = "as %x, @f/%x, a layer, result or line:12",
 };
 
-static Role role_of(const DpModule *module, DpNode node) {
+static FigureRole role_of(const DpModule *module, DpNode node) {
     switch (dp_node_kind(module, node)) {
     case DP_NODE_OPERATOR: return ROLE_OPERATOR;
     case DP_NODE_PARAMETER: return ROLE_PARAMETER;
@@ -153,9 +153,9 @@ Scene scene_of_module(const DpModule *module, const DpPlan *plan) {
     for (DpNode node = 0; node < count; node++)
         add_node(&scene, node);
     for (DpBlock block = 0; block < scene.frame_count; block++)
-        scene.frames[block] = (Frame){dp_block_label(module, block), dp_block_parent(module, block),
-                                      dp_block_next_arm(module, block),
-                                      scene.figures[dp_block_result(module, block)].value};
+        scene.frames[block] = (SceneFrame){
+            dp_block_label(module, block), dp_block_parent(module, block),
+            dp_block_next_arm(module, block), scene.figures[dp_block_result(module, block)].value};
     scene_connect(&scene);
     return scene;
 }

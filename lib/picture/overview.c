@@ -11,21 +11,21 @@ enum { MOST_IN_A_GRAPH = 16, MOST_KINDS = 3, MOST_SOURCES = 3 };
 typedef struct {
     const char *label;
     uint32_t count;
-} Kind;
+} LabelCount;
 
 static gint by_falling_count(gconstpointer left, gconstpointer right) {
-    const Kind *a = left;
-    const Kind *b = right;
+    const LabelCount *a = left;
+    const LabelCount *b = right;
     return (a->count < b->count) - (a->count > b->count);
 }
 
 static void count_kind(GArray *kinds, const char *label) {
     guint i = 0;
-    while (i < kinds->len && !g_str_equal(g_array_index(kinds, Kind, i).label, label))
+    while (i < kinds->len && !g_str_equal(g_array_index(kinds, LabelCount, i).label, label))
         i++;
     if (i == kinds->len)
-        g_array_append_vals(kinds, &(Kind){label, 0}, 1);
-    g_array_index(kinds, Kind, i).count++;
+        g_array_append_vals(kinds, &(LabelCount){label, 0}, 1);
+    g_array_index(kinds, LabelCount, i).count++;
 }
 
 /* What the region does, the most frequent first. Returns how many of its nodes are operators. */
@@ -56,7 +56,7 @@ static void append_contents(const Scene *scene, const Region *region, const GArr
         append_title(scene, g_array_index(region->nodes, FigureId, count - 1),
                      count > 2 ? "… " : "", label);
     for (guint i = 0; i < MIN(kinds->len, MOST_KINDS); i++) {
-        Kind kind = g_array_index(kinds, Kind, i);
+        LabelCount kind = g_array_index(kinds, LabelCount, i);
         g_autofree char *text = kind.count > 1 ? g_strdup_printf("%s ×%u", kind.label, kind.count)
                                                : g_strdup(kind.label);
         markup_append_row(label, "", text,
@@ -68,7 +68,7 @@ static void append_contents(const Scene *scene, const Region *region, const GArr
 static void append_region(const Canvas *canvas, const Region *region, uint32_t index,
                           GString *label) {
     const Scene *scene = canvas->scene;
-    g_autoptr(GArray) kinds = g_array_new(FALSE, FALSE, sizeof(Kind));
+    g_autoptr(GArray) kinds = g_array_new(FALSE, FALSE, sizeof(LabelCount));
     uint32_t operators = list_kinds(scene, region, kinds);
     g_string_append_printf(label, "<TR><TD>" SMALL_PRINT "<B>#%u</B>", index + 1);
     if (operators)
@@ -84,7 +84,7 @@ static void append_region(const Canvas *canvas, const Region *region, uint32_t i
     }
 }
 
-static void set_tooltip(const Scene *scene, const Region *region, Shape *box) {
+static void set_tooltip(const Scene *scene, const Region *region, DotStatement *box) {
     g_autoptr(GString) text = g_string_new(NULL);
     g_string_printf(text, "on %s:", region->device ? region->device : "no single device");
     for (guint i = 0; i < region->nodes->len; i++) {
@@ -96,7 +96,7 @@ static void set_tooltip(const Scene *scene, const Region *region, Shape *box) {
 }
 
 static void draw_graph(const Canvas *canvas, const GArray *regions) {
-    Shape *boxes[MOST_IN_A_GRAPH] = {0};
+    DotStatement *boxes[MOST_IN_A_GRAPH] = {0};
     for (guint i = 0; i < regions->len; i++) {
         const Region *region = &g_array_index(regions, Region, i);
         g_autoptr(GString) label = g_string_new(PLAIN_TABLE);
@@ -109,7 +109,7 @@ static void draw_graph(const Canvas *canvas, const GArray *regions) {
         const GArray *inflows = g_array_index(regions, Region, i).inflows;
         for (guint j = 0; j < inflows->len; j++) {
             Inflow inflow = g_array_index(inflows, Inflow, j);
-            Shape *arrow = canvas_add_arrow(canvas, boxes[inflow.from], boxes[i]);
+            DotStatement *arrow = canvas_add_arrow(canvas, boxes[inflow.from], boxes[i]);
             g_autofree char *size = traffic_text(inflow.traffic);
             if (inflow.traffic.copies)
                 arrow_mark_as_copy(arrow, size);
@@ -181,7 +181,7 @@ static void draw_rows(const Canvas *canvas, const GArray *regions) {
         append_inflows(region, i, table);
         append_cell(canvas, region, i, table);
     }
-    Shape *box = canvas_add_box(canvas, NO_ID, "rows", 0, NULL);
+    DotStatement *box = canvas_add_box(canvas, NO_ID, "rows", 0, NULL);
     attribute_set(box, "shape", "plain");
     attribute_set(box, "tooltip", " ");
     attribute_set_label(box, g_string_append(table, "</TR></TABLE>")->str);

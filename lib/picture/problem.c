@@ -10,10 +10,10 @@
 typedef struct {
     Owners owners;
     const Placement *placement;
-} Drawn;
+} PlacedProblem;
 
 static const Problem *problem_of(const Scene *scene) {
-    return ((const Drawn *)scene->data)->owners.problem;
+    return ((const PlacedProblem *)scene->data)->owners.problem;
 }
 
 static ValueId value_of(const Scene *scene, FigureId id) {
@@ -26,7 +26,7 @@ static char *title(const Scene *scene, FigureId id) {
 
 static Caption caption(const Scene *scene, FigureId id) {
     const Problem *problem = problem_of(scene);
-    const Placement *placement = ((const Drawn *)scene->data)->placement;
+    const Placement *placement = ((const PlacedProblem *)scene->data)->placement;
     const ProblemValue *value = problem_value(problem, value_of(scene, id));
     g_autofree char *size = traffic_text((Traffic){0, value->bytes, value->estimated});
     if (!placement)
@@ -48,12 +48,12 @@ static bool is_named(const Scene *scene, FigureId id, const char *name) {
 static FigureId figure_of_step(const Scene *scene, const DpStep *step) {
     Handle handle = 0;
     return dp_step_handle(step, &handle)
-               ? owner_of_handle(&((const Drawn *)scene->data)->owners, handle)
+               ? owner_of_handle(&((const PlacedProblem *)scene->data)->owners, handle)
                : NO_ID;
 }
 
 static void drawn_free(void *data) {
-    owners_clear(&((Drawn *)data)->owners);
+    owners_clear(&((PlacedProblem *)data)->owners);
     g_free(data);
 }
 
@@ -70,7 +70,7 @@ static const Subject PROBLEM = {
 /* `owners` are by value. */
 static void add_values(Scene *scene, const ValueId *origins, const ValueId *owners) {
     const Problem *problem = problem_of(scene);
-    const Placement *placement = ((const Drawn *)scene->data)->placement;
+    const Placement *placement = ((const PlacedProblem *)scene->data)->placement;
     for (ValueId id = 0; id < problem->values->len; id++) {
         const ProblemValue *value = problem_value(problem, id);
         Figure *figure = &scene->figures[id];
@@ -94,7 +94,7 @@ static void add_values(Scene *scene, const ValueId *origins, const ValueId *owne
 
 static void add_reads(Scene *scene, const ValueId *owners) {
     const Problem *problem = problem_of(scene);
-    const Placement *placement = ((const Drawn *)scene->data)->placement;
+    const Placement *placement = ((const PlacedProblem *)scene->data)->placement;
     g_autofree ValueId *readers = ids_unset(problem->reads->len);
     for (uint32_t i = 0; i < problem->reads->len; i++)
         readers[i] = scene->figures[owners[problem_read_at(problem, i)->user]].value;
@@ -112,8 +112,8 @@ static void add_reads(Scene *scene, const ValueId *owners) {
 }
 
 Scene scene_of_problem(const DpProblem *problem, const DpPlacement *placement) {
-    Drawn *drawn = g_new(Drawn, 1);
-    *drawn = (Drawn){owners_find(problem), placement};
+    PlacedProblem *drawn = g_new(PlacedProblem, 1);
+    *drawn = (PlacedProblem){owners_find(problem), placement};
     uint32_t count = problem->values->len;
     Scene scene = scene_new(&PROBLEM, drawn, count + (placement ? placement->copies->len : 0), 0);
     scene.placed = placement != NULL;

@@ -5,7 +5,7 @@ typedef struct {
     uint32_t stage;
     const char *device;
     FigureId node;
-} Member;
+} RegionMember;
 
 static bool crosses(const Scene *scene, Use use) {
     return use.copy != NO_ID ||
@@ -35,8 +35,8 @@ static uint32_t *find_stages(const Scene *scene) {
 }
 
 static gint compare_regions(gconstpointer left, gconstpointer right) {
-    const Member *a = left;
-    const Member *b = right;
+    const RegionMember *a = left;
+    const RegionMember *b = right;
     if (a->frame != b->frame)
         return a->frame < b->frame ? -1 : 1;
     if (a->stage != b->stage)
@@ -46,10 +46,10 @@ static gint compare_regions(gconstpointer left, gconstpointer right) {
 
 static GArray *sort_members(const Scene *scene) {
     g_autofree uint32_t *stages = find_stages(scene);
-    GArray *members = g_array_new(FALSE, FALSE, sizeof(Member));
+    GArray *members = g_array_new(FALSE, FALSE, sizeof(RegionMember));
     for (FigureId node = 0; node < scene->count; node++) {
-        Member member = {scene->figures[node].frame, stages[node], scene->figures[node].device,
-                         node};
+        RegionMember member = {scene->figures[node].frame, stages[node],
+                               scene->figures[node].device, node};
         if (scene_has_box(scene, node))
             g_array_append_val(members, member);
     }
@@ -100,7 +100,7 @@ GArray *regions_find(const Scene *scene) {
     GArray *regions = g_array_new(FALSE, FALSE, sizeof(Region));
     g_array_set_clear_func(regions, region_clear);
     for (guint i = 0; i < members->len; i++) {
-        const Member *member = &g_array_index(members, Member, i);
+        const RegionMember *member = &g_array_index(members, RegionMember, i);
         if (!i || compare_regions(member - 1, member)) {
             Region region = {.frame = member->frame,
                              .device = member->device,

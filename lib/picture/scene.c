@@ -10,7 +10,7 @@ Scene scene_new(const Subject *subject, void *data, uint32_t count, uint32_t fra
                    .figures = g_new(Figure, count),
                    .operands = ids_new(),
                    .frame_count = frame_count,
-                   .frames = g_new0(Frame, frame_count),
+                   .frames = g_new0(SceneFrame, frame_count),
                    .uses = g_array_new(FALSE, FALSE, sizeof(Use)),
                    .chains = g_array_new(FALSE, FALSE, sizeof(Use)),
                    .leaps = g_array_new(FALSE, FALSE, sizeof(Use))};

@@ -1,4 +1,5 @@
-/* What there is to draw, whether it comes from a module or from a problem. A copy is an arrow, and
+/* What there is to draw, whether it comes from a module or from a problem: figures, which are
+ * the boxes, in frames, which are functions and the arms of branches. A copy is an arrow, and
  * another name for a value, such as a let, gets no box. */
 #ifndef DP_PICTURE_SCENE_H
 #define DP_PICTURE_SCENE_H
@@ -18,7 +19,7 @@ typedef enum {
     ROLE_BRANCH,
     ROLE_COPY,   /* of its one operand */
     ROLE_MENTION /* has a box only if an arrow leaves it */
-} Role;
+} FigureRole;
 
 /* What some copies move. */
 typedef struct {
@@ -29,7 +30,7 @@ typedef struct {
 
 typedef struct {
     /* The subject states these. */
-    Role role;
+    FigureRole role;
     FigureId value; /* itself, or the figure that it is another name for */
     FrameId frame;  /* may be NO_ID */
     FrameId inner;  /* the first of the frames whose results it reads, or NO_ID */
@@ -61,7 +62,7 @@ typedef struct {
     FrameId parent;
     FrameId next_arm;
     FigureId result;
-} Frame;
+} SceneFrame;
 
 /* One box reads another. The result of an arm or a local function is read by its owner. */
 typedef struct {
@@ -101,7 +102,7 @@ struct Scene {
     Figure *figures;
     GArray *operands; /* FigureId, none of them another name */
     uint32_t frame_count;
-    Frame *frames;
+    SceneFrame *frames;
     GArray *uses;   /* Use, in the order of the readers */
     GArray *leaps;  /* Use: steps of a chain that follow each other, with no arrow between them */
     GArray *chains; /* Use: the earliest and the latest figure of each */

@@ -155,7 +155,7 @@ typedef struct {
     Device device; /* first, so that an entry is its own key */
     DeviceId id;
     const char *name;
-} Entry;
+} DeviceEntry;
 
 struct DeviceTable {
     GPtrArray *entries;
@@ -216,10 +216,10 @@ static const char *make_name(DeviceTable *table, const Device *device) {
 }
 
 DeviceId device_table_add(DeviceTable *table, const Device *device) {
-    Entry *entry = g_hash_table_lookup(table->index, device);
+    DeviceEntry *entry = g_hash_table_lookup(table->index, device);
     if (!entry) {
-        entry = g_new(Entry, 1);
-        *entry = (Entry){*device, table->entries->len, make_name(table, device)};
+        entry = g_new(DeviceEntry, 1);
+        *entry = (DeviceEntry){*device, table->entries->len, make_name(table, device)};
         g_ptr_array_add(table->entries, entry);
         g_hash_table_add(table->index, entry);
     }
@@ -235,7 +235,7 @@ static int32_t foreign_kind(DeviceTable *table, const char *name) {
 }
 
 DeviceId device_table_add_named(DeviceTable *table, const char *text) {
-    const Entry *entry = g_hash_table_lookup(table->renamed, text);
+    const DeviceEntry *entry = g_hash_table_lookup(table->renamed, text);
     if (entry)
         return entry->id;
     g_autofree char *kind = g_strdup(text);
@@ -247,7 +247,7 @@ DeviceId device_table_add_named(DeviceTable *table, const char *text) {
 }
 
 void device_table_rename(DeviceTable *table, DeviceId id, const char *name) {
-    Entry *entry = table->entries->pdata[id];
+    DeviceEntry *entry = table->entries->pdata[id];
     entry->name = g_string_chunk_insert(table->names, name);
     g_hash_table_insert(table->renamed, (char *)entry->name, entry);
 }
@@ -257,11 +257,11 @@ uint32_t device_table_count(const DeviceTable *table) {
 }
 
 const Device *device_table_get(const DeviceTable *table, DeviceId id) {
-    return &((const Entry *)table->entries->pdata[id])->device;
+    return &((const DeviceEntry *)table->entries->pdata[id])->device;
 }
 
 const char *device_table_name(const DeviceTable *table, DeviceId id) {
-    return ((const Entry *)table->entries->pdata[id])->name;
+    return ((const DeviceEntry *)table->entries->pdata[id])->name;
 }
 
 bool device_table_join(DeviceTable *table, DeviceId a, DeviceId b, DeviceId *joined) {

@@ -9,15 +9,15 @@ typedef struct {
     const char *encoding;
     const char *bytes;
     size_t length;
-} Mark;
+} ByteOrderMark;
 
 /* That of UTF-32LE starts with that of UTF-16LE, so it comes first. */
-static const Mark MARKS[] = {
+static const ByteOrderMark MARKS[] = {
     {"UTF-8", "\xef\xbb\xbf", 3}, {"UTF-32LE", "\xff\xfe\0\0", 4}, {"UTF-32BE", "\0\0\xfe\xff", 4},
     {"UTF-16LE", "\xff\xfe", 2},  {"UTF-16BE", "\xfe\xff", 2},
 };
 
-static const Mark *find_mark(const char *bytes, size_t length) {
+static const ByteOrderMark *find_mark(const char *bytes, size_t length) {
     for (size_t i = 0; i < G_N_ELEMENTS(MARKS); i++)
         if (length >= MARKS[i].length && memcmp(bytes, MARKS[i].bytes, MARKS[i].length) == 0)
             return &MARKS[i];
@@ -31,7 +31,7 @@ static char *ask_for_utf8(DpDiagnostic *error) {
 
 static char *convert(const char *name, char *bytes, size_t *length, DpDiagnostics *diagnostics) {
     g_autofree char *original = bytes;
-    const Mark *mark = find_mark(bytes, *length);
+    const ByteOrderMark *mark = find_mark(bytes, *length);
     if (!mark && memchr(bytes, '\0', MIN(*length, 2)))
         return ask_for_utf8(diagnostics_error(
             diagnostics, "bad-encoding",

@@ -11,7 +11,7 @@ typedef struct {
     GFunc task;
     void *data;
     atomic_uint next;
-} Batch;
+} TaskQueue;
 
 unsigned processor_count(void) {
     cpu_set_t allowed;
@@ -21,23 +21,23 @@ unsigned processor_count(void) {
 }
 
 static void *work_through(void *data) {
-    Batch *batch = data;
-    for (unsigned i; (i = atomic_fetch_add(&batch->next, 1)) < batch->count;) {
+    TaskQueue *queue = data;
+    for (unsigned i; (i = atomic_fetch_add(&queue->next, 1)) < queue->count;) {
         fork_block();
-        batch->task(batch->items[i], batch->data);
+        queue->task(queue->items[i], queue->data);
         fork_unblock();
     }
     return NULL;
 }
 
 void parallel_for_each(void *const *items, unsigned count, GFunc task, void *data) {
-    Batch batch = {items, count, task, data, 0};
+    TaskQueue queue = {items, count, task, data, 0};
     unsigned wanted = MIN(count, processor_count());
     g_autofree pthread_t *helpers = g_new(pthread_t, wanted + 1);
     unsigned started = 0;
-    while (started + 1 < wanted && !pthread_create(&helpers[started], NULL, work_through, &batch))
+    while (started + 1 < wanted && !pthread_create(&helpers[started], NULL, work_through, &queue))
         started++;
-    work_through(&batch);
+    work_through(&queue);
     while (started)
         pthread_join(helpers[--started], NULL);
 }

@@ -1,4 +1,6 @@
-/* The unions as a graph, with the reason for each: the shortest way from a domain to a cause. */
+/* Explanations for union-find. Path compression forgets why two domains are in one set, so the
+ * unions are also kept as the edges of a graph, each with its reason. A breadth-first search of
+ * that graph gives the shortest chain of reasons from a domain to a cause, such as a pin. */
 #ifndef DP_UNIFY_TRAIL_H
 #define DP_UNIFY_TRAIL_H
 

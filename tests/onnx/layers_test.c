@@ -2,7 +2,7 @@
 #include "onnx/tables.h"
 
 static const Case CASES[] = {
-    /* products.c */
+    /* matmul.c */
     {"y = MatMul a b;", "float32 2: 1 2; float32 2x2x1: 1 2 3 4", "float32 2x1: 5 11"},
     {"y = MatMul a a;", "int32 2: 1 2", "int32: 5"},
     {"opset 29; y = Gemm a b transA=1;", "float32 2: 1 2; float32 2x1: 3 4", "float32 1: 11"},

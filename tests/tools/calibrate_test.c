@@ -15,7 +15,7 @@ static DpCosts *load(const Shell *shell, const char *name) {
 /* The fit leaves out a figure that no prediction depends on, and the times decide which those are.
  * So no one figure is sure to be there. tests/planner/fit_test.c finds them from fixed times. */
 static void expect_measured(const Shell *shell, const char *device, json_t *figures) {
-    g_autofree char *step = g_strdup_printf("] %s: matrix products", device);
+    g_autofree char *step = g_strdup_printf("] %s: matmuls", device);
     ASSERT_CONTAINS(shell->err, step);
     cr_expect_gt(json_object_size(figures), 0, "%s has no figure", device);
     for (void *at = json_object_iter(figures); at; at = json_object_iter_next(figures, at))

@@ -1,7 +1,7 @@
 /* devplan calibrate
  *
- * Times programs of each kind over a range of sizes, and sets the figures so that the cost model
- * predicts those times. So the figures stay true when kernels, or the model, change. */
+ * Times programs of each kind over a range of sizes, and fits the cost parameters so that the
+ * model predicts those times. So they stay true when kernels, or the model, change. */
 #include "commands.h"
 #include "probe.h"
 
@@ -177,9 +177,10 @@ static int count_cards(Calibration *calibration) {
             break;
     }
     if (!count)
-        g_string_append_printf(calibration->summary,
-                               "Only the CPU was measured, and GPUs keep the default figures: %s\n",
-                               dp_diagnostic_message(dp_diagnostics_get(obstacles, 0)));
+        g_string_append_printf(
+            calibration->summary,
+            "Only the CPU was measured, and GPUs keep the default parameters: %s\n",
+            dp_diagnostic_message(dp_diagnostics_get(obstacles, 0)));
     return count;
 }
 

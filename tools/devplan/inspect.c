@@ -25,6 +25,6 @@ bool command_inspect(char **arguments, Outcome *outcome) {
         return ptx ? output_print(ptx, outcome)
                    : outcome_fail(outcome, "no-ptx", "%s has no CUDA kernels", path);
     }
-    g_autoptr(DpText) listing = dp_executable_to_text(executable);
-    return output_print(listing, outcome);
+    g_autoptr(DpText) text = dp_executable_to_text(executable);
+    return output_print(text, outcome);
 }

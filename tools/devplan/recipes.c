@@ -55,7 +55,7 @@ static Recipe stack_layers(Recipe recipe, const char *input, const char *name,
 
 Recipe recipe_matmul(int rows, int width) {
     g_autofree char *input = g_strdup_printf("%d, %d", rows, width);
-    Recipe recipe = {g_strdup_printf("matrix products of (%s)", input), .weight_rank = 2,
+    Recipe recipe = {g_strdup_printf("matmuls of (%s)", input), .weight_rank = 2,
                      .weight_dims = {width, width}};
     return stack_layers(recipe, input, "nn.dense", "", "%last", rows);
 }

@@ -4,7 +4,7 @@
 /* The text of a module nests a little deeper than its blocks, and must still parse. */
 enum { MAX_BUILT_DEPTH = MAX_NESTING - 4 };
 
-static void open_block(DpBuilder *builder, FunctionId function, Frame frame) {
+static void open_block(DpBuilder *builder, FunctionId function, OpenBlock frame) {
     builder->block = module_add_block(builder->module, builder->block, function);
     g_array_append_val(builder->frames, frame);
     if (module_block(builder->module, builder->block)->depth > MAX_BUILT_DEPTH)
@@ -17,7 +17,7 @@ static FunctionId open_function(const DpBuilder *builder) {
 }
 
 /* Ends the open block, which must be of that kind. */
-static bool close_block(DpBuilder *builder, FrameKind kind, NodeId result, Frame *frame) {
+static bool close_block(DpBuilder *builder, OpenBlockKind kind, NodeId result, OpenBlock *frame) {
     static const char *const CLOSERS[] = {[FRAME_FUNCTION] = "dp_build_end_function",
                                           [FRAME_THEN] = "dp_build_else",
                                           [FRAME_ELSE] = "dp_build_end_if"};
@@ -26,7 +26,7 @@ static bool close_block(DpBuilder *builder, FrameKind kind, NodeId result, Frame
         builder_fail(builder, "invalid-build", "%s has nothing to end", CLOSERS[kind]);
         return false;
     }
-    *frame = g_array_index(frames, Frame, frames->len - 1);
+    *frame = g_array_index(frames, OpenBlock, frames->len - 1);
     if (frame->kind != kind)
         builder_fail(builder, "invalid-build", "expected %s, not %s", CLOSERS[frame->kind],
                      CLOSERS[kind]);
@@ -87,7 +87,7 @@ void dp_build_function(DpBuilder *builder, const char *name, const char *type, c
     FunctionId id = name ? define_global(builder, name) : declare_function(builder, NULL);
     if (builder->failed)
         return;
-    open_block(builder, id, (Frame){.kind = FRAME_FUNCTION});
+    open_block(builder, id, (OpenBlock){.kind = FRAME_FUNCTION});
     g_hash_table_remove_all(builder->parameters);
     Function *function = module_function(builder->module, id);
     function->body = builder->block;
@@ -97,7 +97,7 @@ void dp_build_function(DpBuilder *builder, const char *name, const char *type, c
 
 static bool takes_parameters(const DpBuilder *builder) {
     const GArray *frames = builder->frames;
-    if (!frames->len || g_array_index(frames, Frame, frames->len - 1).kind != FRAME_FUNCTION)
+    if (!frames->len || g_array_index(frames, OpenBlock, frames->len - 1).kind != FRAME_FUNCTION)
         return false;
     const Block *block = module_block(builder->module, builder->block);
     return block->nodes->len == block->parameter_count;
@@ -120,7 +120,7 @@ DpNode dp_build_parameter(DpBuilder *builder, const char *name, const char *type
 
 DpNode dp_build_end_function(DpBuilder *builder, DpNode result) {
     BlockId body = builder->block;
-    Frame frame;
+    OpenBlock frame;
     if (!close_block(builder, FRAME_FUNCTION, result, &frame) || builder->block == NO_ID)
         return DP_NONE;
     Node node = {.kind = NODE_FUNCTION, .function = module_block(builder->module, body)->function};
@@ -130,11 +130,11 @@ DpNode dp_build_end_function(DpBuilder *builder, DpNode result) {
 void dp_build_if(DpBuilder *builder, DpNode condition) {
     if (builder_can_read(builder, condition))
         open_block(builder, open_function(builder),
-                   (Frame){FRAME_THEN, condition, builder->module->blocks->len});
+                   (OpenBlock){FRAME_THEN, condition, builder->module->blocks->len});
 }
 
 void dp_build_else(DpBuilder *builder, DpNode then_result) {
-    Frame frame;
+    OpenBlock frame;
     if (!close_block(builder, FRAME_THEN, then_result, &frame))
         return;
     frame.kind = FRAME_ELSE;
@@ -143,7 +143,7 @@ void dp_build_else(DpBuilder *builder, DpNode then_result) {
 }
 
 DpNode dp_build_end_if(DpBuilder *builder, DpNode else_result) {
-    Frame frame;
+    OpenBlock frame;
     if (!close_block(builder, FRAME_ELSE, else_result, &frame))
         return DP_NONE;
     return builder_add(builder, (Node){.kind = NODE_IF, .first_arm = frame.first_arm},

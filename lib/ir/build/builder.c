@@ -8,7 +8,7 @@ DpBuilder builder_start(DpDiagnostics *diagnostics) {
     return (DpBuilder){
         .diagnostics = diagnostics,
         .block = NO_ID,
-        .frames = g_array_new(FALSE, FALSE, sizeof(Frame)),
+        .frames = g_array_new(FALSE, FALSE, sizeof(OpenBlock)),
         .globals = g_hash_table_new(g_str_hash, g_str_equal),
         .parameters = g_hash_table_new(g_str_hash, g_str_equal),
         .types = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),

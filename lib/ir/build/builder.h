@@ -10,14 +10,14 @@
 
 #include <devplan/pass.h>
 
-typedef enum { FRAME_FUNCTION, FRAME_THEN, FRAME_ELSE } FrameKind;
+typedef enum { FRAME_FUNCTION, FRAME_THEN, FRAME_ELSE } OpenBlockKind;
 
 /* A block that has been opened and not yet closed. */
 typedef struct {
-    FrameKind kind;
+    OpenBlockKind kind;
     NodeId condition;
     BlockId first_arm;
-} Frame;
+} OpenBlock;
 
 struct DpBuilder {
     DpModule *module;

@@ -9,7 +9,7 @@ enum { MAX_EXPR_DEPTH = 200 };
 typedef struct {
     const Expr *expr;
     uint32_t depth;
-} Term;
+} CheckedExpr;
 
 struct DpFormula {
     OperatorCall *call;
@@ -47,7 +47,7 @@ static bool is_sound(const DpFormula *formula) {
 }
 
 static DpExpr make(DpFormula *formula, const Expr *expr) {
-    Term term = {expr, formula->depth + 1};
+    CheckedExpr term = {expr, formula->depth + 1};
     formula->depth = 0;
     if (term.depth > MAX_EXPR_DEPTH)
         refuse(formula->call, "an expression nests more than %d deep", MAX_EXPR_DEPTH);
@@ -63,7 +63,7 @@ static const Expr *take(DpFormula *formula, DpExpr handle) {
         refuse(formula->call, "%u is not an expression of this formula", handle);
     if (!is_sound(formula))
         return NULL;
-    Term term = g_array_index(formula->terms, Term, handle - 1);
+    CheckedExpr term = g_array_index(formula->terms, CheckedExpr, handle - 1);
     formula->depth = MAX(formula->depth, term.depth);
     return term.expr;
 }
@@ -294,7 +294,7 @@ DpExpr dp_expr_reduce(DpFormula *formula, DpBinary combiner, DpExpr counter, DpE
 }
 
 void custom_define(OperatorCall *call, DpDefinition *definition, void *data) {
-    g_autoptr(GArray) terms = g_array_new(FALSE, FALSE, sizeof(Term));
+    g_autoptr(GArray) terms = g_array_new(FALSE, FALSE, sizeof(CheckedExpr));
     DpFormula formula = {.call = call, .terms = terms};
     const Expr *body = take(&formula, definition(&formula, data));
     if (!formula.has_shape)

@@ -1,4 +1,5 @@
-/* Lets an embedder's rule build in the place of a node, while a rewriter copies the others. */
+/* Runs an embedder's rewrite rule on each node. The rule may build a replacement, and a rewriter
+ * copies the nodes that it leaves. */
 #include "ir/build/builder.h"
 #include "ir/passes/verify.h"
 
@@ -6,7 +7,7 @@ typedef struct {
     DpBuilder builder;
     DpRule *rule;
     void *data;
-} Sweep;
+} RulePass;
 
 /* The rewriter makes its module only as it starts to run. */
 static void attach(DpBuilder *builder, Rewriter *rewriter) {
@@ -21,8 +22,8 @@ static void attach(DpBuilder *builder, Rewriter *rewriter) {
 
 /* What the rule puts in the place of `id`, or NO_ID. */
 static NodeId ask_rule(Rewriter *rewriter, NodeId id) {
-    Sweep *sweep = rewriter->data;
-    DpBuilder *builder = &sweep->builder;
+    RulePass *pass = rewriter->data;
+    DpBuilder *builder = &pass->builder;
     const Node *node = module_node(rewriter->from, id);
     if (!builder->module)
         attach(builder, rewriter);
@@ -33,7 +34,7 @@ static NodeId ask_rule(Rewriter *rewriter, NodeId id) {
     builder->device = rewriter->from->planned ? node->device : DEVICE_ID_OPEN;
     builder->range = node->range;
     builder->span = node->span;
-    NodeId replacement = sweep->rule(builder, rewriter->from, id, sweep->data);
+    NodeId replacement = pass->rule(builder, rewriter->from, id, pass->data);
     if (builder->frames->len)
         builder_fail(builder, "invalid-build", "the rule left a branch or function open");
     if (replacement == NO_ID || !builder_can_read(builder, replacement))
@@ -80,18 +81,18 @@ DpModule *module_apply_rule(const DpModule *module, DpRule *rule, void *data,
         diagnostics_error(diagnostics, "invalid-build", "the rule or pass is NULL");
         return NULL;
     }
-    Sweep sweep = {builder_start(diagnostics), rule, data};
+    RulePass pass = {builder_start(diagnostics), rule, data};
     Rewriter rewriter = {.from = module,
-                         .data = &sweep,
+                         .data = &pass,
                          .node = rewrite_node,
                          .operand = rewrite_operand,
                          .renumbers_functions = true};
     DpModule *draft = rewriter_run(&rewriter);
-    sweep.builder.module = draft;
-    sweep.builder.block = NO_ID;
-    sweep.builder.range = (SourceRange){0};
-    DpModule *rewritten = builder_complete(&sweep.builder);
-    builder_clear(&sweep.builder);
+    pass.builder.module = draft;
+    pass.builder.block = NO_ID;
+    pass.builder.range = (SourceRange){0};
+    DpModule *rewritten = builder_complete(&pass.builder);
+    builder_clear(&pass.builder);
     return rewritten;
 }
 

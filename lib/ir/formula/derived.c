@@ -33,9 +33,9 @@ const Expr *math_atan(const Expr *x) {
     const Expr *steep = greater_int(size, 1);
     const Expr *slope = expr_select(steep, divide(real_like(x, 1), size), size);
     const Expr *pivot = real_like(x, 1 / sqrt(3));
-    const Expr *turned = less(real_like(x, 2 - sqrt(3)), slope);
+    const Expr *rotated = less(real_like(x, 2 - sqrt(3)), slope);
     const Expr *small =
-        expr_select(turned, divide(minus(slope, pivot), plus_int(times(slope, pivot), 1)), slope);
+        expr_select(rotated, divide(minus(slope, pivot), plus_int(times(slope, pivot), 1)), slope);
 
     double coefficients[MAX_TERMS];
     int count = is_single(x) ? 7 : 14;
@@ -43,7 +43,7 @@ const Expr *math_atan(const Expr *x) {
         coefficients[i] = (i % 2 ? -1.0 : 1.0) / (2 * i + 1);
     const Expr *angle =
         expr_multiply_add(small, polynomial(times(small, small), coefficients, count),
-                          expr_select(turned, real_like(x, G_PI / 6), real_like(x, 0)));
+                          expr_select(rotated, real_like(x, G_PI / 6), real_like(x, 0)));
     return flip_sign(expr_select(steep, minus(real_like(x, G_PI_2), angle), angle), x);
 }
 

@@ -64,7 +64,7 @@ typedef struct {
 } Exponential;
 
 static Exponential split_exponential(const Expr *x, const Expr *tail) {
-    Whole halvings = nearest_whole(x, 1 / G_LN2);
+    Rounded halvings = nearest_whole(x, 1 / G_LN2);
     const Expr *rest = expr_multiply_add(halvings.real, math_negate(ln2_high(x)), x);
     rest = expr_multiply_add(halvings.real, math_negate(ln2_low(x)), rest);
     if (tail)

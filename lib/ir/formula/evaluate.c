@@ -33,20 +33,20 @@ static bool measure(Interpreter *self, const Shape *shape, EvaluatedStage *tenso
 typedef struct {
     EvaluatedStage domain;
     int rank;
-} Walk;
+} DomainIterator;
 
-static bool walk_begin(Interpreter *self, const Stage *stage, Walk *walk) {
-    *walk = (Walk){.rank = stage->domain->rank};
-    for (int axis = 0; axis < walk->rank; axis++)
+static bool walk_begin(Interpreter *self, const Stage *stage, DomainIterator *iterator) {
+    *iterator = (DomainIterator){.rank = stage->domain->rank};
+    for (int axis = 0; axis < iterator->rank; axis++)
         interpreter_set_index(self, (uint64_t)axis, 0);
-    return measure(self, stage->domain, &walk->domain) && walk->domain.bytes;
+    return measure(self, stage->domain, &iterator->domain) && iterator->domain.bytes;
 }
 
-static bool walk_next(Interpreter *self, const Walk *walk) {
-    for (int axis = walk->rank - 1; axis >= 0; axis--) {
-        if (self->spread == index_bit((uint64_t)axis) || walk->domain.dims[axis] == 1)
+static bool walk_next(Interpreter *self, const DomainIterator *iterator) {
+    for (int axis = iterator->rank - 1; axis >= 0; axis--) {
+        if (self->spread == index_bit((uint64_t)axis) || iterator->domain.dims[axis] == 1)
             continue;
-        int64_t next = (self->indices[axis] + 1) % walk->domain.dims[axis];
+        int64_t next = (self->indices[axis] + 1) % iterator->domain.dims[axis];
         interpreter_set_index(self, (uint64_t)axis, next);
         if (next)
             return interpreter_spend(self, 1);
@@ -55,37 +55,37 @@ static bool walk_next(Interpreter *self, const Walk *walk) {
 }
 
 /* The last axis that fills half the lanes, or else the longest. */
-static int axis_to_spread(const Walk *walk) {
+static int axis_to_spread(const DomainIterator *iterator) {
     int best = 0;
-    for (int axis = 1; axis < walk->rank; axis++)
-        if (walk->domain.dims[axis] >= MIN(walk->domain.dims[best], LANE_COUNT / 2))
+    for (int axis = 1; axis < iterator->rank; axis++)
+        if (iterator->domain.dims[axis] >= MIN(iterator->domain.dims[best], LANE_COUNT / 2))
             best = axis;
     return best;
 }
 
 static void run_map(Interpreter *self, const Stage *stage, char *data) {
     Term *body = interpreter_term(self, stage->body);
-    Walk walk;
-    if (!walk_begin(self, stage, &walk))
+    DomainIterator iterator;
+    if (!walk_begin(self, stage, &iterator))
         return;
-    const int64_t *dims = walk.domain.dims;
-    int along = axis_to_spread(&walk);
+    const int64_t *dims = iterator.domain.dims;
+    int along = axis_to_spread(&iterator);
     size_t stride = 1;
-    for (int axis = along + 1; axis < walk.rank; axis++)
+    for (int axis = along + 1; axis < iterator.rank; axis++)
         stride *= (size_t)dims[axis];
     self->spread = index_bit((uint64_t)along);
-    int64_t length = walk.rank ? dims[along] : 1;
+    int64_t length = iterator.rank ? dims[along] : 1;
     /* With the strips outermost, a transpose finds its lines in the cache again. */
     for (int64_t first = 0; first < length && !self->error; first += LANE_COUNT) {
         Lanes lanes = ~(Lanes)0 >> (LANE_COUNT - MIN(length - first, LANE_COUNT));
         interpreter_set_index(self, (uint64_t)along, first);
         do {
             int64_t position = 0;
-            for (int axis = 0; axis < walk.rank; axis++)
+            for (int axis = 0; axis < iterator.rank; axis++)
                 position = position * dims[axis] + self->indices[axis];
             interpreter_store(self, body, lanes,
                               data + (size_t)position * dp_dtype_size(stage->shape.dtype), stride);
-        } while (walk_next(self, &walk));
+        } while (walk_next(self, &iterator));
     }
     self->spread = 0;
 }
@@ -93,12 +93,12 @@ static void run_map(Interpreter *self, const Stage *stage, char *data) {
 static void run_scan(Interpreter *self, const Stage *stage, void *data) {
     DpDType dtype = stage->shape.dtype;
     Term *body = interpreter_term(self, stage->body);
-    Walk walk;
+    DomainIterator iterator;
     uint64_t sum = 0;
     size_t position = 0;
-    for (bool more = walk_begin(self, stage, &walk); more; more = walk_next(self, &walk)) {
+    for (bool more = walk_begin(self, stage, &iterator); more; more = walk_next(self, &iterator)) {
         uint64_t value = interpreter_value(self, body);
-        sum = self->indices[walk.rank - 1] ? combine(EXPR_ADD, dtype, sum, value) : value;
+        sum = self->indices[iterator.rank - 1] ? combine(EXPR_ADD, dtype, sum, value) : value;
         scalar_store(dtype, data, position++, sum);
     }
 }
@@ -107,8 +107,8 @@ static void run_scatter(Interpreter *self, const Stage *stage, void *data) {
     size_t count = self->stages[stage->number].bytes / dp_dtype_size(stage->shape.dtype);
     Term *body = interpreter_term(self, stage->body);
     Term *target = interpreter_term(self, stage->extra);
-    Walk walk;
-    for (bool more = walk_begin(self, stage, &walk); more; more = walk_next(self, &walk)) {
+    DomainIterator iterator;
+    for (bool more = walk_begin(self, stage, &iterator); more; more = walk_next(self, &iterator)) {
         int64_t position = (int64_t)interpreter_value(self, target);
         if (position >= (int64_t)count)
             interpreter_fail(self, "a store is out of bounds");

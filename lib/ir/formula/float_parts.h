@@ -46,13 +46,13 @@ enum { MAX_TERMS = 20 };
 typedef struct {
     const Expr *real;
     const Expr *integer;
-} Whole;
+} Rounded;
 
 /* Adding 1.5 * 2^mantissa pushes the fraction out and leaves the integer in the low bits. */
-static inline Whole nearest_whole(const Expr *x, double scale) {
+static inline Rounded nearest_whole(const Expr *x, double scale) {
     const Expr *shifter = real_like(x, is_single(x) ? 0x1.8p23 : 0x1.8p52);
     const Expr *shifted = expr_multiply_add(x, real_like(x, scale), shifter);
-    return (Whole){minus(shifted, shifter), minus(bits_of(shifted), bits_of(shifter))};
+    return (Rounded){minus(shifted, shifter), minus(bits_of(shifted), bits_of(shifter))};
 }
 
 /* sin(x + quarter_turns * pi / 2) */

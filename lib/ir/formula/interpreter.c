@@ -23,9 +23,9 @@ struct Term {
 typedef struct {
     const uint64_t *at;
     Lanes mask;
-} Values;
+} LaneValues;
 
-static uint64_t in_lane(Values values, Lanes lane) {
+static uint64_t in_lane(LaneValues values, Lanes lane) {
     return values.at[lane & values.mask];
 }
 
@@ -85,7 +85,7 @@ Term *interpreter_term(Interpreter *self, const Expr *expr) {
 
 static void compute(Interpreter *self, Term *term, Lanes lanes);
 
-static Values values_of(Interpreter *self, Term *term, Lanes lanes) {
+static LaneValues values_of(Interpreter *self, Term *term, Lanes lanes) {
     for (uint64_t left = term->expr->indices; left; left &= left - 1)
         if (self->set_at[__builtin_ctzll(left)] > term->computed_at)
             term->known = 0;
@@ -96,7 +96,7 @@ static Values values_of(Interpreter *self, Term *term, Lanes lanes) {
         term->known |= missing;
         term->computed_at = self->clock;
     }
-    return (Values){term->values, varies ? LANE_COUNT - 1 : 0};
+    return (LaneValues){term->values, varies ? LANE_COUNT - 1 : 0};
 }
 
 uint64_t interpreter_value(Interpreter *self, Term *term) {
@@ -104,7 +104,7 @@ uint64_t interpreter_value(Interpreter *self, Term *term) {
 }
 
 static Lanes lanes_where(Interpreter *self, Term *condition, Lanes lanes) {
-    Values holds = values_of(self, condition, lanes);
+    LaneValues holds = values_of(self, condition, lanes);
     Lanes chosen = 0;
     FOR_LANES (lane, lanes)
         chosen |= (Lanes)(in_lane(holds, lane) != 0) << lane;
@@ -136,7 +136,7 @@ static const char *locate(Interpreter *self, const Term *load, Lanes lanes, uint
     bool inside = true;
     memset(positions, 0, LANE_COUNT * sizeof *positions);
     for (int axis = load->expr->count - 1; axis >= 0; axis--) {
-        Values index = values_of(self, load->operands[axis], lanes);
+        LaneValues index = values_of(self, load->operands[axis], lanes);
         uint64_t extent = (uint64_t)tensor->dims[axis];
         FOR_LANES (lane, index.mask ? lanes : 1) {
             inside &= index.at[lane] < extent;
@@ -163,7 +163,8 @@ static void compute_load(Interpreter *self, Term *term, Lanes lanes) {
 }
 
 /* Does what scalar_apply() would, for the arithmetic that weights mostly see. */
-static bool apply_to_singles(ExprKind kind, Values a, Values b, Lanes lanes, uint64_t *out) {
+static bool apply_to_singles(ExprKind kind, LaneValues a, LaneValues b, Lanes lanes,
+                             uint64_t *out) {
     if (kind < EXPR_ADD || kind > EXPR_DIVIDE)
         return false;
     FOR_LANES (lane, lanes) {
@@ -182,7 +183,8 @@ static bool apply_to_singles(ExprKind kind, Values a, Values b, Lanes lanes, uin
     return true;
 }
 
-static void apply(ExprKind kind, DpDType from, Term *term, const Values operands[3], Lanes lanes) {
+static void apply(ExprKind kind, DpDType from, Term *term, const LaneValues operands[3],
+                  Lanes lanes) {
     if (computing_dtype(from) == DP_FLOAT32 &&
         apply_to_singles(kind, operands[0], operands[1], lanes, term->values))
         return;
@@ -197,7 +199,7 @@ static void apply(ExprKind kind, DpDType from, Term *term, const Values operands
 
 static void compute_primitive(Interpreter *self, Term *term, Lanes lanes) {
     const Expr *expr = term->expr;
-    Values operands[3];
+    LaneValues operands[3];
     for (int i = 0; i < 3; i++)
         operands[i] = i < expr->count ? values_of(self, term->operands[i], lanes) : operands[0];
     apply(expr->kind, expr->operands[0]->dtype, term, operands, lanes);
@@ -211,9 +213,9 @@ static void reduce(Interpreter *self, Term *term, Lanes lanes, int64_t extent) {
         term->values[lane] = identity;
     for (int64_t step = 0; step < extent && interpreter_spend(self, 1); step++) {
         interpreter_set_index(self, expr->operands[0]->value, step);
-        Values next = values_of(self, term->operands[2], lanes);
-        apply(combiner, expr->dtype, term, (Values[]){{term->values, LANE_COUNT - 1}, next, next},
-              lanes);
+        LaneValues next = values_of(self, term->operands[2], lanes);
+        apply(combiner, expr->dtype, term,
+              (LaneValues[]){{term->values, LANE_COUNT - 1}, next, next}, lanes);
     }
 }
 
@@ -231,7 +233,7 @@ static uint64_t bisect(Interpreter *self, const Term *term, Lanes lane, int64_t 
 }
 
 static void compute_reduction(Interpreter *self, Term *term, Lanes lanes) {
-    Values extents = values_of(self, term->operands[1], lanes);
+    LaneValues extents = values_of(self, term->operands[1], lanes);
     bool bisects = term->expr->value == EXPR_BISECT;
     if (!extents.mask && !bisects) {
         reduce(self, term, lanes, (int64_t)extents.at[0]);
@@ -249,7 +251,7 @@ static void compute_reduction(Interpreter *self, Term *term, Lanes lanes) {
 static void compute_choice(Interpreter *self, Term *term, Lanes lanes) {
     Lanes chosen = lanes_where(self, term->operands[0], lanes);
     for (int side = 1; side <= 2; side++, chosen ^= lanes) {
-        Values values = values_of(self, term->operands[side], chosen);
+        LaneValues values = values_of(self, term->operands[side], chosen);
         FOR_LANES (lane, chosen)
             term->values[lane] = in_lane(values, lane);
     }
@@ -297,7 +299,7 @@ void interpreter_store(Interpreter *self, Term *term, Lanes lanes, void *out, si
         FOR_LANES (lane, data ? lanes : 0)
             copy_element((char *)out + lane * stride * size, data + positions[lane] * size, size);
     } else {
-        Values values = values_of(self, term, lanes);
+        LaneValues values = values_of(self, term, lanes);
         FOR_LANES (lane, lanes) {
             uint64_t bits = in_lane(values, lane);
             if (dtype_is_half(dtype))

@@ -1,7 +1,8 @@
-/* Computes expressions for the evaluator, at up to 64 positions at once.
+/* A vectorised interpreter of expressions, for the evaluator. It computes up to 64 positions, or
+ * lanes, at once.
  *
- * One loop variable may be *spread*: it is then its own value in lane 0, one more in lane 1, and so
- * on. Only the lanes that are asked for are computed, so a side not chosen never fails. */
+ * One loop variable may be *spread*: it is then its own value in lane 0, one more in lane 1, and
+ * so on. Only the lanes that are asked for are computed, so a side not chosen never fails. */
 #ifndef DP_IR_FORMULA_INTERPRETER_H
 #define DP_IR_FORMULA_INTERPRETER_H
 

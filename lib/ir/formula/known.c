@@ -32,10 +32,11 @@ typedef struct {
     Position at;
     int steps;
     bool failed;
-} Search;
+} ElementSearch;
 
 static const Expr *unfold_load(ExprRewrite *rewrite, const Expr *load) {
-    const Stage *stage = formula_stage(((const Search *)rewrite->data)->formula, load->value);
+    const Stage *stage =
+        formula_stage(((const ElementSearch *)rewrite->data)->formula, load->value);
     Position at = {0};
     for (int axis = 0; axis < load->count; axis++) {
         at.at[axis] = expr_rewrite(rewrite, load->operands[axis]);
@@ -47,7 +48,7 @@ static const Expr *unfold_load(ExprRewrite *rewrite, const Expr *load) {
 }
 
 static const Expr *unfold_reduction(ExprRewrite *rewrite, const Expr *reduction) {
-    const Search *search = rewrite->data;
+    const ElementSearch *search = rewrite->data;
     const Expr *extent = expr_rewrite(rewrite, reduction->operands[1]);
     if (reduction->value == EXPR_BISECT || !expr_is_constant(extent) ||
         expr_value(extent) > MAX_KNOWN_ELEMENTS)
@@ -72,7 +73,7 @@ static const Expr *unfold_choice(ExprRewrite *rewrite, const Expr *choice) {
 }
 
 static const Expr *unfold(ExprRewrite *rewrite, const Expr *expr) {
-    Search *search = rewrite->data;
+    ElementSearch *search = rewrite->data;
     search->failed |= search->steps++ == MOST_STEPS;
     if (search->failed || expr->is_size || expr_is_constant(expr))
         return expr;
@@ -93,7 +94,8 @@ static const Expr *unfold(ExprRewrite *rewrite, const Expr *expr) {
 
 static const Expr *find_element(const Stage *map, int64_t position) {
     ExprPool *pool = map->formula->pool;
-    Search search = {map->formula, .at = shape_unflatten(&map->shape, expr_size(pool, position))};
+    ElementSearch search = {map->formula,
+                            .at = shape_unflatten(&map->shape, expr_size(pool, position))};
     g_auto(ExprRewrite) rewrite = {.rule = unfold, .data = &search, .pool = pool};
     const Expr *element = expr_rewrite(&rewrite, expr_as_stored(map->body));
     if (search.failed)

@@ -1,4 +1,5 @@
-/* The elements of small tensors that follow from sizes and constants alone, as shapes do.
+/* Partial evaluation of small tensors, such as shapes, whose elements follow from sizes and
+ * constants alone. It lets a shape that a program computes keep its symbols.
  *
  * A known element is a short expression with no loads and no loop variables. A stage learns its
  * own as it is added, from those of the stages that it reads, so no chain is walked twice. */

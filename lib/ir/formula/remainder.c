@@ -12,12 +12,12 @@ enum { MANTISSA_BITS = 52, EXPONENT_BITS = 11 };
 typedef struct {
     const Expr *mantissa;
     const Expr *exponent;
-} Parts;
+} SplitFloat;
 
-static Parts parts_of(const Expr *x) {
+static SplitFloat parts_of(const Expr *x) {
     const Expr *exponent = maximum_int(shift_right_int(bits_of(x), MANTISSA_BITS), 1);
-    return (Parts){minus(bits_of(x), shift_left_int(minus_int(exponent, 1), MANTISSA_BITS)),
-                   exponent};
+    return (SplitFloat){minus(bits_of(x), shift_left_int(minus_int(exponent, 1), MANTISSA_BITS)),
+                        exponent};
 }
 
 /* For a < modulus < 2^53 and b < 2^54. The quotient in float64 is off by a few at most, so what it
@@ -44,8 +44,8 @@ static const Expr *power_of_two(const Expr *exponent, const Expr *modulus) {
 
 /* For float64 with 0 < b <= a < infinity. */
 static const Expr *exact_remainder(const Expr *a, const Expr *b) {
-    Parts dividend = parts_of(a);
-    Parts divisor = parts_of(b);
+    SplitFloat dividend = parts_of(a);
+    SplitFloat divisor = parts_of(b);
     const Expr *power =
         power_of_two(maximum_int(minus(dividend.exponent, divisor.exponent), 0), divisor.mantissa);
     const Expr *rest =

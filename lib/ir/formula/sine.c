@@ -14,7 +14,7 @@ typedef struct {
 static Reduced reduce_small(const Expr *x) {
     static const double HALF_PI[] = {0x1.921fb544p+0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69,
                                      0x1.b839a252049c1p-104};
-    Whole turns = nearest_whole(x, 2 / G_PI);
+    Rounded turns = nearest_whole(x, 2 / G_PI);
     for (size_t i = 0; i < G_N_ELEMENTS(HALF_PI); i++)
         x = expr_multiply_add(turns.real, real_like(x, -HALF_PI[i]), x);
     return (Reduced){turns.integer, x};

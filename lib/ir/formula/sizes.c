@@ -84,9 +84,9 @@ typedef struct {
     int64_t weights[MAX_PARTS];
     int visits;
     bool failed;
-} Form;
+} NormalForm;
 
-static void form_add(Form *form, const Expr *part, int64_t weight) {
+static void form_add(NormalForm *form, const Expr *part, int64_t weight) {
     int place = 0;
     while (place < form->count && form->parts[place] != part &&
            form->parts[place]->hash <= part->hash)
@@ -103,12 +103,12 @@ static void form_add(Form *form, const Expr *part, int64_t weight) {
     form->weights[place] = weight;
 }
 
-static bool form_may_grow(Form *form) {
+static bool form_may_grow(NormalForm *form) {
     form->failed |= form->count == MAX_PARTS || form->visits++ == 3 * MAX_PARTS;
     return !form->failed;
 }
 
-static void collect_factors(Form *form, const Expr *size) {
+static void collect_factors(NormalForm *form, const Expr *size) {
     if (!form_may_grow(form))
         return;
     if (expr_is_constant(size)) {
@@ -121,13 +121,13 @@ static void collect_factors(Form *form, const Expr *size) {
     }
 }
 
-static Form factors_of(const Expr *size) {
-    Form form = {.constant = 1};
+static NormalForm factors_of(const Expr *size) {
+    NormalForm form = {.constant = 1};
     collect_factors(&form, size);
     return form;
 }
 
-static const Expr *product_of(ExprPool *pool, const Form *form) {
+static const Expr *product_of(ExprPool *pool, const NormalForm *form) {
     const Expr *product = NULL;
     for (int i = 0; i < form->count; i++)
         for (int64_t power = 0; power < form->weights[i]; power++)
@@ -139,8 +139,8 @@ static const Expr *product_of(ExprPool *pool, const Form *form) {
 }
 
 const Expr *size_cancel(const Expr *product, const Expr *part) {
-    Form above = factors_of(product);
-    Form below = factors_of(part);
+    NormalForm above = factors_of(product);
+    NormalForm below = factors_of(part);
     if (below.failed || below.constant <= 0 || above.constant % below.constant)
         return NULL;
     above.constant /= below.constant;
@@ -151,7 +151,7 @@ const Expr *size_cancel(const Expr *product, const Expr *part) {
     return above.failed ? NULL : product_of(product->pool, &above);
 }
 
-static void collect_terms(Form *form, const Expr *size, int64_t scale) {
+static void collect_terms(NormalForm *form, const Expr *size, int64_t scale) {
     /* Huge constants, such as the bounds that mean "to the end", stay where they were put. */
     bool is_scaled = size->kind == EXPR_MULTIPLY && expr_is_constant(size->operands[1]);
     const Expr *constant = is_scaled ? size->operands[1] : size;
@@ -173,14 +173,14 @@ static void collect_terms(Form *form, const Expr *size, int64_t scale) {
 }
 
 /* a + sign * b */
-static Form terms_of(const Expr *a, const Expr *b, int sign) {
-    Form form = {0};
+static NormalForm terms_of(const Expr *a, const Expr *b, int sign) {
+    NormalForm form = {0};
     collect_terms(&form, a, 1);
     collect_terms(&form, b, sign);
     return form;
 }
 
-static const Expr *sum_of(ExprPool *pool, const Form *form) {
+static const Expr *sum_of(ExprPool *pool, const NormalForm *form) {
     const Expr *sum = NULL;
     for (int i = 0; i < form->count; i++) {
         if (form->weights[i] <= 0)
@@ -202,7 +202,7 @@ static const Expr *sum_of(ExprPool *pool, const Form *form) {
 static Bounds sign_bounds(const Expr *a, const Expr *b) {
     Bounds plain = {a->bounds.low < b->bounds.high ? -1 : a->bounds.low > b->bounds.high,
                     a->bounds.high > b->bounds.low ? 1 : -(a->bounds.high < b->bounds.low)};
-    Form form = terms_of(a, b, -1);
+    NormalForm form = terms_of(a, b, -1);
     Bounds bounds = {form.constant, form.constant};
     for (int i = 0; i < form.count; i++) {
         Bounds term = bounds_scaled(form.parts[i]->bounds, form.weights[i]);
@@ -245,7 +245,7 @@ const Expr *size_simplify(const Expr *key) {
     const Expr *const *operands = key->operands;
     if (key->count < 2 || operands[1]->dtype != DP_INT64)
         return NULL;
-    Form form;
+    NormalForm form;
     switch (key->kind) {
     case EXPR_SELECT: return simplify_choice(operands[0], operands[1], operands[2]);
     case EXPR_ADD:

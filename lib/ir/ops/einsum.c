@@ -18,16 +18,16 @@ typedef struct {
     const Stage *stage;
     int rank;
     int labels[DP_MAX_RANK];
-} Term;
+} LabelledTensor;
 
-static LabelSet labels_of(const Term *term) {
+static LabelSet labels_of(const LabelledTensor *term) {
     LabelSet set = 0;
     for (int axis = 0; axis < term->rank; axis++)
         set |= index_bit((uint64_t)term->labels[axis]);
     return set;
 }
 
-static void append_labels(OperatorCall *call, Term *term, LabelSet set) {
+static void append_labels(OperatorCall *call, LabelledTensor *term, LabelSet set) {
     for (; set; set &= set - 1) {
         if (term->rank < DP_MAX_RANK)
             term->labels[term->rank++] = __builtin_ctzll(set);
@@ -36,8 +36,8 @@ static void append_labels(OperatorCall *call, Term *term, LabelSet set) {
     }
 }
 
-static Term parse_term(OperatorCall *call, const char *text, LabelSet ellipsis) {
-    Term term = {0};
+static LabelledTensor parse_term(OperatorCall *call, const char *text, LabelSet ellipsis) {
+    LabelledTensor term = {0};
     const char *dots = strstr(text, ELLIPSIS);
     for (const char *next = text; *next; next++) {
         const char *letter = strchr(LETTERS, *next);
@@ -51,9 +51,9 @@ static Term parse_term(OperatorCall *call, const char *text, LabelSet ellipsis) 
     return term;
 }
 
-static Term parse_operand(OperatorCall *call, const char *text, int operand) {
+static LabelledTensor parse_operand(OperatorCall *call, const char *text, int operand) {
     int spare = MAX(call->operands[operand]->shape.rank - parse_term(call, text, 0).rank, 0);
-    Term term = parse_term(call, text, ELLIPSIS_LABELS & ~(ELLIPSIS_LABELS >> spare));
+    LabelledTensor term = parse_term(call, text, ELLIPSIS_LABELS & ~(ELLIPSIS_LABELS >> spare));
     term.stage = call->operands[operand];
     require_dtype(call, operand, NUMBERS);
     require_same_dtype(call, 0, operand);
@@ -62,7 +62,8 @@ static Term parse_operand(OperatorCall *call, const char *text, int operand) {
 }
 
 /* Without `text`, the result has the ellipsis, and then the letters that occur once, in order. */
-static Term parse_result(OperatorCall *call, const char *text, const Term *operands) {
+static LabelledTensor parse_result(OperatorCall *call, const char *text,
+                                   const LabelledTensor *operands) {
     LabelSet seen = 0;
     LabelSet repeated = 0;
     for (int i = 0; i < call->operand_count; i++) {
@@ -72,7 +73,7 @@ static Term parse_result(OperatorCall *call, const char *text, const Term *opera
             seen |= label;
         }
     }
-    Term result = parse_term(call, text ? text : ELLIPSIS, seen & ELLIPSIS_LABELS);
+    LabelledTensor result = parse_term(call, text ? text : ELLIPSIS, seen & ELLIPSIS_LABELS);
     if (!text)
         append_labels(call, &result, seen & ~repeated & ~ELLIPSIS_LABELS);
     if (labels_of(&result) & ~seen || __builtin_popcountll(labels_of(&result)) != result.rank)
@@ -84,12 +85,12 @@ static Term parse_result(OperatorCall *call, const char *text, const Term *opera
 typedef struct {
     Shape extent; /* of rank 1, or 0 if no term has the label */
     const Expr *index;
-} Meaning;
+} LabelAxis;
 
-static const Expr *term_element(const Term *term, const Meaning *meanings) {
+static const Expr *term_element(const LabelledTensor *term, const LabelAxis *meanings) {
     Position position = {0};
     for (int axis = 0; axis < term->rank; axis++) {
-        const Meaning *meaning = &meanings[term->labels[axis]];
+        const LabelAxis *meaning = &meanings[term->labels[axis]];
         const Expr *dim = term->stage->shape.dims[axis];
         position.at[axis] =
             dim == meaning->extent.dims[0]
@@ -100,12 +101,13 @@ static const Expr *term_element(const Term *term, const Meaning *meanings) {
 }
 
 /* Multiplies one or two terms, and sums over the labels that `result` lacks. */
-static void contract(OperatorCall *call, const Term *terms, int count, Term *result) {
-    Meaning meanings[LABEL_COUNT] = {0};
+static void contract(OperatorCall *call, const LabelledTensor *terms, int count,
+                     LabelledTensor *result) {
+    LabelAxis meanings[LABEL_COUNT] = {0};
     int next_index = DP_MAX_RANK;
     for (int i = 0; i < count; i++) {
         for (int axis = 0; axis < terms[i].rank; axis++) {
-            Meaning *meaning = &meanings[terms[i].labels[axis]];
+            LabelAxis *meaning = &meanings[terms[i].labels[axis]];
             meaning->extent =
                 broadcast_shapes(call, &meaning->extent,
                                  &(Shape){.rank = 1, .dims = {terms[i].stage->shape.dims[axis]}});
@@ -127,13 +129,14 @@ static void contract(OperatorCall *call, const Term *terms, int count, Term *res
     result->stage = add_map(call, &shape, body);
 }
 
-static void set_contraction_result(OperatorCall *call, Term *terms, Term result) {
+static void set_contraction_result(OperatorCall *call, LabelledTensor *terms,
+                                   LabelledTensor result) {
     int last = call->operand_count - 1;
     for (int i = 1; i < last && !call->error; i++) {
         LabelSet needed = labels_of(&result);
         for (int later = i + 1; later <= last; later++)
             needed |= labels_of(&terms[later]);
-        Term partial = {0};
+        LabelledTensor partial = {0};
         append_labels(call, &partial, needed & (labels_of(&terms[i - 1]) | labels_of(&terms[i])));
         contract(call, &terms[i - 1], 2, &partial);
         terms[i] = partial;
@@ -159,7 +162,7 @@ static void define_einsum(OperatorCall *call) {
     in_range(call, "the number of operands", count, 1, MOST_TERMS);
     if (call->error)
         return;
-    Term *terms = ARENA_NEW(&call->formula->arena, Term, count);
+    LabelledTensor *terms = ARENA_NEW(&call->formula->arena, LabelledTensor, count);
     for (int i = 0; i < count; i++)
         terms[i] = parse_operand(call, subscripts[i] ? subscripts[i] : "", i);
     set_contraction_result(call, terms,

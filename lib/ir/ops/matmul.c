@@ -1,27 +1,27 @@
-/* Matrix products. Axes before the last two are a batch, and broadcast. */
+/* Matrix multiplication. Axes before the last two are a batch, and broadcast. */
 #include "ir/ops/define.h"
 
 enum { BIAS = 2 };
 
-/* An operand, as one side of a product. */
+/* The left or the right operand. */
 typedef struct {
     const Stage *stage;
     Shape batch;
     int summed; /* the axis that is summed over */
     int kept;   /* the axis that the result keeps; negative for a vector */
-} Factor;
+} MatmulOperand;
 
-static Factor factor_of(const Stage *stage, bool sums_last_axis) {
+static MatmulOperand factor_of(const Stage *stage, bool sums_last_axis) {
     int last = stage->shape.rank - 1;
-    Factor factor = {stage, stage->shape, sums_last_axis ? last : last - 1,
-                     sums_last_axis ? last - 1 : last};
+    MatmulOperand factor = {stage, stage->shape, sums_last_axis ? last : last - 1,
+                            sums_last_axis ? last - 1 : last};
     factor.batch.rank = MAX(last - 1, 0);
     return factor;
 }
 
 /* Appends the axis that the factor keeps to `shape`, and returns the factor's part of a term. */
-static const Expr *factor_element(OperatorCall *call, const Factor *factor, const Shape *batch,
-                                  const Expr *step, Shape *shape) {
+static const Expr *factor_element(OperatorCall *call, const MatmulOperand *factor,
+                                  const Shape *batch, const Expr *step, Shape *shape) {
     Position position = broadcast_position(call, &factor->batch, batch);
     position.at[factor->summed] = step;
     if (factor->kept >= 0) {
@@ -52,8 +52,8 @@ static const Expr *with_bias(OperatorCall *call, const Shape *shape, const Expr 
 
 static void set_matmul_result(OperatorCall *call, bool transpose_a, bool transpose_b) {
     DpDType dtype = accumulator_dtype(call);
-    Factor a = factor_of(call->operands[0], !transpose_a);
-    Factor b = factor_of(call->operands[1], transpose_b);
+    MatmulOperand a = factor_of(call->operands[0], !transpose_a);
+    MatmulOperand b = factor_of(call->operands[1], transpose_b);
     const Expr *depth = require_same(call, a.stage->shape.dims[a.summed],
                                      b.stage->shape.dims[b.summed], "the summed sizes");
     const Attribute *units = attribute_find(call, "units");

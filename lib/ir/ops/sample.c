@@ -234,7 +234,7 @@ static void define_resize(OperatorCall *call) {
 
 /* Sampling at the points of a grid. */
 
-typedef enum { BEYOND_ZEROS, BEYOND_BORDER, BEYOND_REFLECTION } Beyond;
+typedef enum { BEYOND_ZEROS, BEYOND_BORDER, BEYOND_REFLECTION } BorderMode;
 
 /* Mirrors an index about the outer pixels if `aligned`, and else about their outer edges. */
 static const Expr *reflected(const Expr *index, const Expr *extent, bool aligned) {
@@ -273,7 +273,7 @@ static void define_grid_sample(OperatorCall *call) {
     static const char *const BEYONDS[] = {"zeros", "border", "reflection", NULL};
     static const char *const LAYOUTS[] = {"NCHW", "NCDHW", NULL};
     Method method = (Method)attribute_choice(call, "method", METHODS);
-    Beyond beyond = (Beyond)attribute_choice(call, "padding_mode", BEYONDS);
+    BorderMode beyond = (BorderMode)attribute_choice(call, "padding_mode", BEYONDS);
     attribute_choice(call, "layout", LAYOUTS);
     bool aligned = attribute_flag(call, "align_corners", true);
     const Stage *x = call->operands[0];

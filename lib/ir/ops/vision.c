@@ -3,7 +3,7 @@
  * Boxes are a tensor of (images, boxes, fields), whose fields hold a score, four coordinates and
  * perhaps a class. A box that has been dropped has -1 in every field. */
 #include "ir/ops/combine.h"
-#include "ir/ops/overlap.h"
+#include "ir/ops/nms.h"
 #include "ir/ops/sort.h"
 
 #include <math.h>
@@ -129,15 +129,15 @@ static const Expr *is_kept(OperatorCall *call, const Suppression *settings, cons
     int64_t top_k = attribute_integer(call, "top_k", -1);
     const Expr *considered = top_k > 0 ? bit_and(is_valid, less_int(box, top_k)) : is_valid;
     const Expr *competes = greater_int(field_of(call, sorted, box, settings->score), 0);
-    Rivalry rivalry = {.boxes = sorted,
-                       .coordinates = settings->coordinates,
-                       .class = settings->class,
-                       .across_classes = attribute_flag(call, "force_suppress", false),
-                       .threshold = settings->threshold,
-                       .at_threshold = true,
-                       .limit = settings->limit};
+    NmsOptions options = {.boxes = sorted,
+                          .coordinates = settings->coordinates,
+                          .class = settings->class,
+                          .across_classes = attribute_flag(call, "force_suppress", false),
+                          .threshold = settings->threshold,
+                          .at_threshold = true,
+                          .limit = settings->limit};
     const Stage *survivors =
-        add_survivors(call, &rivalry,
+        add_survivors(call, &options,
                       add_per_box(call, bit_and(settings->enabled, bit_and(considered, competes))));
 
     const Expr *survives = element(call, survivors);
@@ -272,12 +272,12 @@ static void define_class_suppression(OperatorCall *call) {
     const Stage *corners = add_ranked_corners(call, ranking, classes);
 
     const Expr *limit = maximum_int(scalar_operand(call, CLASS_LIMIT, DP_INT64), 0);
-    Rivalry rivalry = {.boxes = corners,
-                       .class = -1,
-                       .threshold = scalar_operand(call, CLASS_OVERLAP, corners->shape.dtype),
-                       .limit = limit};
+    NmsOptions options = {.boxes = corners,
+                          .class = -1,
+                          .threshold = scalar_operand(call, CLASS_OVERLAP, corners->shape.dtype),
+                          .limit = limit};
     const Stage *survivors = add_survivors(
-        call, &rivalry, add_map(call, &ranking->shape, at_least_int(element(call, ranking), 0)));
+        call, &options, add_map(call, &ranking->shape, at_least_int(element(call, ranking), 0)));
     const Expr *number = expr_cast(element(call, add_running_count(call, survivors)), DP_INT64);
     set_selection_result(
         call, ranking,

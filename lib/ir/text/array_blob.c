@@ -14,11 +14,11 @@ typedef struct {
     uint8_t code;
     uint8_t bits;
     uint16_t lanes;
-} Header;
+} BlobHeader;
 
 enum { CODE_SIGNED, CODE_UNSIGNED, CODE_FLOAT, CODE_BFLOAT = 4, CODE_BOOL = 6 };
 
-static bool header_dtype(const Header *header, DpDType *dtype) {
+static bool header_dtype(const BlobHeader *header, DpDType *dtype) {
     static const DTypeClass CLASSES[] = {
         [CODE_SIGNED] = DTYPE_SIGNED, [CODE_UNSIGNED] = DTYPE_UNSIGNED, [CODE_FLOAT] = DTYPE_FLOAT};
     if (header->lanes != 1)
@@ -40,7 +40,7 @@ const char *array_blob_decode(Store *store, const char *base64, Constant *consta
         return "there is no room for its data";
     gsize size = g_base64_decode_step(base64, length, raw, &(gint){0}, &(guint){0});
     g_autoptr(GBytes) blob = g_bytes_new_take(raw, size);
-    Header header;
+    BlobHeader header;
     if (size < sizeof header)
         return "its data is cut short";
     memcpy(&header, raw, sizeof header);
@@ -89,13 +89,13 @@ bool array_blob_append(GString *out, const Store *store, const Constant *constan
                                     [DTYPE_UNSIGNED] = CODE_UNSIGNED,
                                     [DTYPE_FLOAT] = CODE_FLOAT};
     const Type *type = constant->type;
-    Header header = {.magic = ARRAY_MAGIC,
-                     .device_kind = DEVICE_CPU,
-                     .rank = type->count,
-                     .code =
-                         type->dtype == DP_BFLOAT16 ? CODE_BFLOAT : CODES[dtype_class(type->dtype)],
-                     .bits = (uint8_t)(type->dtype == DP_BOOL ? 1 : dtype_bits(type->dtype)),
-                     .lanes = 1};
+    BlobHeader header = {.magic = ARRAY_MAGIC,
+                         .device_kind = DEVICE_CPU,
+                         .rank = type->count,
+                         .code = type->dtype == DP_BFLOAT16 ? CODE_BFLOAT
+                                                            : CODES[dtype_class(type->dtype)],
+                         .bits = (uint8_t)(type->dtype == DP_BOOL ? 1 : dtype_bits(type->dtype)),
+                         .lanes = 1};
     gsize bytes = g_bytes_get_size(constant->data);
     Encoder encoder = {.out = out};
     encode(&encoder, &header, sizeof header);

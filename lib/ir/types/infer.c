@@ -1,6 +1,6 @@
-/* One pass over the nodes in order. An operator or projection whose operand is not known yet, as
- * in a function without annotations, waits until a caller has told. If any did, there is a second
- * pass. */
+/* Type inference by unification, in one pass over the nodes in order. An operator or projection
+ * whose operand's type is not known yet, as in a function without annotations, is deferred until
+ * a call of the function supplies it. If any was, there is a second pass. */
 #include "ir/types/infer.h"
 
 #include "ir/loop.h"

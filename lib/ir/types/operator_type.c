@@ -9,16 +9,15 @@ typedef struct {
     const Operator *op;
     const Attributes *attributes;
     const Type *operands;
-} Question;
+} TypeQuery;
 
 static guint hash_question(gconstpointer key) {
-    const Question *question = key;
-    return question->operands->hash * 31 + g_direct_hash(question->op) +
-           g_direct_hash(question->attributes);
+    const TypeQuery *query = key;
+    return query->operands->hash * 31 + g_direct_hash(query->op) + g_direct_hash(query->attributes);
 }
 
 static gboolean same_question(gconstpointer a, gconstpointer b) {
-    return memcmp(a, b, sizeof(Question)) == 0;
+    return memcmp(a, b, sizeof(TypeQuery)) == 0;
 }
 
 GHashTable *operator_type_cache_new(void) {
@@ -49,17 +48,16 @@ static const Stage *input_of_type(Formula *formula, const Type *type) {
     return formula_add(formula, input);
 }
 
-static const Type *define(Store *store, const Question *question, char **error) {
-    const Type *operands = question->operands;
-    if (question->op->flags & OPERATOR_TAKES_TUPLE)
+static const Type *define(Store *store, const TypeQuery *query, char **error) {
+    const Type *operands = query->operands;
+    if (query->op->flags & OPERATOR_TAKES_TUPLE)
         operands = operands->parts[0];
     bool tensors = operands->kind == TYPE_TUPLE;
     for (uint32_t i = 0; tensors && i < operands->count; i++)
         tensors = operands->parts[i]->kind == TYPE_TENSOR;
     if (!tensors) {
-        *error =
-            g_strdup(operands == question->operands ? "its operands must be tensors"
-                                                    : "its operand must be a tuple of tensors");
+        *error = g_strdup(operands == query->operands ? "its operands must be tensors"
+                                                      : "its operand must be a tuple of tensors");
         return NULL;
     }
     g_auto(Formula) formula;
@@ -67,12 +65,12 @@ static const Type *define(Store *store, const Question *question, char **error) 
     const Stage **inputs = ARENA_NEW(&formula.arena, const Stage *, operands->count);
     for (uint32_t i = 0; i < operands->count; i++)
         inputs[i] = input_of_type(&formula, operands->parts[i]);
-    OperatorCall call = {.op = question->op,
-                         .attributes = question->attributes,
+    OperatorCall call = {.op = query->op,
+                         .attributes = query->attributes,
                          .formula = &formula,
                          .operands = inputs,
                          .operand_count = (int)operands->count,
-                         .label = question->op->name};
+                         .label = query->op->name};
     if (!operator_define(&call)) {
         *error = g_strdup(call.error);
         return NULL;
@@ -87,14 +85,14 @@ static const Type *define(Store *store, const Question *question, char **error) 
 
 const Type *operator_type(Store *store, GHashTable *cache, const Node *node, const Type *operands,
                           char **error) {
-    Question question = {node->op, node->attributes, operands};
-    const Type *type = g_hash_table_lookup(cache, &question);
+    TypeQuery query = {node->op, node->attributes, operands};
+    const Type *type = g_hash_table_lookup(cache, &query);
     if (type)
         return type;
     uint64_t symbols = expr_symbol_count(store->sizes);
-    type = define(store, &question, error);
+    type = define(store, &query, error);
     /* A size that depends on data is a new symbol at every call. */
     if (type && symbols == expr_symbol_count(store->sizes))
-        g_hash_table_insert(cache, g_memdup2(&question, sizeof question), (gpointer)type);
+        g_hash_table_insert(cache, g_memdup2(&query, sizeof query), (gpointer)type);
     return type;
 }

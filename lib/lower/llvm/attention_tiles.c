@@ -1,25 +1,27 @@
-/* Attention on CUDA: a block of threads makes the outputs of a tile of queries, and no score ever
- * reaches global memory.
+/* Attention on CUDA, by the FlashAttention method: a block of threads makes the outputs of a
+ * tile of queries, and no score reaches global memory.
+ *
+ * It rests on the online softmax. Each query keeps its row maximum m over the keys so far, the
+ * total of the weights exp(score - m), and the sums of weight * value. When a new chunk of keys
+ * raises m, the total and the sums are multiplied by exp(old m - new m). At the end the sums are
+ * divided by the total. No weight is ever NaN: a query's softmax is NaN just if its last m is
+ * not finite.
  *
  * The queries stay in shared memory while the keys and values pass through it in chunks, each
- * fetched during the work on the one before. A team of neighbours in a warp owns a few queries. Its
- * members divide a chunk's keys to make the scores, swap the powers of those through shared memory,
- * and then divide the columns to add up the values.
- *
- * Powers are relative to a query's peak so far, so what has been summed shrinks whenever that
- * rises. No power is ever NaN: a query whose softmax is NaN is one whose last peak is not finite.
- */
+ * fetched during the work on the one before. A team of neighbouring threads in a warp owns a few
+ * queries. Its members divide a chunk's keys to make the scores, swap their weights through
+ * shared memory, and then divide the columns to add up the values. */
 #include "ir/formula/elementary.h"
 #include "lower/llvm/phase.h"
 
 #include <math.h>
 
 enum {
-    MOST_OWN = 4,          /* rows, keys or columns of one thread */
-    PADDING = HEAD_LANES,  /* puts eight neighbouring rows in different banks */
-    KEYS_BY_WIDTH = 128,   /* a thread's keys times the width, so that a chunk fits */
-    RESIDENT_BLOCKS = 2,   /* one works while another waits; three would spill registers */
-    VANISHING_POWER = -110 /* its exponential is 0 */
+    MOST_OWN = 4,             /* rows, keys or columns of one thread */
+    PADDING = HEAD_LANES,     /* puts eight neighbouring rows in different banks */
+    KEYS_BY_WIDTH = 128,      /* a thread's keys times the width, so that a chunk fits */
+    RESIDENT_BLOCKS = 2,      /* one works while another waits; three would spill registers */
+    UNDERFLOW_EXPONENT = -110 /* its exponential is 0 */
 };
 
 /* The queries, or a chunk of the keys or of the values, on the way to shared memory. */
@@ -29,7 +31,7 @@ typedef struct {
     const Axes *across;
     unsigned height;
     Buffer shared; /* (height, stride) */
-    Private fetched;
+    ThreadArray fetched;
 } Panel;
 
 typedef struct {
@@ -39,42 +41,43 @@ typedef struct {
     unsigned own_rows;
     unsigned own_keys; /* a team apart, so that its members read neighbouring rows */
     unsigned own_columns;
-    unsigned stride;       /* of the panels */
-    unsigned power_stride; /* in a row, each member's powers lie together */
-} Layout;
+    unsigned stride;        /* of the panels */
+    unsigned weight_stride; /* in a row, each member's weights lie together */
+} TileLayout;
 
 typedef struct {
     const Kernel *kernel;
     const Attention *attention;
-    Layout layout;
+    TileLayout layout;
     LLVMValueRef first_row;
     Panel queries;
     Panel keys;
     Panel values;
-    Buffer powers;  /* shared: (rows, power_stride) */
-    Private scores; /* (own_rows, own_keys) */
-    Private sums;   /* (own_rows, own_columns) */
-    Private tops;   /* by row: the greatest of the peak and this thread's new scores */
-    Private peaks;
-    Private totals; /* of this thread's powers */
-} Tile;
+    Buffer weights;     /* shared: (rows, weight_stride) */
+    ThreadArray scores; /* (own_rows, own_keys) */
+    ThreadArray sums;   /* (own_rows, own_columns) */
+    ThreadArray
+        new_maxima; /* by row: the greatest of the row maximum and this thread's new scores */
+    ThreadArray row_maxima;
+    ThreadArray totals; /* of this thread's weights */
+} AttentionTile;
 
 /* A tall tile reads shared memory least. A short one gives each query a warp, to finish soonest. */
-static Layout layout_of(unsigned width, bool tall) {
-    Layout layout = {.rows = tall ? TALL_TILE_OUTPUTS / width : SHORT_TILE_ROWS,
-                     .team = tall ? width / MOST_OWN : WARP_THREADS,
-                     .own_keys = KEYS_BY_WIDTH / width,
-                     .stride = width + PADDING};
+static TileLayout layout_of(unsigned width, bool tall) {
+    TileLayout layout = {.rows = tall ? TALL_TILE_OUTPUTS / width : SHORT_TILE_ROWS,
+                         .team = tall ? width / MOST_OWN : WARP_THREADS,
+                         .own_keys = KEYS_BY_WIDTH / width,
+                         .stride = width + PADDING};
     layout.chunk = layout.team * layout.own_keys;
     layout.own_rows = layout.rows * layout.team / CUDA_BLOCK_THREADS;
     layout.own_columns = width / layout.team;
-    layout.power_stride = layout.chunk + PADDING;
+    layout.weight_stride = layout.chunk + PADDING;
     return layout;
 }
 
 /* Below 12,288 numbers, which are the 48 KiB that any GPU gives a block. */
-static unsigned shared_count(Layout layout) {
-    return (layout.rows + 2 * layout.chunk) * layout.stride + layout.rows * layout.power_stride;
+static unsigned shared_count(TileLayout layout) {
+    return (layout.rows + 2 * layout.chunk) * layout.stride + layout.rows * layout.weight_stride;
 }
 
 static LLVMValueRef build_real(const Emitter *emitter, double value) {
@@ -95,16 +98,17 @@ static LLVMValueRef past(const Emitter *emitter, LLVMValueRef first, unsigned di
     return size_plus(emitter, first, build_size(emitter, distance));
 }
 
-static LLVMValueRef own_get(const Emitter *emitter, Private own, Phase phase, unsigned element) {
-    return buffer_load(emitter, private_at(emitter, own, phase, element), 1);
+static LLVMValueRef own_get(const Emitter *emitter, ThreadArray own, Phase phase,
+                            unsigned element) {
+    return buffer_load(emitter, thread_array_at(emitter, own, phase, element), 1);
 }
 
-static void own_set(const Emitter *emitter, Private own, Phase phase, unsigned element,
+static void own_set(const Emitter *emitter, ThreadArray own, Phase phase, unsigned element,
                     LLVMValueRef value) {
-    buffer_store(emitter, private_at(emitter, own, phase, element), value);
+    buffer_store(emitter, thread_array_at(emitter, own, phase, element), value);
 }
 
-static void own_fill(const Emitter *emitter, Private own, Phase phase, double value) {
+static void own_fill(const Emitter *emitter, ThreadArray own, Phase phase, double value) {
     for (unsigned element = 0; element < own.count; element++)
         own_set(emitter, own, phase, element, build_real(emitter, value));
 }
@@ -126,16 +130,18 @@ static LLVMValueRef lane_of(const Emitter *emitter, LLVMValueRef vector, unsigne
 
 /* The panels. */
 
-static Panel panel_new(const Emitter *emitter, const Tile *tile, Panel panel, Buffer *unused) {
+static Panel panel_new(const Emitter *emitter, const AttentionTile *tile, Panel panel,
+                       Buffer *unused) {
     unsigned count = panel.height * tile->attention->width / CUDA_BLOCK_THREADS;
-    panel.fetched = private_new(emitter, DP_FLOAT32, MAX(count, HEAD_LANES));
+    panel.fetched = thread_array_new(emitter, DP_FLOAT32, MAX(count, HEAD_LANES));
     panel.shared = *unused;
     *unused = buffer_row(emitter, *unused, build_size(emitter, panel.height), tile->layout.stride);
     return panel;
 }
 
 /* Where in a panel the thread's fetched numbers from `element` on belong. */
-static Corner fetch_place(const Emitter *emitter, const Tile *tile, Phase phase, unsigned element) {
+static Corner fetch_place(const Emitter *emitter, const AttentionTile *tile, Phase phase,
+                          unsigned element) {
     unsigned width = tile->attention->width;
     Corner place = split_number(emitter, phase.thread, width / HEAD_LANES);
     return (Corner){past(emitter, place.row, element * CUDA_BLOCK_THREADS / width),
@@ -143,8 +149,8 @@ static Corner fetch_place(const Emitter *emitter, const Tile *tile, Phase phase,
 }
 
 /* Past any edge, a panel is zero. */
-static void fetch_panel(Emitter *emitter, const Tile *tile, const Panel *panel, Phase phase,
-                        LLVMValueRef first_row) {
+static void fetch_panel(Emitter *emitter, const AttentionTile *tile, const Panel *panel,
+                        Phase phase, LLVMValueRef first_row) {
     own_fill(emitter, panel->fetched, phase, 0);
     for (unsigned element = 0; element < panel->fetched.count; element += HEAD_LANES) {
         Corner place = fetch_place(emitter, tile, phase, element);
@@ -160,7 +166,8 @@ static void fetch_panel(Emitter *emitter, const Tile *tile, const Panel *panel, 
     }
 }
 
-static void share_panel(Emitter *emitter, const Tile *tile, const Panel *panel, Phase phase) {
+static void share_panel(Emitter *emitter, const AttentionTile *tile, const Panel *panel,
+                        Phase phase) {
     bool has_spare_threads =
         panel->height * tile->attention->width < CUDA_BLOCK_THREADS * HEAD_LANES;
     for (unsigned element = 0; element < panel->fetched.count; element += HEAD_LANES) {
@@ -169,27 +176,28 @@ static void share_panel(Emitter *emitter, const Tile *tile, const Panel *panel, 
             emitter, has_spare_threads ? build_on_sizes(emitter, EXPR_LESS, place.row,
                                                         build_size(emitter, panel->height))
                                        : build_true(emitter));
-        buffer_store(
-            emitter, shared_at(emitter, panel->shared, place, tile->layout.stride),
-            buffer_load(emitter, private_at(emitter, panel->fetched, phase, element), HEAD_LANES));
+        buffer_store(emitter, shared_at(emitter, panel->shared, place, tile->layout.stride),
+                     buffer_load(emitter, thread_array_at(emitter, panel->fetched, phase, element),
+                                 HEAD_LANES));
         branch_end(emitter, inside);
     }
 }
 
-static void fetch_chunk(Emitter *emitter, const Tile *tile, Phase phase, LLVMValueRef first_key) {
+static void fetch_chunk(Emitter *emitter, const AttentionTile *tile, Phase phase,
+                        LLVMValueRef first_key) {
     fetch_panel(emitter, tile, &tile->keys, phase, first_key);
     fetch_panel(emitter, tile, &tile->values, phase, first_key);
 }
 
 /* The work of a team. */
 
-static unsigned warp_rows(const Layout *layout) {
+static unsigned warp_rows(const TileLayout *layout) {
     return layout->rows * WARP_THREADS / CUDA_BLOCK_THREADS;
 }
 
 /* A warp's rows lie together, so that warps past the last query can idle. Its teams take them in
  * turn, so that they read different banks. */
-static LLVMValueRef own_row(const Emitter *emitter, const Layout *layout, Phase phase,
+static LLVMValueRef own_row(const Emitter *emitter, const TileLayout *layout, Phase phase,
                             unsigned row) {
     Corner warp = split_number(emitter, phase.thread, WARP_THREADS);
     LLVMValueRef first = size_plus(emitter, size_times(emitter, warp.row, warp_rows(layout)),
@@ -197,15 +205,15 @@ static LLVMValueRef own_row(const Emitter *emitter, const Layout *layout, Phase 
     return past(emitter, first, row * WARP_THREADS / layout->team);
 }
 
-static LLVMValueRef own_member(const Emitter *emitter, const Layout *layout, Phase phase) {
+static LLVMValueRef own_member(const Emitter *emitter, const TileLayout *layout, Phase phase) {
     return split_number(emitter, phase.thread, layout->team).column;
 }
 
-static LLVMValueRef own_column(const Emitter *emitter, const Layout *layout, Phase phase) {
+static LLVMValueRef own_column(const Emitter *emitter, const TileLayout *layout, Phase phase) {
     return size_times(emitter, own_member(emitter, layout, phase), layout->own_columns);
 }
 
-static Phase begin_busy_warps(Emitter *emitter, const Tile *tile) {
+static Phase begin_busy_warps(Emitter *emitter, const AttentionTile *tile) {
     unsigned rows = warp_rows(&tile->layout);
     Span span = span_within(emitter, tile->first_row, build_size(emitter, tile->layout.rows),
                             emit_scalar(emitter, tile->attention->product.rows.count));
@@ -213,14 +221,14 @@ static Phase begin_busy_warps(Emitter *emitter, const Tile *tile) {
     return phase_begin_for(emitter, size_times(emitter, warps.row, WARP_THREADS));
 }
 
-static void own_add_product(const Emitter *emitter, Private own, Phase phase, unsigned element,
+static void own_add_product(const Emitter *emitter, ThreadArray own, Phase phase, unsigned element,
                             LLVMValueRef a, LLVMValueRef b) {
     own_set(emitter, own, phase, element,
             build_multiply_add(emitter, DP_FLOAT32, a, b, own_get(emitter, own, phase, element)));
 }
 
 /* From each of the rows of a chunk that are a member's keys, `lanes` numbers. */
-static void load_keyed(const Emitter *emitter, const Layout *layout, const Panel *panel,
+static void load_keyed(const Emitter *emitter, const TileLayout *layout, const Panel *panel,
                        Corner first, unsigned lanes, LLVMValueRef loaded[MOST_OWN]) {
     for (unsigned key = 0; key < layout->own_keys; key++) {
         Corner place = {past(emitter, first.row, key * layout->team), first.column};
@@ -229,8 +237,8 @@ static void load_keyed(const Emitter *emitter, const Layout *layout, const Panel
     }
 }
 
-static void multiply_keys(Emitter *emitter, const Tile *tile, Phase phase) {
-    const Layout *layout = &tile->layout;
+static void multiply_keys(Emitter *emitter, const AttentionTile *tile, Phase phase) {
+    const TileLayout *layout = &tile->layout;
     own_fill(emitter, tile->scores, phase, 0);
     Loop loop = loop_begin(emitter, build_size(emitter, 0),
                            emit_scalar(emitter, tile->attention->features.count));
@@ -255,12 +263,12 @@ static void set_nearest(Emitter *emitter, const Axes *axes, LLVMValueRef positio
                    size_least(emitter, position, emit_scalar(emitter, minus_int(axes->count, 1))));
 }
 
-/* Turns a row's dots into scores, and finds their top. */
-static void score_row(Emitter *emitter, const Tile *tile, Phase phase, LLVMValueRef first_key,
-                      unsigned row) {
-    const Layout *layout = &tile->layout;
+/* Turns a row's dots into scores, and finds their maximum. */
+static void score_row(Emitter *emitter, const AttentionTile *tile, Phase phase,
+                      LLVMValueRef first_key, unsigned row) {
+    const TileLayout *layout = &tile->layout;
     const Attention *attention = tile->attention;
-    LLVMValueRef top = own_get(emitter, tile->peaks, phase, row);
+    LLVMValueRef new_max = own_get(emitter, tile->row_maxima, phase, row);
     LLVMValueRef first = size_plus(emitter, first_key, own_member(emitter, layout, phase));
     scope_push(emitter);
     set_nearest(emitter, &attention->product.rows,
@@ -277,99 +285,99 @@ static void score_row(Emitter *emitter, const Tile *tile, Phase phase, LLVMValue
                        build_real(emitter, -INFINITY));
         scope_pop(emitter);
         own_set(emitter, tile->scores, phase, element, score);
-        top = on_reals(emitter, EXPR_MAXIMUM, top, score);
+        new_max = on_reals(emitter, EXPR_MAXIMUM, new_max, score);
     }
     scope_pop(emitter);
-    own_set(emitter, tile->tops, phase, row, top);
+    own_set(emitter, tile->new_maxima, phase, row, new_max);
 }
 
-/* exp(x - peak), or 0 where that would be NaN. */
-static LLVMValueRef build_power(Emitter *emitter, const Tile *tile, LLVMValueRef x,
-                                LLVMValueRef peak) {
+/* exp(x - row_max), or 0 where that would be NaN. */
+static LLVMValueRef build_weight(Emitter *emitter, const AttentionTile *tile, LLVMValueRef x,
+                                 LLVMValueRef row_max) {
     const Expr *gap = expr_make(tile->kernel->body->pool, EXPR_SYMBOL, DP_FLOAT32, 0, 0, NULL);
-    const Expr *least = real_like(gap, VANISHING_POWER);
-    const Expr *power = expr_unary(EXPR_EXP, expr_select(less(least, gap), gap, least));
+    const Expr *least = real_like(gap, UNDERFLOW_EXPONENT);
+    const Expr *weight = expr_unary(EXPR_EXP, expr_select(less(least, gap), gap, least));
     scope_push(emitter);
-    scope_remember(emitter, gap, (Value){.base = on_reals(emitter, EXPR_SUBTRACT, x, peak)});
-    LLVMValueRef result = emit_scalar(emitter, elementary_expand(power));
+    scope_remember(emitter, gap, (Value){.base = on_reals(emitter, EXPR_SUBTRACT, x, row_max)});
+    LLVMValueRef result = emit_scalar(emitter, elementary_expand(weight));
     scope_pop(emitter);
     return result;
 }
 
-static Buffer powers_at(const Emitter *emitter, const Tile *tile, Phase phase, unsigned row,
-                        LLVMValueRef member) {
-    const Layout *layout = &tile->layout;
+static Buffer weights_at(const Emitter *emitter, const AttentionTile *tile, Phase phase,
+                         unsigned row, LLVMValueRef member) {
+    const TileLayout *layout = &tile->layout;
     Corner place = {own_row(emitter, layout, phase, row),
                     size_times(emitter, member, layout->own_keys)};
-    return shared_at(emitter, tile->powers, place, layout->power_stride);
+    return shared_at(emitter, tile->weights, place, layout->weight_stride);
 }
 
-/* Moves a row to its new peak, and shares the powers of its scores. */
-static void raise_row(Emitter *emitter, const Tile *tile, Phase phase, unsigned row) {
-    const Layout *layout = &tile->layout;
-    LLVMValueRef peak =
-        private_combine(emitter, tile->tops, phase, row, EXPR_MAXIMUM, layout->team);
-    LLVMValueRef shrinking =
-        build_power(emitter, tile, own_get(emitter, tile->peaks, phase, row), peak);
-    own_set(emitter, tile->peaks, phase, row, peak);
+/* Moves a row to its new maximum, and shares the weights of its scores. */
+static void rescale_row(Emitter *emitter, const AttentionTile *tile, Phase phase, unsigned row) {
+    const TileLayout *layout = &tile->layout;
+    LLVMValueRef row_max =
+        thread_array_combine(emitter, tile->new_maxima, phase, row, EXPR_MAXIMUM, layout->team);
+    LLVMValueRef rescaling =
+        build_weight(emitter, tile, own_get(emitter, tile->row_maxima, phase, row), row_max);
+    own_set(emitter, tile->row_maxima, phase, row, row_max);
     for (unsigned column = 0; column < layout->own_columns; column++) {
         unsigned element = row * layout->own_columns + column;
         LLVMValueRef sum = own_get(emitter, tile->sums, phase, element);
         own_set(emitter, tile->sums, phase, element,
-                on_reals(emitter, EXPR_MULTIPLY, sum, shrinking));
+                on_reals(emitter, EXPR_MULTIPLY, sum, rescaling));
     }
     LLVMValueRef total =
-        on_reals(emitter, EXPR_MULTIPLY, own_get(emitter, tile->totals, phase, row), shrinking);
-    LLVMValueRef powers[MOST_OWN] = {0};
+        on_reals(emitter, EXPR_MULTIPLY, own_get(emitter, tile->totals, phase, row), rescaling);
+    LLVMValueRef weights[MOST_OWN] = {0};
     for (unsigned key = 0; key < layout->own_keys; key++) {
         LLVMValueRef score = own_get(emitter, tile->scores, phase, row * layout->own_keys + key);
-        powers[key] = build_power(emitter, tile, score, peak);
-        total = on_reals(emitter, EXPR_ADD, total, powers[key]);
+        weights[key] = build_weight(emitter, tile, score, row_max);
+        total = on_reals(emitter, EXPR_ADD, total, weights[key]);
     }
     own_set(emitter, tile->totals, phase, row, total);
-    buffer_store(emitter, powers_at(emitter, tile, phase, row, own_member(emitter, layout, phase)),
-                 pack(emitter, powers, layout->own_keys));
+    buffer_store(emitter, weights_at(emitter, tile, phase, row, own_member(emitter, layout, phase)),
+                 pack(emitter, weights, layout->own_keys));
 }
 
 /* Each turn takes the keys of one member. */
-static void multiply_values(Emitter *emitter, const Tile *tile, Phase phase) {
-    const Layout *layout = &tile->layout;
+static void multiply_values(Emitter *emitter, const AttentionTile *tile, Phase phase) {
+    const TileLayout *layout = &tile->layout;
     Loop loop = loop_begin(emitter, build_size(emitter, 0), build_size(emitter, layout->team));
     LLVMValueRef values[MOST_OWN] = {0};
     load_keyed(emitter, layout, &tile->values,
                (Corner){loop.counter, own_column(emitter, layout, phase)}, layout->own_columns,
                values);
     for (unsigned row = 0; row < layout->own_rows; row++) {
-        LLVMValueRef powers = buffer_load(
-            emitter, powers_at(emitter, tile, phase, row, loop.counter), layout->own_keys);
+        LLVMValueRef weights = buffer_load(
+            emitter, weights_at(emitter, tile, phase, row, loop.counter), layout->own_keys);
         for (unsigned key = 0; key < layout->own_keys; key++)
             for (unsigned column = 0; column < layout->own_columns; column++)
                 own_add_product(emitter, tile->sums, phase, row * layout->own_columns + column,
-                                lane_of(emitter, powers, key),
+                                lane_of(emitter, weights, key),
                                 lane_of(emitter, values[key], column));
     }
     loop_end(emitter, loop, build_size(emitter, 1));
 }
 
-static void attend_to_chunk(Emitter *emitter, const Tile *tile, LLVMValueRef first_key) {
+static void attend_to_chunk(Emitter *emitter, const AttentionTile *tile, LLVMValueRef first_key) {
     Phase phase = begin_busy_warps(emitter, tile);
     multiply_keys(emitter, tile, phase);
     for (unsigned row = 0; row < tile->layout.own_rows; row++)
         score_row(emitter, tile, phase, first_key, row);
     phase = phase_next_in_warp(emitter, phase);
     for (unsigned row = 0; row < tile->layout.own_rows; row++)
-        raise_row(emitter, tile, phase, row);
+        rescale_row(emitter, tile, phase, row);
     phase = phase_next_in_warp(emitter, phase);
     multiply_values(emitter, tile, phase);
     phase_end(emitter, phase);
 }
 
 /* What turns the row's sums into its results. Weights of zero still pass on a value's NaN. */
-static LLVMValueRef final_factor(Emitter *emitter, const Attention *attention, LLVMValueRef peak,
+static LLVMValueRef final_factor(Emitter *emitter, const Attention *attention, LLVMValueRef row_max,
                                  LLVMValueRef total) {
     LLVMValueRef zero = build_real(emitter, 0);
     LLVMValueRef is_finite =
-        on_reals(emitter, EXPR_EQUAL, on_reals(emitter, EXPR_SUBTRACT, peak, peak), zero);
+        on_reals(emitter, EXPR_EQUAL, on_reals(emitter, EXPR_SUBTRACT, row_max, row_max), zero);
     LLVMValueRef factor =
         choose(emitter, is_finite, on_reals(emitter, EXPR_DIVIDE, build_real(emitter, 1), total),
                attention->zeroes_nan ? zero : build_real(emitter, NAN));
@@ -378,18 +386,19 @@ static LLVMValueRef final_factor(Emitter *emitter, const Attention *attention, L
                   factor);
 }
 
-static void finish_row(Emitter *emitter, const Tile *tile, Phase phase, unsigned row) {
-    const Layout *layout = &tile->layout;
+static void finish_row(Emitter *emitter, const AttentionTile *tile, Phase phase, unsigned row) {
+    const TileLayout *layout = &tile->layout;
     const Contraction *product = &tile->attention->product;
-    LLVMValueRef total = private_combine(emitter, tile->totals, phase, row, EXPR_ADD, layout->team);
+    LLVMValueRef total =
+        thread_array_combine(emitter, tile->totals, phase, row, EXPR_ADD, layout->team);
     Corner place = {size_plus(emitter, tile->first_row, own_row(emitter, layout, phase, row)),
                     own_column(emitter, layout, phase)};
     Branch inside = branch_begin(
         emitter, LLVMBuildAnd(emitter->builder, is_among(emitter, place.row, &product->rows),
                               is_among(emitter, place.column, &product->columns), ""));
     scope_set_axes(emitter, &product->rows, place.row);
-    LLVMValueRef factor =
-        final_factor(emitter, tile->attention, own_get(emitter, tile->peaks, phase, row), total);
+    LLVMValueRef factor = final_factor(emitter, tile->attention,
+                                       own_get(emitter, tile->row_maxima, phase, row), total);
     LLVMValueRef results[MOST_OWN] = {0};
     for (unsigned column = 0; column < layout->own_columns; column++)
         results[column] =
@@ -403,27 +412,27 @@ static void finish_row(Emitter *emitter, const Tile *tile, Phase phase, unsigned
 
 /* The whole block. */
 
-static Tile tile_new(const Emitter *emitter, const Kernel *kernel, const Attention *attention,
-                     Layout layout, Buffer shared) {
+static AttentionTile tile_new(const Emitter *emitter, const Kernel *kernel,
+                              const Attention *attention, TileLayout layout, Buffer shared) {
     const Contraction *product = &attention->product;
     const Axes *features = &attention->features;
-    Tile tile = {kernel, attention, .layout = layout};
+    AttentionTile tile = {kernel, attention, .layout = layout};
     Panel queries = {attention->query, &product->rows, features, .height = layout.rows};
     Panel keys = {attention->key, &product->depth, features, .height = layout.chunk};
     Panel values = {product->right, &product->depth, &product->columns, .height = layout.chunk};
     tile.queries = panel_new(emitter, &tile, queries, &shared);
     tile.keys = panel_new(emitter, &tile, keys, &shared);
     tile.values = panel_new(emitter, &tile, values, &shared);
-    tile.powers = shared;
-    tile.scores = private_new(emitter, DP_FLOAT32, layout.own_rows * layout.own_keys);
-    tile.sums = private_new(emitter, DP_FLOAT32, layout.own_rows * layout.own_columns);
-    tile.tops = private_new(emitter, DP_FLOAT32, layout.own_rows);
-    tile.peaks = private_new(emitter, DP_FLOAT32, layout.own_rows);
-    tile.totals = private_new(emitter, DP_FLOAT32, layout.own_rows);
+    tile.weights = shared;
+    tile.scores = thread_array_new(emitter, DP_FLOAT32, layout.own_rows * layout.own_keys);
+    tile.sums = thread_array_new(emitter, DP_FLOAT32, layout.own_rows * layout.own_columns);
+    tile.new_maxima = thread_array_new(emitter, DP_FLOAT32, layout.own_rows);
+    tile.row_maxima = thread_array_new(emitter, DP_FLOAT32, layout.own_rows);
+    tile.totals = thread_array_new(emitter, DP_FLOAT32, layout.own_rows);
     return tile;
 }
 
-static void emit_tile(Emitter *emitter, const Tile *tile) {
+static void emit_tile(Emitter *emitter, const AttentionTile *tile) {
     LLVMValueRef zero = build_size(emitter, 0);
     Phase phase = phase_begin(emitter);
     fetch_panel(emitter, tile, &tile->queries, phase, tile->first_row);
@@ -431,7 +440,7 @@ static void emit_tile(Emitter *emitter, const Tile *tile) {
     share_panel(emitter, tile, &tile->queries, phase);
     own_fill(emitter, tile->sums, phase, 0);
     own_fill(emitter, tile->totals, phase, 0);
-    own_fill(emitter, tile->peaks, phase, -INFINITY);
+    own_fill(emitter, tile->row_maxima, phase, -INFINITY);
     phase_leave(emitter, phase);
 
     Loop loop =
@@ -454,8 +463,8 @@ static void emit_tile(Emitter *emitter, const Tile *tile) {
 void emit_attention_tiles(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                           ItemRange range) {
     const Attention *attention = &schedule->attention;
-    const Layout layouts[] = {layout_of(attention->width, false),
-                              layout_of(attention->width, true)};
+    const TileLayout layouts[] = {layout_of(attention->width, false),
+                                  layout_of(attention->width, true)};
     const Expr *conditions[] = {invert(schedule->large_tiles), schedule->large_tiles};
     Buffer shared = buffer_new_shared(emitter, DP_FLOAT32,
                                       MAX(shared_count(layouts[0]), shared_count(layouts[1])));
@@ -463,7 +472,7 @@ void emit_attention_tiles(Emitter *emitter, const Kernel *kernel, const Schedule
     for (size_t i = 0; i < G_N_ELEMENTS(layouts); i++) {
         if (expr_is(conditions[i], 0))
             continue;
-        Tile tile = tile_new(emitter, kernel, attention, layouts[i], shared);
+        AttentionTile tile = tile_new(emitter, kernel, attention, layouts[i], shared);
         Branch branch = branch_begin(emitter, emit_scalar(emitter, conditions[i]));
         Loop loop = loop_begin(emitter, range.begin, range.end);
         tile.first_row = enter_tile(emitter, &attention->product, loop.counter, layouts[i].rows,

@@ -1,17 +1,20 @@
-/* A contraction on CUDA: a block of threads makes a square tile of the output.
+/* A matmul or convolution on CUDA, by shared-memory tiling with register blocking: a block of
+ * threads makes a square tile of the output.
  *
- * The threads fetch a chunk of both factors into shared memory, and each multiplies its own small
- * square in registers, while its loads for the next chunk are under way. The sums then pass through
- * shared memory, so that the epilogue reads and writes neighbours. */
+ * The depth goes by in chunks. The threads fetch a chunk of both operands into shared memory, so
+ * that the block reads each element from global memory once. Each thread then accumulates a
+ * small square of the tile in registers, while its loads for the next chunk are under way. At
+ * the end the sums pass through shared memory, so that the epilogue's loads and stores are
+ * coalesced. */
 #include "lower/llvm/phase.h"
 
 enum {
-    SHARE = 4, /* the side of one thread's square */
+    THREAD_SIDE = 4, /* the side of one thread's square */
     UNROLLED_STEPS = 8,
     FETCHES = 4, /* by one thread, of each factor's chunk */
     PADDING = 4  /* spreads a column over the banks, and keeps vectors aligned */
 };
-G_STATIC_ASSERT(CUDA_BLOCK_THREADS / (LARGE_SIDE / SHARE) == LARGE_SIDE / SHARE);
+G_STATIC_ASSERT(CUDA_BLOCK_THREADS / (LARGE_SIDE / THREAD_SIDE) == LARGE_SIDE / THREAD_SIDE);
 G_STATIC_ASSERT(CUDA_BLOCK_THREADS / THIN_COLUMNS == THIN_COLUMNS);
 
 typedef struct {
@@ -20,28 +23,28 @@ typedef struct {
     bool along_depth; /* neighbouring threads fetch neighbours in depth */
     LLVMValueRef first;
     Buffer shared; /* (chunk, stride) */
-    Private fetched;
+    ThreadArray fetched;
     LLVMValueRef indices[FETCHES][DP_MAX_RANK]; /* of `axes`, for each of this thread's fetches */
-} Factor;
+} TileOperand;
 
 typedef struct {
     const Kernel *kernel;
-    const Contraction *product;
+    const Contraction *matmul;
     unsigned side;
     unsigned slices; /* the groups of threads that each cover the tile, for a part of each chunk */
     unsigned chunk;
     unsigned stride;
-    Factor factors[2];
-    Private totals;
+    TileOperand factors[2];
+    ThreadArray totals;
     Buffer sums; /* (slices, side, side), in place of the factors */
-} Tile;
+} MatmulTile;
 
-static Buffer total_at(const Emitter *emitter, const Tile *tile, Phase phase, unsigned row) {
-    return private_at(emitter, tile->totals, phase, row * SHARE);
+static Buffer total_at(const Emitter *emitter, const MatmulTile *tile, Phase phase, unsigned row) {
+    return thread_array_at(emitter, tile->totals, phase, row * THREAD_SIDE);
 }
 
 /* The place in the factor's chunk of one of a thread's fetches. The row is its depth. */
-static Corner fetch_place(const Emitter *emitter, const Tile *tile, const Factor *factor,
+static Corner fetch_place(const Emitter *emitter, const MatmulTile *tile, const TileOperand *factor,
                           Phase phase, unsigned fetch) {
     unsigned length = factor->along_depth ? tile->chunk : tile->side;
     Corner place = split_number(emitter, phase.thread, length);
@@ -51,7 +54,8 @@ static Corner fetch_place(const Emitter *emitter, const Tile *tile, const Factor
 }
 
 /* A tile that passes the last row or column repeats it, so that no fetch needs a test for that. */
-static void locate_fetches(Emitter *emitter, const Tile *tile, Factor *factor, Phase phase) {
+static void locate_fetches(Emitter *emitter, const MatmulTile *tile, TileOperand *factor,
+                           Phase phase) {
     LLVMValueRef last = emit_scalar(emitter, minus_int(factor->axes->count, 1));
     for (unsigned fetch = 0; fetch < FETCHES; fetch++) {
         Corner place = fetch_place(emitter, tile, factor, phase, fetch);
@@ -65,14 +69,14 @@ static void locate_fetches(Emitter *emitter, const Tile *tile, Factor *factor, P
 }
 
 /* The chunk begins within the depth. Past its end, a factor is zero. */
-static void fetch_chunk(Emitter *emitter, const Tile *tile, const Factor *factor, Phase phase,
-                        LLVMValueRef first_step) {
-    const Axes *depth = &tile->product->depth;
+static void fetch_chunk(Emitter *emitter, const MatmulTile *tile, const TileOperand *factor,
+                        Phase phase, LLVMValueRef first_step) {
+    const Axes *depth = &tile->matmul->depth;
     bool is_whole = expr_is(modulo_int(depth->count, tile->chunk), 0);
     for (unsigned fetch = 0; fetch < FETCHES; fetch++) {
         Corner place = fetch_place(emitter, tile, factor, phase, fetch);
         LLVMValueRef step = size_plus(emitter, place.row, first_step);
-        Buffer fetched = private_at(emitter, factor->fetched, phase, fetch);
+        Buffer fetched = thread_array_at(emitter, factor->fetched, phase, fetch);
         buffer_store(emitter, fetched, LLVMConstNull(fetched.element));
         Branch inside =
             branch_begin(emitter, is_whole ? build_true(emitter) : is_among(emitter, step, depth));
@@ -84,38 +88,39 @@ static void fetch_chunk(Emitter *emitter, const Tile *tile, const Factor *factor
     }
 }
 
-static void share_chunk(Emitter *emitter, const Tile *tile, const Factor *factor, Phase phase) {
+static void share_chunk(Emitter *emitter, const MatmulTile *tile, const TileOperand *factor,
+                        Phase phase) {
     for (unsigned fetch = 0; fetch < FETCHES; fetch++) {
         Corner place = fetch_place(emitter, tile, factor, phase, fetch);
-        Buffer fetched = private_at(emitter, factor->fetched, phase, fetch);
+        Buffer fetched = thread_array_at(emitter, factor->fetched, phase, fetch);
         buffer_store(emitter, shared_at(emitter, factor->shared, place, tile->stride),
                      buffer_load(emitter, fetched, 1));
     }
 }
 
 /* The rows go on counting through the slices. */
-static Corner own_corner(const Emitter *emitter, const Tile *tile, Phase phase) {
-    Corner place = split_number(emitter, phase.thread, tile->side / SHARE);
-    return (Corner){size_times(emitter, place.row, SHARE),
-                    size_times(emitter, place.column, SHARE)};
+static Corner own_corner(const Emitter *emitter, const MatmulTile *tile, Phase phase) {
+    Corner place = split_number(emitter, phase.thread, tile->side / THREAD_SIDE);
+    return (Corner){size_times(emitter, place.row, THREAD_SIDE),
+                    size_times(emitter, place.column, THREAD_SIDE)};
 }
 
-static void multiply_step(Emitter *emitter, const Tile *tile, Phase phase, Buffer left,
+static void multiply_step(Emitter *emitter, const MatmulTile *tile, Phase phase, Buffer left,
                           Buffer right) {
-    LLVMValueRef down = buffer_load(emitter, left, SHARE);
-    LLVMValueRef across = buffer_load(emitter, right, SHARE);
-    for (unsigned row = 0; row < SHARE; row++) {
+    LLVMValueRef down = buffer_load(emitter, left, THREAD_SIDE);
+    LLVMValueRef across = buffer_load(emitter, right, THREAD_SIDE);
+    for (unsigned row = 0; row < THREAD_SIDE; row++) {
         LLVMValueRef factor =
             LLVMBuildExtractElement(emitter->builder, down, build_size(emitter, row), "");
         Buffer total = total_at(emitter, tile, phase, row);
         buffer_store(emitter, total,
-                     build_multiply_add(emitter, tile->product->sum->dtype,
-                                        build_splat(emitter, factor, SHARE), across,
-                                        buffer_load(emitter, total, SHARE)));
+                     build_multiply_add(emitter, tile->matmul->sum->dtype,
+                                        build_splat(emitter, factor, THREAD_SIDE), across,
+                                        buffer_load(emitter, total, THREAD_SIDE)));
     }
 }
 
-static void multiply_chunk(Emitter *emitter, const Tile *tile, Phase phase) {
+static void multiply_chunk(Emitter *emitter, const MatmulTile *tile, Phase phase) {
     Corner own = own_corner(emitter, tile, phase);
     Corner slice = split_number(emitter, own.row, tile->side);
     unsigned steps = tile->chunk / tile->slices;
@@ -134,15 +139,15 @@ static void multiply_chunk(Emitter *emitter, const Tile *tile, Phase phase) {
 }
 
 /* Each turn fetches one chunk and multiplies the one before. */
-static void sum_chunks(Emitter *emitter, Tile *tile) {
+static void sum_chunks(Emitter *emitter, MatmulTile *tile) {
     LLVMValueRef zero = build_size(emitter, 0);
     /* LLVM would not take a division by an unknown size out of the loop. */
     for (int i = 0; emitter->on_cuda && i < 2; i++)
         locate_fetches(emitter, tile, &tile->factors[i], phase_begin(emitter));
     Loop loop = loop_begin(emitter, zero,
-                           emit_scalar(emitter, plus_int(tile->product->depth.count, tile->chunk)));
+                           emit_scalar(emitter, plus_int(tile->matmul->depth.count, tile->chunk)));
     Phase phase = phase_begin(emitter);
-    Branch more = branch_begin(emitter, is_among(emitter, loop.counter, &tile->product->depth));
+    Branch more = branch_begin(emitter, is_among(emitter, loop.counter, &tile->matmul->depth));
     for (int i = 0; i < 2; i++) {
         if (!emitter->on_cuda)
             locate_fetches(emitter, tile, &tile->factors[i], phase);
@@ -150,9 +155,9 @@ static void sum_chunks(Emitter *emitter, Tile *tile) {
     }
     branch_end(emitter, more);
     Branch first = branch_begin(emitter, build_on_sizes(emitter, EXPR_EQUAL, loop.counter, zero));
-    for (unsigned row = 0; row < SHARE; row++)
+    for (unsigned row = 0; row < THREAD_SIDE; row++)
         buffer_store(emitter, total_at(emitter, tile, phase, row),
-                     LLVMConstNull(LLVMVectorType(tile->totals.buffer.element, SHARE)));
+                     LLVMConstNull(LLVMVectorType(tile->totals.buffer.element, THREAD_SIDE)));
     first = branch_otherwise(emitter, first);
     multiply_chunk(emitter, tile, phase);
     branch_end(emitter, first);
@@ -165,21 +170,21 @@ static void sum_chunks(Emitter *emitter, Tile *tile) {
     loop_end(emitter, loop, build_size(emitter, tile->chunk));
 }
 
-static void share_totals(Emitter *emitter, const Tile *tile) {
+static void share_totals(Emitter *emitter, const MatmulTile *tile) {
     Phase phase = phase_begin(emitter);
     Buffer own = shared_at(emitter, tile->sums, own_corner(emitter, tile, phase), tile->side);
-    for (unsigned row = 0; row < SHARE; row++)
+    for (unsigned row = 0; row < THREAD_SIDE; row++)
         buffer_store(emitter, buffer_row(emitter, own, build_size(emitter, row), tile->side),
-                     buffer_load(emitter, total_at(emitter, tile, phase, row), SHARE));
+                     buffer_load(emitter, total_at(emitter, tile, phase, row), THREAD_SIDE));
     phase_end(emitter, phase);
 }
 
 /* Binds the column at `offset` in the span, in a branch that is taken if there is one. */
-static Branch enter_column(Emitter *emitter, const Contraction *product, Span columns,
+static Branch enter_column(Emitter *emitter, const Contraction *matmul, Span columns,
                            LLVMValueRef offset) {
     LLVMValueRef column = size_plus(emitter, columns.begin, offset);
     Branch inside = branch_begin(emitter, build_on_sizes(emitter, EXPR_LESS, column, columns.end));
-    scope_set_axes(emitter, &product->columns, column);
+    scope_set_axes(emitter, &matmul->columns, column);
     return inside;
 }
 
@@ -194,20 +199,20 @@ static LLVMValueRef sum_slices(const Emitter *emitter, DpDType dtype, Buffer fir
     return sum;
 }
 
-static void finish_tile(Emitter *emitter, const Tile *tile) {
-    const Contraction *product = tile->product;
+static void finish_tile(Emitter *emitter, const MatmulTile *tile) {
+    const Contraction *matmul = tile->matmul;
     Phase phase = phase_begin(emitter);
     Corner place = split_number(emitter, phase.thread, tile->side);
-    Span columns = {tile->factors[1].first, emit_scalar(emitter, product->columns.count)};
-    Branch inside = enter_column(emitter, product, columns, place.column);
+    Span columns = {tile->factors[1].first, emit_scalar(emitter, matmul->columns.count)};
+    Branch inside = enter_column(emitter, matmul, columns, place.column);
     Span rows = span_within(emitter, tile->factors[0].first, build_size(emitter, tile->side),
-                            emit_scalar(emitter, product->rows.count));
+                            emit_scalar(emitter, matmul->rows.count));
     Loop loop = loop_begin(emitter, place.row, span_length(emitter, rows));
-    scope_set_axes(emitter, &product->rows, size_plus(emitter, rows.begin, loop.counter));
+    scope_set_axes(emitter, &matmul->rows, size_plus(emitter, rows.begin, loop.counter));
     Buffer sum = shared_at(emitter, tile->sums, (Corner){loop.counter, place.column}, tile->side);
     emit_epilogue(
-        emitter, tile->kernel, product,
-        sum_slices(emitter, product->sum->dtype, sum, tile->slices, tile->side * tile->side));
+        emitter, tile->kernel, matmul,
+        sum_slices(emitter, matmul->sum->dtype, sum, tile->slices, tile->side * tile->side));
     loop_end(emitter, loop, build_size(emitter, CUDA_BLOCK_THREADS / tile->side));
     branch_end(emitter, inside);
     phase_end(emitter, phase);
@@ -215,43 +220,43 @@ static void finish_tile(Emitter *emitter, const Tile *tile) {
 
 static void emit_tile(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                       Buffer shared, LLVMValueRef item, unsigned side) {
-    const Contraction *product = &schedule->contraction;
-    DpDType dtype = product->sum->dtype;
-    Corner corner = enter_tile(emitter, product, item, side, side);
-    Tile tile = {kernel,
-                 product,
-                 side,
-                 .slices = LARGE_SIDE * LARGE_SIDE / (side * side),
-                 .chunk = FETCHES * CUDA_BLOCK_THREADS / side,
-                 .stride = side + PADDING,
-                 .sums = shared};
-    tile.totals = private_new(emitter, dtype, SHARE * SHARE);
-    tile.factors[0] =
-        (Factor){product->left, &product->rows, !schedule->left_is_transposed,
-                 corner.row,    shared,         .fetched = private_new(emitter, dtype, FETCHES)};
+    const Contraction *matmul = &schedule->contraction;
+    DpDType dtype = matmul->sum->dtype;
+    Corner corner = enter_tile(emitter, matmul, item, side, side);
+    MatmulTile tile = {kernel,
+                       matmul,
+                       side,
+                       .slices = LARGE_SIDE * LARGE_SIDE / (side * side),
+                       .chunk = FETCHES * CUDA_BLOCK_THREADS / side,
+                       .stride = side + PADDING,
+                       .sums = shared};
+    tile.totals = thread_array_new(emitter, dtype, THREAD_SIDE * THREAD_SIDE);
+    tile.factors[0] = (TileOperand){
+        matmul->left, &matmul->rows, !schedule->left_is_transposed,
+        corner.row,   shared,        .fetched = thread_array_new(emitter, dtype, FETCHES)};
     tile.factors[1] =
-        (Factor){product->right,
-                 &product->columns,
-                 schedule->right_is_transposed,
-                 corner.column,
-                 buffer_row(emitter, shared, build_size(emitter, tile.chunk), tile.stride),
-                 .fetched = private_new(emitter, dtype, FETCHES)};
+        (TileOperand){matmul->right,
+                      &matmul->columns,
+                      schedule->right_is_transposed,
+                      corner.column,
+                      buffer_row(emitter, shared, build_size(emitter, tile.chunk), tile.stride),
+                      .fetched = thread_array_new(emitter, dtype, FETCHES)};
     sum_chunks(emitter, &tile);
     share_totals(emitter, &tile);
     finish_tile(emitter, &tile);
 }
 
 /* Adds the products at `count` of a slice's steps, from `first` on. */
-static void accumulate(Emitter *emitter, const Contraction *product, LLVMValueRef total,
+static void accumulate(Emitter *emitter, const Contraction *matmul, LLVMValueRef total,
                        LLVMValueRef first, int64_t count) {
     for (int64_t turn = 0; turn < count; turn++) {
         scope_push(emitter);
-        scope_set_axes(emitter, &product->depth,
+        scope_set_axes(emitter, &matmul->depth,
                        size_plus(emitter, first, build_size(emitter, turn * THIN_COLUMNS)));
-        LLVMValueRef left = emit_scalar(emitter, product->left);
-        LLVMValueRef right = emit_scalar(emitter, product->right);
+        LLVMValueRef left = emit_scalar(emitter, matmul->left);
+        LLVMValueRef right = emit_scalar(emitter, matmul->right);
         variable_set(emitter, total,
-                     build_multiply_add(emitter, product->sum->dtype, left, right,
+                     build_multiply_add(emitter, matmul->sum->dtype, left, right,
                                         variable_get(emitter, total)));
         scope_pop(emitter);
     }
@@ -259,19 +264,19 @@ static void accumulate(Emitter *emitter, const Contraction *product, LLVMValueRe
 
 /* The part of one column's sum that is in every so many steps, from the thread's own. Nearly all
  * the time goes in waiting for loads, so several are started at once. */
-static LLVMValueRef accumulate_slice(Emitter *emitter, const Contraction *product,
+static LLVMValueRef accumulate_slice(Emitter *emitter, const Contraction *matmul,
                                      LLVMValueRef slice) {
     enum { STRIDE = UNROLLED_STEPS * THIN_COLUMNS };
-    const Expr *depth = product->depth.count;
+    const Expr *depth = matmul->depth.count;
     LLVMValueRef whole = emit_scalar(emitter, bit_and_int(depth, -STRIDE));
     LLVMValueRef total =
-        variable_new(emitter, LLVMConstNull(register_type(emitter, product->sum->dtype)));
+        variable_new(emitter, LLVMConstNull(register_type(emitter, matmul->sum->dtype)));
     Loop loop = loop_begin(emitter, build_size(emitter, 0), whole);
-    accumulate(emitter, product, total, size_plus(emitter, slice, loop.counter), UNROLLED_STEPS);
+    accumulate(emitter, matmul, total, size_plus(emitter, slice, loop.counter), UNROLLED_STEPS);
     loop_end(emitter, loop, build_size(emitter, STRIDE));
     if (!expr_is(modulo_int(depth, STRIDE), 0)) {
         loop = loop_begin(emitter, size_plus(emitter, slice, whole), emit_scalar(emitter, depth));
-        accumulate(emitter, product, total, loop.counter, 1);
+        accumulate(emitter, matmul, total, loop.counter, 1);
         loop_end(emitter, loop, build_size(emitter, THIN_COLUMNS));
     }
     return variable_get(emitter, total);
@@ -281,27 +286,27 @@ static LLVMValueRef accumulate_slice(Emitter *emitter, const Contraction *produc
  * the depth as well. */
 static void emit_thin_tile(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                            Buffer shared, LLVMValueRef item) {
-    const Contraction *product = &schedule->contraction;
-    Corner corner = enter_tile(emitter, product, item, 1, THIN_COLUMNS);
-    scope_set_axes(emitter, &product->rows, corner.row);
+    const Contraction *matmul = &schedule->contraction;
+    Corner corner = enter_tile(emitter, matmul, item, 1, THIN_COLUMNS);
+    scope_set_axes(emitter, &matmul->rows, corner.row);
     Span columns = span_within(emitter, corner.column, build_size(emitter, THIN_COLUMNS),
-                               emit_scalar(emitter, product->columns.count));
+                               emit_scalar(emitter, matmul->columns.count));
 
     Phase phase = phase_begin(emitter);
     Corner place = split_number(emitter, phase.thread, THIN_COLUMNS);
     place = schedule->right_is_transposed ? (Corner){place.column, place.row} : place;
-    Branch inside = enter_column(emitter, product, columns, place.column);
+    Branch inside = enter_column(emitter, matmul, columns, place.column);
     buffer_store(emitter, shared_at(emitter, shared, place, THIN_COLUMNS),
-                 accumulate_slice(emitter, product, place.row));
+                 accumulate_slice(emitter, matmul, place.row));
     branch_end(emitter, inside);
     phase_end(emitter, phase);
 
     phase = phase_begin(emitter);
-    inside = enter_column(emitter, product, columns, phase.thread);
+    inside = enter_column(emitter, matmul, columns, phase.thread);
     LLVMValueRef sum =
-        sum_slices(emitter, product->sum->dtype, buffer_at(emitter, shared, phase.thread),
+        sum_slices(emitter, matmul->sum->dtype, buffer_at(emitter, shared, phase.thread),
                    THIN_COLUMNS, THIN_COLUMNS);
-    emit_epilogue(emitter, kernel, product, sum);
+    emit_epilogue(emitter, kernel, matmul, sum);
     branch_end(emitter, inside);
     phase_end(emitter, phase);
 }

@@ -1,5 +1,6 @@
-/* The loops of an ELIMINATE stage. An item is a row: its survivors come one after another, and the
- * host's lanes or a CUDA block's threads share the candidates of each. */
+/* The loops of an ELIMINATE stage, which is the serial core of non-maximum suppression: each
+ * element that is still alive, in order, removes the later ones that it conflicts with. An item
+ * is a row. The host's lanes or a CUDA block's threads share the tests against each survivor. */
 #include "lower/llvm/nest.h"
 
 #include "ir/formula/algebra.h"

@@ -1,4 +1,5 @@
-/* Loads and stores: the cheapest access that the shape of the offset allows. */
+/* Loads and stores. How the offset varies across the lanes picks the access: a scalar if it is
+ * uniform, a vector if its stride is 1, and otherwise a gather. */
 #include "lower/llvm/emitter.h"
 
 #include <string.h>
@@ -7,7 +8,7 @@ typedef struct {
     uint64_t tensor;
     DpDType dtype;
     Value offset;
-} Access;
+} TensorAccess;
 
 enum { SPLIT_LEVELS = 3 };
 
@@ -24,21 +25,22 @@ static LLVMValueRef advance(const Emitter *emitter, LLVMTypeRef element, LLVMVal
     return advance(emitter, element, pointer, LLVMGetOperand(offset, 1), levels - 1);
 }
 
-static LLVMValueRef address(const Emitter *emitter, const Access *access, LLVMValueRef offset) {
+static LLVMValueRef address(const Emitter *emitter, const TensorAccess *access,
+                            LLVMValueRef offset) {
     return advance(emitter, memory_type(emitter, access->dtype), emitter->tensors[access->tensor],
                    offset, emitter->steps_by_terms ? SPLIT_LEVELS : 0);
 }
 
 /* The elements that the first lane's offset is known to be a multiple of, up to a whole vector.
  * The runtime's own tensors are aligned for any vector. */
-static unsigned aligned_lanes(const Emitter *emitter, const Access *access) {
+static unsigned aligned_lanes(const Emitter *emitter, const TensorAccess *access) {
     if (!access->offset.stride)
         return 1;
     return 1U << MIN(access->offset.zero_bits, g_bit_storage(emitter->scope->lanes) - 1);
 }
 
 /* An input on the host may be borrowed, from NumPy say, and aligned only for its elements. */
-static unsigned alignment(const Emitter *emitter, const Access *access) {
+static unsigned alignment(const Emitter *emitter, const TensorAccess *access) {
     unsigned lanes = emitter->on_cuda || access->tensor == 0 ? aligned_lanes(emitter, access) : 1;
     return MIN(lanes * (unsigned)dp_dtype_size(access->dtype), TENSOR_ALIGNMENT);
 }
@@ -52,7 +54,8 @@ static void annotate(const Emitter *emitter, LLVMValueRef instruction, const cha
                     LLVMMetadataAsValue(emitter->context, node));
 }
 
-static LLVMValueRef load_plainly(const Emitter *emitter, const Access *access, LLVMTypeRef type) {
+static LLVMValueRef load_plainly(const Emitter *emitter, const TensorAccess *access,
+                                 LLVMTypeRef type) {
     LLVMValueRef load =
         LLVMBuildLoad2(emitter->builder, type, address(emitter, access, access->offset.base), "");
     LLVMSetAlignment(load, alignment(emitter, access));
@@ -79,19 +82,19 @@ static LLVMValueRef load_active_lanes(const Emitter *emitter, const char *intrin
                                             mask, LLVMConstNull(type)});
 }
 
-static LLVMValueRef load_neighbours(const Emitter *emitter, const Access *access) {
+static LLVMValueRef load_neighbours(const Emitter *emitter, const TensorAccess *access) {
     if (!emitter->scope->mask)
         return load_plainly(emitter, access, vector_type(emitter, access->dtype));
     return load_active_lanes(emitter, "llvm.masked.load", access->dtype,
                              address(emitter, access, access->offset.base));
 }
 
-static LLVMValueRef gather(const Emitter *emitter, const Access *access) {
+static LLVMValueRef gather(const Emitter *emitter, const TensorAccess *access) {
     return load_active_lanes(emitter, "llvm.masked.gather", access->dtype,
                              address(emitter, access, value_vector(emitter, access->offset)));
 }
 
-static LLVMValueRef load_ramp(Emitter *emitter, const Access *access) {
+static LLVMValueRef load_ramp(Emitter *emitter, const TensorAccess *access) {
     LLVMValueRef one = build_size(emitter, 1);
     LLVMValueRef stride = access->offset.stride;
     if (LLVMIsConstant(stride))
@@ -107,7 +110,7 @@ static LLVMValueRef load_ramp(Emitter *emitter, const Access *access) {
 }
 
 LLVMValueRef build_load(Emitter *emitter, uint64_t tensor, DpDType dtype, Value offset) {
-    Access access = {tensor, dtype, offset};
+    TensorAccess access = {tensor, dtype, offset};
     LLVMValueRef loaded = NULL;
     if (offset.stride)
         loaded = load_ramp(emitter, &access);
@@ -120,14 +123,15 @@ LLVMValueRef build_load(Emitter *emitter, uint64_t tensor, DpDType dtype, Value 
 
 void build_prefetch(const Emitter *emitter, uint64_t tensor, DpDType dtype, LLVMValueRef offset) {
     enum { FOR_READING = 0, SECOND_LEVEL = 2, DATA_CACHE = 1 };
-    LLVMValueRef pointer = address(emitter, &(Access){.tensor = tensor, .dtype = dtype}, offset);
+    LLVMValueRef pointer =
+        address(emitter, &(TensorAccess){.tensor = tensor, .dtype = dtype}, offset);
     build_intrinsic(emitter, "llvm.prefetch", (LLVMTypeRef[]){LLVMTypeOf(pointer), NULL},
                     (LLVMValueRef[]){pointer, build_int32(emitter, FOR_READING),
                                      build_int32(emitter, SECOND_LEVEL),
                                      build_int32(emitter, DATA_CACHE)});
 }
 
-static LLVMValueRef store_plainly(const Emitter *emitter, const Access *access,
+static LLVMValueRef store_plainly(const Emitter *emitter, const TensorAccess *access,
                                   LLVMValueRef stored) {
     LLVMValueRef store =
         LLVMBuildStore(emitter->builder, stored, address(emitter, access, access->offset.base));
@@ -136,7 +140,7 @@ static LLVMValueRef store_plainly(const Emitter *emitter, const Access *access,
 }
 
 /* Some processors take a dozen cycles over a masked store, even if all its lanes are active. */
-static void store_active_lanes(Emitter *emitter, const Access *access, LLVMValueRef stored) {
+static void store_active_lanes(Emitter *emitter, const TensorAccess *access, LLVMValueRef stored) {
     LLVMValueRef mask = emitter->scope->mask;
     Branch branch =
         branch_begin(emitter, build_intrinsic(emitter, "llvm.vector.reduce.and",
@@ -153,7 +157,7 @@ static void store_active_lanes(Emitter *emitter, const Access *access, LLVMValue
 
 void build_store(Emitter *emitter, DpDType dtype, Value offset, Value value,
                  LLVMValueRef streaming) {
-    Access access = {0, dtype, offset};
+    TensorAccess access = {0, dtype, offset};
     LLVMValueRef stored =
         to_memory_form(emitter, dtype, offset.stride ? value_vector(emitter, value) : value.base);
     if (offset.stride && emitter->scope->mask) {
@@ -191,7 +195,7 @@ static void update_by_exchange(Emitter *emitter, ExprKind combiner, DpDType dtyp
 
 void build_update(Emitter *emitter, ExprKind combiner, DpDType dtype, LLVMValueRef offset,
                   LLVMValueRef value) {
-    LLVMValueRef pointer = address(emitter, &(Access){.tensor = 0, .dtype = dtype}, offset);
+    LLVMValueRef pointer = address(emitter, &(TensorAccess){.tensor = 0, .dtype = dtype}, offset);
     if (combiner == EXPR_ADD)
         LLVMBuildAtomicRMW(emitter->builder,
                            dtype_is_float(dtype) ? LLVMAtomicRMWBinOpFAdd : LLVMAtomicRMWBinOpAdd,

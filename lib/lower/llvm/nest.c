@@ -120,13 +120,13 @@ static void emit_thread_elements(Emitter *emitter, const Nest *nest, LLVMValueRe
 typedef struct {
     const Expr *from[2];
     const Expr *to[2];
-} Exchange;
+} Substitution;
 
-static const Expr *exchange_parts(ExprRewrite *rewrite, const Expr *expr) {
-    const Exchange *exchange = rewrite->data;
-    for (size_t i = 0; i < G_N_ELEMENTS(exchange->from); i++)
-        if (expr == exchange->from[i])
-            return exchange->to[i];
+static const Expr *substitute_parts(ExprRewrite *rewrite, const Expr *expr) {
+    const Substitution *substitution = rewrite->data;
+    for (size_t i = 0; i < G_N_ELEMENTS(substitution->from); i++)
+        if (expr == substitution->from[i])
+            return substitution->to[i];
     return expr->is_size ? expr : NULL;
 }
 
@@ -156,10 +156,11 @@ static const Expr *stash_terms(Emitter *emitter, const Nest *nest) {
                     emit_scalar(emitter, nest->last_extent));
 
         const Expr *stored = expr_make(part->pool, EXPR_LOAD, part->dtype, 0, 1, &nest->offset);
-        Exchange exchange = {{terms.value, part->operands[2]},
-                             {stored, renamed(stored, nest->last_index, part->operands[0])}};
+        Substitution substitution = {
+            {terms.value, part->operands[2]},
+            {stored, renamed(stored, nest->last_index, part->operands[0])}};
         g_auto(ExprRewrite) rewrite = {
-            .rule = exchange_parts, .data = &exchange, .pool = part->pool};
+            .rule = substitute_parts, .data = &substitution, .pool = part->pool};
         return expr_rewrite(&rewrite, nest->value);
     }
     return nest->value;

@@ -55,29 +55,30 @@ void reserve_room_for_blocks(const Emitter *emitter, int32_t blocks) {
     annotate_kernel(emitter, "minctasm", blocks);
 }
 
-Private private_new(const Emitter *emitter, DpDType dtype, unsigned count) {
-    return (Private){
+ThreadArray thread_array_new(const Emitter *emitter, DpDType dtype, unsigned count) {
+    return (ThreadArray){
         buffer_new(emitter, dtype, count * (emitter->on_cuda ? 1 : CUDA_BLOCK_THREADS)), dtype,
         count};
 }
 
-Buffer private_at(const Emitter *emitter, Private own, Phase phase, unsigned element) {
+Buffer thread_array_at(const Emitter *emitter, ThreadArray own, Phase phase, unsigned element) {
     Buffer first =
         emitter->on_cuda ? own.buffer : buffer_row(emitter, own.buffer, phase.thread, own.count);
     return buffer_at(emitter, first, build_size(emitter, element));
 }
 
-LLVMValueRef private_combine(Emitter *emitter, Private own, Phase phase, unsigned element,
-                             ExprKind combiner, unsigned team) {
-    LLVMValueRef x = buffer_load(emitter, private_at(emitter, own, phase, element), 1);
+LLVMValueRef thread_array_combine(Emitter *emitter, ThreadArray own, Phase phase, unsigned element,
+                                  ExprKind combiner, unsigned team) {
+    LLVMValueRef x = buffer_load(emitter, thread_array_at(emitter, own, phase, element), 1);
     if (emitter->on_cuda)
         return warp_combine(emitter, combiner, own.dtype, x, (int32_t)team);
     LLVMValueRef total = variable_new(emitter, x);
     Loop loop = loop_begin(emitter, build_size(emitter, 1), build_size(emitter, team));
     Phase partner = {.thread = build_on_sizes(emitter, EXPR_XOR, phase.thread, loop.counter)};
-    variable_set(emitter, total,
-                 build_binary(emitter, combiner, own.dtype, variable_get(emitter, total),
-                              buffer_load(emitter, private_at(emitter, own, partner, element), 1)));
+    variable_set(
+        emitter, total,
+        build_binary(emitter, combiner, own.dtype, variable_get(emitter, total),
+                     buffer_load(emitter, thread_array_at(emitter, own, partner, element), 1)));
     loop_end(emitter, loop, build_size(emitter, 1));
     return variable_get(emitter, total);
 }

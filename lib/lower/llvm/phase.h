@@ -1,7 +1,8 @@
-/* The code of a block of CUDA threads that work together, as a series of phases.
+/* The code of a block of CUDA threads, as a series of phases: the regions between barriers.
  *
- * In a phase, no thread reads what another writes. For the emulated device a phase is a loop over
- * the threads, so the same code is tested without a GPU. Only memory outlives a phase. */
+ * In a phase, no thread reads what another writes. So the emulated device can run a phase as a
+ * loop over the threads (loop fission at barriers), and the same code is tested without a GPU.
+ * Only memory outlives a phase, which is why a thread keeps its variables in a ThreadArray. */
 #ifndef DP_LOWER_LLVM_PHASE_H
 #define DP_LOWER_LLVM_PHASE_H
 
@@ -35,14 +36,14 @@ typedef struct {
     Buffer buffer;
     DpDType dtype;
     unsigned count;
-} Private;
+} ThreadArray;
 
-Private private_new(const Emitter *emitter, DpDType dtype, unsigned count);
-Buffer private_at(const Emitter *emitter, Private own, Phase phase, unsigned element);
+ThreadArray thread_array_new(const Emitter *emitter, DpDType dtype, unsigned count);
+Buffer thread_array_at(const Emitter *emitter, ThreadArray own, Phase phase, unsigned element);
 
 /* Combines an element among each `team` neighbours in a warp. It is from an earlier phase. */
-LLVMValueRef private_combine(Emitter *emitter, Private own, Phase phase, unsigned element,
-                             ExprKind combiner, unsigned team);
+LLVMValueRef thread_array_combine(Emitter *emitter, ThreadArray own, Phase phase, unsigned element,
+                                  ExprKind combiner, unsigned team);
 
 /* Where `number` falls in rows of `length`, a power of two. */
 static inline Corner split_number(const Emitter *emitter, LLVMValueRef number, unsigned length) {

@@ -10,10 +10,10 @@ typedef struct {
     const Expr *extent;
     const Expr *body;
     LLVMValueRef total; /* a variable */
-} Reduction;
+} ReductionLoop;
 
 /* Combines the body with the total, and returns that without storing it. */
-static LLVMValueRef next_total(Emitter *emitter, const Reduction *reduction) {
+static LLVMValueRef next_total(Emitter *emitter, const ReductionLoop *reduction) {
     const Expr *body = reduction->body;
     bool fuses = reduction->combiner == EXPR_ADD && body->kind == EXPR_MULTIPLY &&
                  dtype_is_float(body->dtype);
@@ -30,7 +30,7 @@ static LLVMValueRef next_total(Emitter *emitter, const Reduction *reduction) {
 }
 
 static void accumulate_active_lanes(Emitter *emitter, const void *data) {
-    const Reduction *reduction = data;
+    const ReductionLoop *reduction = data;
     LLVMValueRef total = next_total(emitter, reduction);
     if (emitter->scope->mask)
         total = LLVMBuildSelect(emitter->builder, emitter->scope->mask, total,
@@ -38,7 +38,7 @@ static void accumulate_active_lanes(Emitter *emitter, const void *data) {
     variable_set(emitter, reduction->total, total);
 }
 
-static void reduce_in_order(Emitter *emitter, const Reduction *reduction) {
+static void reduce_in_order(Emitter *emitter, const ReductionLoop *reduction) {
     Loop loop =
         loop_begin(emitter, build_size(emitter, 0), emit_scalar(emitter, reduction->extent));
     scope_set_index(emitter, reduction->index, loop.counter);
@@ -50,27 +50,27 @@ static void reduce_in_order(Emitter *emitter, const Reduction *reduction) {
 typedef struct {
     const Expr *guard;
     LLVMValueRef bits; /* a variable */
-} Sieve;
+} GuardMask;
 
-static void sift_chunk(Emitter *emitter, const void *data) {
-    const Sieve *sieve = data;
-    LLVMValueRef passes = scope_narrowed_mask(emitter, emit_value(emitter, sieve->guard).base);
-    variable_set(emitter, sieve->bits,
+static void test_guards(Emitter *emitter, const void *data) {
+    const GuardMask *passing = data;
+    LLVMValueRef passes = scope_narrowed_mask(emitter, emit_value(emitter, passing->guard).base);
+    variable_set(emitter, passing->bits,
                  LLVMBuildBitCast(emitter->builder, passes, register_type(emitter, DP_INT64), ""));
 }
 
 /* Clears the lowest bit that is set, and returns its number. */
-static LLVMValueRef take_next_step(const Emitter *emitter, const Sieve *sieve) {
-    LLVMValueRef bits = variable_get(emitter, sieve->bits);
+static LLVMValueRef take_next_step(const Emitter *emitter, const GuardMask *passing) {
+    LLVMValueRef bits = variable_get(emitter, passing->bits);
     variable_set(
-        emitter, sieve->bits,
+        emitter, passing->bits,
         build_on_sizes(emitter, EXPR_AND, bits, size_minus(emitter, bits, build_size(emitter, 1))));
     return build_intrinsic(emitter, "llvm.cttz", (LLVMTypeRef[]){LLVMTypeOf(bits), NULL},
                            (LLVMValueRef[]){bits, build_true(emitter)});
 }
 
 /* Whether it is a long one whose steps are skipped by a guard that is the same in all lanes. */
-static bool is_sparse(const Emitter *emitter, const Reduction *reduction) {
+static bool is_sparse(const Emitter *emitter, const ReductionLoop *reduction) {
     const Expr *body = reduction->body;
     if (emitter->on_cuda || body->kind != EXPR_WHEN || reduction->extent->indices ||
         reduction->extent->bounds.high < MOST_LANES)
@@ -82,27 +82,27 @@ static bool is_sparse(const Emitter *emitter, const Reduction *reduction) {
 
 /* Tests the guard for a chunk of steps at once, and visits those that pass, in order. Since one is
  * then known to run, what they all need can be computed before them. */
-static void reduce_sparsely(Emitter *emitter, const Reduction *reduction) {
+static void reduce_sparsely(Emitter *emitter, const ReductionLoop *reduction) {
     LLVMValueRef zero = build_size(emitter, 0);
     LLVMValueRef width = build_size(emitter, MOST_LANES);
     LLVMValueRef extent = emit_scalar(emitter, reduction->extent);
-    Sieve sieve = {reduction->body->operands[0], variable_new(emitter, zero)};
-    Sweep sweep = {reduction->index, reduction->extent, MOST_LANES, .body = sift_chunk,
-                   .data = &sieve};
-    Reduction guarded = *reduction;
+    GuardMask passing = {reduction->body->operands[0], variable_new(emitter, zero)};
+    Sweep sweep = {reduction->index, reduction->extent, MOST_LANES, .body = test_guards,
+                   .data = &passing};
+    ReductionLoop guarded = *reduction;
     guarded.body = reduction->body->operands[1];
 
     Loop chunks = loop_begin(emitter, zero, extent);
     build_sweep(emitter, &sweep, chunks.counter,
                 size_least(emitter, size_plus(emitter, chunks.counter, width), extent));
-    LLVMValueRef bits = variable_get(emitter, sieve.bits);
+    LLVMValueRef bits = variable_get(emitter, passing.bits);
     LLVMValueRef count =
         build_intrinsic(emitter, "llvm.ctpop", (LLVMTypeRef[]){LLVMTypeOf(bits), NULL}, &bits);
     Branch some = branch_begin(emitter, build_on_sizes(emitter, EXPR_LESS, zero, count));
     emit_invariants(emitter, guarded.body, reduction->index);
     Loop steps = loop_begin(emitter, zero, count);
     scope_set_index(emitter, reduction->index,
-                    size_plus(emitter, chunks.counter, take_next_step(emitter, &sieve)));
+                    size_plus(emitter, chunks.counter, take_next_step(emitter, &passing)));
     Branch counts = branch_unless_idle(emitter, guarded.body, reduction->body->operands[2]);
     variable_set(emitter, reduction->total, next_total(emitter, &guarded));
     branch_end(emitter, counts);
@@ -126,7 +126,7 @@ static LLVMValueRef combine_lanes(const Emitter *emitter, ExprKind combiner, DpD
     return LLVMBuildExtractElement(emitter->builder, vector, build_int32(emitter, 0), "");
 }
 
-static void reduce_across_team(Emitter *emitter, const Reduction *reduction) {
+static void reduce_across_team(Emitter *emitter, const ReductionLoop *reduction) {
     Sweep sweep = {reduction->index, reduction->extent, .body = accumulate_active_lanes,
                    .data = reduction};
     team_sweep(emitter, &sweep, reduction->body);
@@ -135,8 +135,8 @@ static void reduce_across_team(Emitter *emitter, const Reduction *reduction) {
                               variable_get(emitter, reduction->total)));
 }
 
-static void reduce_across_lanes(Emitter *emitter, const Reduction *reduction) {
-    Reduction partial = *reduction;
+static void reduce_across_lanes(Emitter *emitter, const ReductionLoop *reduction) {
+    ReductionLoop partial = *reduction;
     Sweep sweep = {.index = reduction->index,
                    .extent = reduction->extent,
                    .lanes = schedule_lanes(reduction->extent, HOST_LANES),
@@ -151,7 +151,7 @@ static void reduce_across_lanes(Emitter *emitter, const Reduction *reduction) {
 }
 
 /* Each lane has its own extent, and drops out when it reaches that. */
-static void reduce_raggedly(Emitter *emitter, const Reduction *reduction) {
+static void reduce_raggedly(Emitter *emitter, const ReductionLoop *reduction) {
     LLVMValueRef extents = value_vector(emitter, emit_value(emitter, reduction->extent));
     if (emitter->scope->mask)
         extents = LLVMBuildSelect(emitter->builder, emitter->scope->mask, extents,
@@ -166,7 +166,7 @@ static void reduce_raggedly(Emitter *emitter, const Reduction *reduction) {
 }
 
 /* All lanes take the same strides, each half of the last, and stop short at their own extent. */
-static void bisect(Emitter *emitter, const Reduction *reduction, const Expr *expr) {
+static void bisect(Emitter *emitter, const ReductionLoop *reduction, const Expr *expr) {
     LLVMValueRef extent = value_shaped_like(emitter, emit_value(emitter, reduction->extent), expr);
     bool varies = is_vector(extent);
     LLVMValueRef mask = emitter->scope->mask;
@@ -195,7 +195,7 @@ static void bisect(Emitter *emitter, const Reduction *reduction, const Expr *exp
     loop_end(emitter, loop, stride);
 }
 
-static void reduce_evenly(Emitter *emitter, const Reduction *reduction, const Expr *expr) {
+static void reduce_evenly(Emitter *emitter, const ReductionLoop *reduction, const Expr *expr) {
     /* What is hoisted may be valid only if the body runs. */
     Branch branch = branch_begin(emitter, emit_scalar(emitter, greater_int(reduction->extent, 0)));
     emit_invariants(emitter, reduction->body, reduction->index);
@@ -213,11 +213,11 @@ static void reduce_evenly(Emitter *emitter, const Reduction *reduction, const Ex
 }
 
 LLVMValueRef emit_reduction(Emitter *emitter, const Expr *expr) {
-    Reduction reduction = {.combiner = (ExprKind)expr->value,
-                           .dtype = expr->dtype,
-                           .index = expr->operands[0],
-                           .extent = expr->operands[1],
-                           .body = expr->operands[2]};
+    ReductionLoop reduction = {.combiner = (ExprKind)expr->value,
+                               .dtype = expr->dtype,
+                               .index = expr->operands[0],
+                               .extent = expr->operands[1],
+                               .body = expr->operands[2]};
     Value identity =
         emit_value(emitter, expr_identity(expr->pool, reduction.combiner, expr->dtype));
     reduction.total = variable_new(emitter, value_shaped_like(emitter, identity, expr));

@@ -1,4 +1,6 @@
-/* The CUDA threads of one item, a warp or a block, as they share a loop and join its results. */
+/* Cooperative loops and reductions on CUDA. A team is the warp or the block that works on one
+ * item. Its threads take a loop's steps in turn, and then combine their results: within a warp
+ * by shuffles, and between warps through shared memory. */
 #include "kernel/schedule.h"
 #include "lower/llvm/emitter.h"
 

@@ -1,8 +1,8 @@
 #include "lower/llvm/tiles.h"
 
-Corner enter_tile(Emitter *emitter, const Contraction *product, LLVMValueRef item, unsigned rows,
+Corner enter_tile(Emitter *emitter, const Contraction *matmul, LLVMValueRef item, unsigned rows,
                   unsigned columns) {
-    const Expr *counts[] = {product->rows.count, product->columns.count};
+    const Expr *counts[] = {matmul->rows.count, matmul->columns.count};
     unsigned sides[] = {rows, columns};
     LLVMValueRef first[2];
     /* The host's tiles go down a column, whose factor they share. A GPU's go across, because the
@@ -11,19 +11,19 @@ Corner enter_tile(Emitter *emitter, const Contraction *product, LLVMValueRef ite
         int i = emitter->on_cuda ? 1 - turn : turn;
         LLVMValueRef tiles =
             emit_scalar(emitter, ceil_divide(counts[i], int_like(counts[i], sides[i])));
-        bool is_outermost = turn == 1 && !product->batch.rank;
+        bool is_outermost = turn == 1 && !matmul->batch.rank;
         LLVMValueRef place = is_outermost ? item : size_modulo(emitter, item, tiles);
         first[i] = size_times(emitter, place, sides[i]);
         item = size_divide(emitter, item, tiles);
     }
-    scope_set_axes(emitter, &product->batch, item);
+    scope_set_axes(emitter, &matmul->batch, item);
     return (Corner){first[0], first[1]};
 }
 
-void emit_epilogue(Emitter *emitter, const Kernel *kernel, const Contraction *product,
+void emit_epilogue(Emitter *emitter, const Kernel *kernel, const Contraction *matmul,
                    LLVMValueRef sum) {
     Axes axes = axes_of_kernel(kernel);
-    scope_remember(emitter, product->sum, (Value){.base = sum});
+    scope_remember(emitter, matmul->sum, (Value){.base = sum});
     Value value = emit_value(emitter, kernel->body);
     build_store(emitter, kernel->dtype, emit_value(emitter, axes_offset(&axes)), value, NULL);
 }

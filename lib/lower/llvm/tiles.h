@@ -20,11 +20,11 @@ typedef struct {
 } Corner;
 
 /* Binds the batch of an item of that size, and returns where in the matrix it begins. */
-Corner enter_tile(Emitter *emitter, const Contraction *product, LLVMValueRef item, unsigned rows,
+Corner enter_tile(Emitter *emitter, const Contraction *matmul, LLVMValueRef item, unsigned rows,
                   unsigned columns);
 
 /* Computes and stores the current elements, given their `sum`. */
-void emit_epilogue(Emitter *emitter, const Kernel *kernel, const Contraction *product,
+void emit_epilogue(Emitter *emitter, const Kernel *kernel, const Contraction *matmul,
                    LLVMValueRef sum);
 
 typedef struct {

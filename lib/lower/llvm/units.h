@@ -1,5 +1,6 @@
-/* The kernels for one target, in LLVM modules that share nothing and so compile side by side. Where
- * one ends depends only on the kernels, so the code is the same on any number of cores. */
+/* Compilation units: the kernels for one target, in LLVM modules that share nothing and so
+ * compile in parallel. Where a unit ends depends only on the kernels, so the code is the same on
+ * any number of cores. */
 #ifndef DP_LOWER_LLVM_UNITS_H
 #define DP_LOWER_LLVM_UNITS_H
 

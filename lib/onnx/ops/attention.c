@@ -111,13 +111,13 @@ static const Value *emit_probabilities(Import *import, const Value *scores, cons
     DpDType precision = get_dtype(import, "softmax_precision", scores->dtype);
     if (dtype_is_half(precision) && precision == get_input(import, QUERY)->dtype)
         precision = scores->dtype;
-    const Value *shares = emit_cast(
+    const Value *weights = emit_cast(
         import, EMIT(import, "nn.softmax", emit_cast(import, scores, precision)), scores->dtype);
     if (!bias)
-        return shares;
-    const Value *blind = emit_with(
+        return weights;
+    const Value *fully_masked = emit_with(
         import, "equal", emit_reduce_from(import, "max", bias, bias->rank - 1), -INFINITY);
-    return EMIT(import, "where", blind, make_like(import, shares, 0), shares);
+    return EMIT(import, "where", fully_masked, make_like(import, weights, 0), weights);
 }
 
 static void convert_attention(Import *import) {

@@ -124,24 +124,24 @@ IntegerList integers_between(Import *import, int first, int end) {
     return list;
 }
 
-Axes get_axes(Import *import, int input) {
+AxisList get_axes(Import *import, int input) {
     const Value *value = has_attribute(import, "axes")
                              ? make_integers(import, get_integers(import, "axes"))
                              : optional_input(import, input);
     if (!value || value->count == 0)
-        return (Axes){0};
+        return (AxisList){0};
     if (value->count == DP_UNKNOWN_SIZE)
         unsupported(import, "the number of its axes is not known");
     else if (value->count > DP_MAX_RANK)
         unsupported(import, "it has more than %d axes", DP_MAX_RANK);
     if (import_failed(import))
-        return (Axes){0};
-    return (Axes){(int)value->count,
-                  value->data ? known_integers(import, value, "the axes").at : NULL,
-                  emit_cast(import, emit_flat(import, value), DP_INT64)};
+        return (AxisList){0};
+    return (AxisList){(int)value->count,
+                      value->data ? known_integers(import, value, "the axes").at : NULL,
+                      emit_cast(import, emit_flat(import, value), DP_INT64)};
 }
 
-const Value *emit_axis_mask(Import *import, Axes axes, int rank) {
+const Value *emit_axis_mask(Import *import, AxisList axes, int rank) {
     return emit(import, "scatter_elements",
                 OF(make_integers(import, new_integers(import, rank, 0)), axes.value,
                    make_integers(import, new_integers(import, axes.count, 1))),
@@ -149,7 +149,7 @@ const Value *emit_axis_mask(Import *import, Axes axes, int rank) {
 }
 
 /* The k-th axis that is kept comes after all those up to which at most k are kept. */
-const Value *emit_shape_without(Import *import, const Value *value, Axes axes) {
+const Value *emit_shape_without(Import *import, const Value *value, AxisList axes) {
     if (axes.count > value->rank)
         invalid(import, "it has %d axes, but its input only %d", axes.count, value->rank);
     const Value *kept =

@@ -20,7 +20,7 @@ const Value *emit_widened(Import *import, const Value *value);
 /* Sets an output, in the element type of the first input. */
 void set_rounded_output(Import *import, int index, const Value *value);
 
-/* The attribute with which a matrix product with `weight` gives a widened result. The weight stays
+/* The attribute with which a matmul with `weight` gives a widened result. The weight stays
  * as it is stored, since folding its cast would double its size. */
 const char *widened_result_text(const Value *weight);
 
@@ -79,14 +79,14 @@ typedef struct {
     int count;          /* 0 if there are none */
     int64_t *known;     /* as they are written; NULL if the run decides */
     const Value *value; /* an int64 vector */
-} Axes;
+} AxisList;
 
-Axes get_axes(Import *import, int input);
+AxisList get_axes(Import *import, int input);
 
 /* An int64 vector of `rank` elements: 1 at each of the axes, and 0 elsewhere. */
-const Value *emit_axis_mask(Import *import, Axes axes, int rank);
+const Value *emit_axis_mask(Import *import, AxisList axes, int rank);
 
 /* The shape of `value` without the axes. */
-const Value *emit_shape_without(Import *import, const Value *value, Axes axes);
+const Value *emit_shape_without(Import *import, const Value *value, AxisList axes);
 
 #endif

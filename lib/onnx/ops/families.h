@@ -15,9 +15,9 @@
     DO(GATHER_CONVERTERS)                                                                          \
     DO(IMAGE_CONVERTERS)                                                                           \
     DO(LOSS_CONVERTERS)                                                                            \
+    DO(MATMUL_CONVERTERS)                                                                          \
     DO(NORMALIZE_CONVERTERS)                                                                       \
     DO(POOLING_CONVERTERS)                                                                         \
-    DO(PRODUCT_CONVERTERS)                                                                         \
     DO(QUANTIZE_CONVERTERS)                                                                        \
     DO(RECURRENT_CONVERTERS)                                                                       \
     DO(REDUCE_CONVERTERS)                                                                          \

@@ -55,7 +55,7 @@ typedef struct {
     const Value *sizes;  /* NULL if they follow from the scales */
     const Value *region; /* (axes, 2) for tf_crop_and_resize; else NULL */
     GString *attributes;
-} Resizing;
+} ResizeArguments;
 
 static const Value *emit_scaled_size(Import *import, const Value *dim, const Value *scale,
                                      const Value *region) {
@@ -77,8 +77,8 @@ static const Value *emit_scaled_size(Import *import, const Value *dim, const Val
 }
 
 /* `x` itself if the axis is known to stay as it is. */
-static const Value *emit_resized_axis(Import *import, const Resizing *resizing, const Value *x,
-                                      int place, DpDType dtype) {
+static const Value *emit_resized_axis(Import *import, const ResizeArguments *resizing,
+                                      const Value *x, int place, DpDType dtype) {
     int axis = checked_axis(import, resizing->axes.at[place], x->rank);
     const Value *scale = resizing->scales ? emit_entry(import, resizing->scales, place)
                                           : make_real(import, DP_FLOAT32, 0);
@@ -105,7 +105,7 @@ static const Value *emit_resized_axis(Import *import, const Resizing *resizing, 
 }
 
 /* Filters are separable, so each axis is resized in turn. */
-static void set_resized(Import *import, const Resizing *resizing, bool interpolates) {
+static void set_resized(Import *import, const ResizeArguments *resizing, bool interpolates) {
     const Value *x = get_input(import, 0);
     const Value *given = resizing->sizes ? resizing->sizes : resizing->scales;
     if (given->rank != 1 ||
@@ -146,13 +146,13 @@ static void convert_upsample(Import *import) {
                     "rounding_method=\"ceil_if_shrinking\"",
                     METHODS[linear]);
     set_resized(import,
-                &(Resizing){integers_between(import, 0, get_input(import, 0)->rank),
-                            upsample_scales(import), .attributes = attributes},
+                &(ResizeArguments){integers_between(import, 0, get_input(import, 0)->rank),
+                                   upsample_scales(import), .attributes = attributes},
                 linear);
 }
 
 /* Replaces the sizes by those of one scale that fits inside them, or that covers them. */
-static void keep_aspect_ratio(Import *import, Resizing *resizing, const char *pick) {
+static void keep_aspect_ratio(Import *import, ResizeArguments *resizing, const char *pick) {
     const Value *x = get_input(import, 0);
     Values dims = new_values(import, resizing->axes.count);
     for (int i = 0; i < dims.count; i++)
@@ -197,8 +197,8 @@ static void convert_resize(Import *import) {
                     get_flag(import, "antialias", false),
                     real_text(import, get_real(import, "extrapolation_value", 0)));
     const Value *region = nonempty_input(import, 1);
-    Resizing resizing = {get_integers(import, "axes"), nonempty_input(import, 2),
-                         nonempty_input(import, 3), .attributes = attributes};
+    ResizeArguments resizing = {get_integers(import, "axes"), nonempty_input(import, 2),
+                                nonempty_input(import, 3), .attributes = attributes};
     if (!resizing.axes.count)
         resizing.axes = integers_between(import, 0, get_input(import, 0)->rank);
     if (!resizing.scales == !resizing.sizes) {

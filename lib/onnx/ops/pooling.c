@@ -76,22 +76,22 @@ static void convert_global_pool(Import *import) {
 
 /* The smallest shape that the node's window pools into that of `x`. */
 static const Value *emit_unpooled_shape(Import *import, const Value *x) {
-    int sides = x->rank - SPATIAL;
-    IntegerList kernel = get_each(import, "kernel_shape", sides, 1);
-    IntegerList strides = get_each(import, "strides", sides, 1);
-    IntegerList pads = get_each(import, "pads", 2 * sides, 0);
+    int spatial_dims = x->rank - SPATIAL;
+    IntegerList kernel = get_each(import, "kernel_shape", spatial_dims, 1);
+    IntegerList strides = get_each(import, "strides", spatial_dims, 1);
+    IntegerList pads = get_each(import, "pads", 2 * spatial_dims, 0);
     Values dims = new_values(import, x->rank);
     for (int axis = 0; axis < x->rank; axis++) {
         dims.at[axis] = emit_dim(import, x, axis);
-        int side = axis - SPATIAL;
-        if (side < 0)
+        int dim = axis - SPATIAL;
+        if (dim < 0)
             continue;
         const Value *reach =
             emit_with(import, "multiply", emit_with(import, "subtract", dims.at[axis], 1),
-                      (double)strides.at[side]);
+                      (double)strides.at[dim]);
         dims.at[axis] = emit_with(import, "add", reach,
-                                  (double)kernel.at[side] - (double)pads.at[side] -
-                                      (double)pads.at[sides + side]);
+                                  (double)kernel.at[dim] - (double)pads.at[dim] -
+                                      (double)pads.at[spatial_dims + dim]);
     }
     return emit_vector(import, dims);
 }

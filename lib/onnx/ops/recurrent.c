@@ -1,4 +1,4 @@
-/* RNN, GRU and LSTM. Each direction is one matrix product over all the time steps, and then a loop
+/* RNN, GRU and LSTM. Each direction is one matmul over all the time steps, and then a loop
  * whose counter stays on the host. */
 #include "onnx/ops/activation.h"
 #include "onnx/ops/compose.h"
@@ -29,13 +29,13 @@ typedef enum {
     AFFINE,
     SCALED_TANH,
     HARD_SIGMOID,
-    CURVE_COUNT
-} Curve;
+    ACTIVATION_KINDS
+} ActivationKind;
 
 typedef struct {
-    Curve curve;
+    ActivationKind kind;
     double alpha, beta; /* from LEAKY_RELU on, and from AFFINE on */
-} Activation;
+} GateActivation;
 
 static const struct {
     const char *name;
@@ -54,10 +54,10 @@ static const struct {
     [HARD_SIGMOID] = {"HardSigmoid", 0.2, 0.5},
 };
 
-static const Value *emit_activation(Import *import, Activation activation, const Value *x) {
+static const Value *emit_activation(Import *import, GateActivation activation, const Value *x) {
     double alpha = activation.alpha;
     double beta = activation.beta;
-    switch (activation.curve) {
+    switch (activation.kind) {
     case RELU: return EMIT(import, "nn.relu", x);
     case TANH: return EMIT(import, "tanh", x);
     case SIGMOID: return EMIT(import, "sigmoid", x);
@@ -75,25 +75,25 @@ static const Value *emit_activation(Import *import, Activation activation, const
 }
 
 /* The node's activation number `place`. Each alpha and beta goes to the next that takes one. */
-static Activation get_activation(Import *import, int place, Curve fallback) {
+static GateActivation get_activation(Import *import, int place, ActivationKind fallback) {
     StringList names = get_strings(import, "activations");
     RealList alphas = get_reals(import, "activation_alpha");
     RealList betas = get_reals(import, "activation_beta");
-    Activation activation = {.curve = fallback};
+    GateActivation activation = {.kind = fallback};
     if (names.count && place >= names.count)
         invalid(import, "%d activations are too few", names.count);
     for (int i = 0, alpha = 0, beta = 0; i <= place && i < names.count; i++) {
-        Curve curve = RELU;
-        while (curve < CURVE_COUNT && g_ascii_strcasecmp(CURVES[curve].name, names.at[i]))
-            curve++;
-        if (curve == CURVE_COUNT) {
+        ActivationKind kind = RELU;
+        while (kind < ACTIVATION_KINDS && g_ascii_strcasecmp(CURVES[kind].name, names.at[i]))
+            kind++;
+        if (kind == ACTIVATION_KINDS) {
             unsupported(import, "its activation is %s", names.at[i]);
             break;
         }
-        activation = (Activation){
-            curve,
-            curve >= LEAKY_RELU && alpha < alphas.count ? alphas.at[alpha++] : CURVES[curve].alpha,
-            curve >= AFFINE && beta < betas.count ? betas.at[beta++] : CURVES[curve].beta};
+        activation = (GateActivation){
+            kind,
+            kind >= LEAKY_RELU && alpha < alphas.count ? alphas.at[alpha++] : CURVES[kind].alpha,
+            kind >= AFFINE && beta < betas.count ? betas.at[beta++] : CURVES[kind].beta};
     }
     return activation;
 }
@@ -102,25 +102,26 @@ static Activation get_activation(Import *import, int place, Curve fallback) {
 typedef struct {
     Import *import;
     int64_t size; /* of the state */
-    Activation activations[MOST_ACTIVATIONS];
+    GateActivation activations[MOST_ACTIVATIONS];
     double clip;
     const Value *recurrence;
     const Value *late_bias; /* what a GRU adds before it resets; may be NULL */
     const Value *peepholes; /* may be NULL */
-} Cell;
+} RecurrentCell;
 
 /* The gates from `first` up to `end`. */
-static const Value *emit_gates(const Cell *cell, const Value *value, int axis, int first, int end) {
+static const Value *emit_gates(const RecurrentCell *cell, const Value *value, int axis, int first,
+                               int end) {
     return emit(cell->import, "strided_slice", OF(value),
                 "begin=[%" PRId64 "], end=[%" PRId64 "], axes=[%d]", first * cell->size,
                 end * cell->size, axis);
 }
 
-static const Value *emit_gate(const Cell *cell, const Value *value, int gate) {
+static const Value *emit_gate(const RecurrentCell *cell, const Value *value, int gate) {
     return emit_gates(cell, value, -1, gate, gate + 1);
 }
 
-static const Value *emit_activated(const Cell *cell, int activation, const Value *x) {
+static const Value *emit_activated(const RecurrentCell *cell, int activation, const Value *x) {
     if (isfinite(cell->clip))
         x = emit_with(cell->import, "maximum", emit_with(cell->import, "minimum", x, cell->clip),
                       -cell->clip);
@@ -142,13 +143,13 @@ static const Value *emit_sum_of_products(Import *import, const Value *a, const V
 
 /* A step updates `state`, given what the input and the biases contribute to each gate. */
 
-static void step_rnn(const Cell *cell, const Value *drive, Values state) {
+static void step_rnn(const RecurrentCell *cell, const Value *drive, Values state) {
     Import *import = cell->import;
     state.at[0] = emit_activated(
         cell, 0, EMIT(import, "add", drive, emit_dense(import, state.at[0], cell->recurrence)));
 }
 
-static void step_gru(const Cell *cell, const Value *drive, Values state) {
+static void step_gru(const RecurrentCell *cell, const Value *drive, Values state) {
     enum { UPDATE, RESET, HIDDEN, END };
     Import *import = cell->import;
     bool resets_late = get_flag(import, "linear_before_reset", false);
@@ -172,7 +173,7 @@ static void step_gru(const Cell *cell, const Value *drive, Values state) {
                                        gates[UPDATE], old);
 }
 
-static const Value *emit_lstm_gate(const Cell *cell, const Value *sums, int gate,
+static const Value *emit_lstm_gate(const RecurrentCell *cell, const Value *sums, int gate,
                                    const Value *memory) {
     const Value *x = emit_gate(cell, sums, gate);
     if (cell->peepholes)
@@ -181,7 +182,7 @@ static const Value *emit_lstm_gate(const Cell *cell, const Value *sums, int gate
     return emit_activated(cell, 0, x);
 }
 
-static void step_lstm(const Cell *cell, const Value *drive, Values state) {
+static void step_lstm(const RecurrentCell *cell, const Value *drive, Values state) {
     enum { ADMIT, OUTPUT, FORGET, CANDIDATE };
     Import *import = cell->import;
     const Value *sums =
@@ -199,7 +200,7 @@ static void step_lstm(const Cell *cell, const Value *drive, Values state) {
 enum { RNN, GRU, LSTM };
 
 static const struct {
-    void (*step)(const Cell *cell, const Value *drive, Values state);
+    void (*step)(const RecurrentCell *cell, const Value *drive, Values state);
     int gates, states, activations;
 } KINDS[] = {
     [RNN] = {step_rnn, 1, 1, 1}, [GRU] = {step_gru, 3, 1, 2}, [LSTM] = {step_lstm, 4, 2, 3}};
@@ -230,11 +231,12 @@ static const Value *get_part(const Layer *layer, int input, int direction) {
 }
 
 /* Fills in `cell`, and returns what drives its gates: (time, batch, gates). */
-static const Value *open_cell(const Layer *layer, int direction, Cell *cell) {
+static const Value *open_cell(const Layer *layer, int direction, RecurrentCell *cell) {
     Import *import = layer->import;
-    *cell = (Cell){import, layer->size, .clip = get_real(import, "clip", INFINITY),
-                   .recurrence = get_part(layer, RECURRENCE, direction),
-                   .peepholes = layer->kind == LSTM ? get_part(layer, PEEPHOLES, direction) : NULL};
+    *cell = (RecurrentCell){import, layer->size, .clip = get_real(import, "clip", INFINITY),
+                            .recurrence = get_part(layer, RECURRENCE, direction),
+                            .peepholes =
+                                layer->kind == LSTM ? get_part(layer, PEEPHOLES, direction) : NULL};
     int count = KINDS[layer->kind].activations;
     for (int i = 0; i < count; i++)
         cell->activations[i] = get_activation(import, direction * count + i,
@@ -289,7 +291,7 @@ static const Value *emit_at_time(Import *import, const Value *series, const Valu
  * has ended, or that going backwards has not begun, keeps its state and puts out zeros. */
 static Values emit_direction(const Layer *layer, int direction, bool backwards) {
     Import *import = layer->import;
-    Cell cell;
+    RecurrentCell cell;
     const Value *drives = open_cell(layer, direction, &cell);
     const Value *steps = emit_dim(import, layer->input, 0);
     const Value *running =

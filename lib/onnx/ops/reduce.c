@@ -7,11 +7,11 @@ typedef struct {
     const char *axes; /* of `input`, as text; NULL if nothing is to be reduced */
     bool keeps_axes;
     const Value *shape; /* that the result must still be given, or NULL */
-} Reduction;
+} ReduceArguments;
 
 /* Where the run chooses the axes, each becomes a pair: one that is kept and one that is reduced.
  * One of the two has size 1. */
-static Reduction pair_axes(Import *import, const Value *x, Axes axes, bool keeps_axes) {
+static ReduceArguments pair_axes(Import *import, const Value *x, AxisList axes, bool keeps_axes) {
     if (2 * x->rank > DP_MAX_RANK)
         unsupported(import, "its axes are not constant, and its rank is above %d", DP_MAX_RANK / 2);
     const Value *mask = emit_axis_mask(import, axes, x->rank);
@@ -22,15 +22,15 @@ static Reduction pair_axes(Import *import, const Value *x, Axes axes, bool keeps
     IntegerList odd = new_integers(import, x->rank, 0);
     for (int axis = 0; axis < x->rank; axis++)
         odd.at[axis] = 2 * axis + 1;
-    return (Reduction){emit_reshape(import, x, pairs), list_text(import, odd), false,
-                       keeps_axes ? kept : emit_shape_without(import, x, axes)};
+    return (ReduceArguments){emit_reshape(import, x, pairs), list_text(import, odd), false,
+                             keeps_axes ? kept : emit_shape_without(import, x, axes)};
 }
 
-static Reduction requested_reduction(Import *import, const Value *x) {
-    Axes axes = get_axes(import, 1);
+static ReduceArguments requested_reduction(Import *import, const Value *x) {
+    AxisList axes = get_axes(import, 1);
     bool keeps_axes = get_flag(import, "keepdims", true);
     if (get_flag(import, "noop_with_empty_axes", false) && !axes.count)
-        return (Reduction){.input = x};
+        return (ReduceArguments){.input = x};
     if (axes.count && !axes.known)
         return pair_axes(import, x, axes, keeps_axes);
     bool listed[DP_MAX_RANK] = {0};
@@ -42,10 +42,11 @@ static Reduction requested_reduction(Import *import, const Value *x) {
             list.at[list.count++] = axis;
         listed[axis] = true;
     }
-    return (Reduction){x, list_text(import, list), keeps_axes, NULL};
+    return (ReduceArguments){x, list_text(import, list), keeps_axes, NULL};
 }
 
-static const Value *reduce(Import *import, const char *op, const Value *x, Reduction reduction) {
+static const Value *reduce(Import *import, const char *op, const Value *x,
+                           ReduceArguments reduction) {
     if (!reduction.axes)
         return x;
     return emit(import, op, OF(x), "axis=%s, keepdims=%s", reduction.axes,
@@ -54,9 +55,9 @@ static const Value *reduce(Import *import, const char *op, const Value *x, Reduc
 
 /* Taking out the largest element keeps the sum in range. Its own term is then 1, beside which small
  * ones would be rounded away, so they are summed apart from it and go through log1p. */
-static const Value *log_sum_exp(Import *import, const Value *x, Reduction reduction) {
+static const Value *log_sum_exp(Import *import, const Value *x, ReduceArguments reduction) {
     const Value *largest =
-        reduce(import, "max", x, (Reduction){.axes = reduction.axes, .keeps_axes = true});
+        reduce(import, "max", x, (ReduceArguments){.axes = reduction.axes, .keeps_axes = true});
     const Value *powers =
         EMIT(import, "where", EMIT(import, "less", x, largest),
              EMIT(import, "exp", EMIT(import, "subtract", x, largest)), make_like(import, x, 0));
@@ -71,7 +72,7 @@ static const Value *log_sum_exp(Import *import, const Value *x, Reduction reduct
 /* Those from L2 on are computed in floats. */
 enum { PLAIN, L1, SUM_SQUARE, L2, LOG_SUM, LOG_SUM_EXP };
 
-static const Value *apply_formula(Import *import, Reduction reduction) {
+static const Value *apply_formula(Import *import, ReduceArguments reduction) {
     const Value *x = reduction.input;
     const char *op = get_converter(import)->ir;
     switch (get_converter(import)->variant) {
@@ -91,7 +92,7 @@ static void convert_reduce(Import *import) {
     const Value *x = variant == PLAIN ? input : emit_widened(import, input);
     if (variant >= L2 && !dtype_is_float(x->dtype))
         x = emit_cast(import, x, DP_FLOAT64);
-    Reduction reduction = requested_reduction(import, x);
+    ReduceArguments reduction = requested_reduction(import, x);
     const Value *result = emit_cast(import, apply_formula(import, reduction), input->dtype);
     set_output(import, 0, reduction.shape ? emit_reshape(import, result, reduction.shape) : result);
 }
@@ -116,7 +117,8 @@ static const Value *running_sum(Import *import, const Value *x, int axis) {
 
 /* Where the run chooses the axis, the dimensions before it become one, and those after it too. */
 static const Value *around_axis(Import *import, const Value *x, const Value *axis) {
-    const Value *mask = emit_axis_mask(import, (Axes){1, NULL, emit_flat(import, axis)}, x->rank);
+    const Value *mask =
+        emit_axis_mask(import, (AxisList){1, NULL, emit_flat(import, axis)}, x->rank);
     const Value *reached = EMIT(import, "cumsum", mask);
     const Value *passed = EMIT(import, "subtract", reached, mask);
     const Value *groups =

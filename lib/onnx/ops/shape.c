@@ -77,7 +77,7 @@ static IntegerList unit_axes(Import *import, const Value *x) {
 
 static void convert_squeeze(Import *import) {
     const Value *x = get_input(import, 0);
-    Axes axes = get_axes(import, 1);
+    AxisList axes = get_axes(import, 1);
     if (axes.count && !axes.known) {
         set_output(import, 0, emit_reshape(import, x, emit_shape_without(import, x, axes)));
         return;
@@ -87,7 +87,7 @@ static void convert_squeeze(Import *import) {
 }
 
 /* An axis that is not new takes the dimension after as many as there are such axes before it. */
-static const Value *shape_with(Import *import, const Value *x, Axes axes) {
+static const Value *shape_with(Import *import, const Value *x, AxisList axes) {
     const Value *one = make_size(import, 1);
     const Value *added = emit_axis_mask(import, axes, x->rank + axes.count);
     const Value *sources =
@@ -98,7 +98,7 @@ static const Value *shape_with(Import *import, const Value *x, Axes axes) {
 
 static void convert_unsqueeze(Import *import) {
     const Value *x = get_input(import, 0);
-    Axes axes = get_axes(import, 1);
+    AxisList axes = get_axes(import, 1);
     int rank = x->rank + axes.count;
     if (rank > DP_MAX_RANK)
         unsupported(import, "its result has more than %d dimensions", DP_MAX_RANK);
@@ -127,7 +127,7 @@ static const Value *tile_repeats(Import *import, int rank) {
     if (get_opset(import) >= 6)
         return emit(import, "reshape", OF(repeats), "newshape=[%d], allowzero=True", rank);
     const Value *axis = emit_flat(import, emit_cast(import, get_input(import, 2), DP_INT64));
-    return EMIT(import, "where", emit_axis_mask(import, (Axes){1, NULL, axis}, rank),
+    return EMIT(import, "where", emit_axis_mask(import, (AxisList){1, NULL, axis}, rank),
                 emit_scalar(import, repeats), make_size(import, 1));
 }
 

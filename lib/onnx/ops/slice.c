@@ -28,7 +28,7 @@ static const char *bounds_text(Import *import, const Value *bounds) {
 }
 
 /* The bounds for some axes as bounds for all, with `whole` for the others. */
-static const Value *for_all_axes(Import *import, const Value *bounds, Axes axes, int rank,
+static const Value *for_all_axes(Import *import, const Value *bounds, AxisList axes, int rank,
                                  int64_t whole) {
     const Value *all = make_integers(import, new_integers(import, rank, whole));
     return emit(import, "scatter_elements", OF(all, axes.value, bounds), "from_end=True");
@@ -38,7 +38,7 @@ static void convert_slice(Import *import) {
     const Value *x = get_input(import, 0);
     const Value *starts = slice_bounds(import, 1, "starts");
     const Value *ends = slice_bounds(import, 2, "ends");
-    Axes axes = get_axes(import, 3);
+    AxisList axes = get_axes(import, 3);
     const Value *steps = optional_input(import, 4);
     if (starts->count == DP_UNKNOWN_SIZE || ends->count == DP_UNKNOWN_SIZE ||
         (steps && steps->count == DP_UNKNOWN_SIZE))

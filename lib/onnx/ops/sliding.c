@@ -2,9 +2,10 @@
 
 #include "onnx/ops/compose.h"
 
-enum { MOST_SIDES = 3 };
+enum { MOST_SPATIAL_DIMS = 3 };
 
-void append_sides(Import *import, GString *text, const char *name, IntegerList list, int count) {
+void append_spatial_list(Import *import, GString *text, const char *name, IntegerList list,
+                         int count) {
     if (list.count && list.count != count)
         invalid(import, "its %s has %d entries, not %d", name, list.count, count);
     if (list.count)
@@ -15,9 +16,9 @@ void append_sides(Import *import, GString *text, const char *name, IntegerList l
 GString *sliding_attributes(Import *import, const Value *image, const char *size_name) {
     enum { STATED, VALID };
     static const char *const PADDINGS[] = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", NULL};
-    int sides = image->rank - 2;
-    if (needs_rank(import, image, "X", 3, DP_MAX_RANK) && sides > MOST_SIDES)
-        unsupported(import, "it has more than %d spatial axes", MOST_SIDES);
+    int spatial_dims = image->rank - 2;
+    if (needs_rank(import, image, "X", 3, DP_MAX_RANK) && spatial_dims > MOST_SPATIAL_DIMS)
+        unsupported(import, "it has more than %d spatial axes", MOST_SPATIAL_DIMS);
     int padding =
         *get_string(import, "auto_pad", "") ? get_choice(import, "auto_pad", PADDINGS) : STATED;
     IntegerList pads = get_integers(import, "pads");
@@ -25,12 +26,14 @@ GString *sliding_attributes(Import *import, const Value *image, const char *size
     if (padding > VALID)
         g_string_append_printf(text, "auto_pad=\"%s\"", PADDINGS[padding]);
     else
-        append_sides(import, text, "padding",
-                     pads.count && padding == STATED ? pads
-                                                     : new_integers(import, 2 * MAX(sides, 0), 0),
-                     2 * sides);
-    append_sides(import, text, size_name, get_integers(import, "kernel_shape"), sides);
-    append_sides(import, text, "strides", get_integers(import, "strides"), sides);
-    append_sides(import, text, "dilation", get_integers(import, "dilations"), sides);
+        append_spatial_list(import, text, "padding",
+                            pads.count && padding == STATED
+                                ? pads
+                                : new_integers(import, 2 * MAX(spatial_dims, 0), 0),
+                            2 * spatial_dims);
+    append_spatial_list(import, text, size_name, get_integers(import, "kernel_shape"),
+                        spatial_dims);
+    append_spatial_list(import, text, "strides", get_integers(import, "strides"), spatial_dims);
+    append_spatial_list(import, text, "dilation", get_integers(import, "dilations"), spatial_dims);
     return text;
 }

@@ -8,6 +8,7 @@
 GString *sliding_attributes(Import *import, const Value *image, const char *size_name);
 
 /* Appends ", name=list" unless the list is empty. Otherwise it must have `count` entries. */
-void append_sides(Import *import, GString *text, const char *name, IntegerList list, int count);
+void append_spatial_list(Import *import, GString *text, const char *name, IntegerList list,
+                         int count);
 
 #endif

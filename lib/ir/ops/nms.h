@@ -1,6 +1,8 @@
-/* Greedy suppression among rows of ranked boxes, the best first. */
-#ifndef DP_IR_OPS_OVERLAP_H
-#define DP_IR_OPS_OVERLAP_H
+/* Greedy non-maximum suppression, among rows of boxes that are sorted with the best first. A box
+ * survives unless a better survivor overlaps it too much, as measured by intersection over
+ * union. */
+#ifndef DP_IR_OPS_NMS_H
+#define DP_IR_OPS_NMS_H
 
 #include "ir/ops/define.h"
 
@@ -12,10 +14,10 @@ typedef struct {
     const Expr *threshold; /* of intersection over union */
     bool at_threshold;     /* reaching it is enough */
     const Expr *limit;     /* on the survivors in a row; negative for none */
-} Rivalry;
+} NmsOptions;
 
 /* Of the `candidates`, which are bool (rows, boxes), those that no surviving one suppresses. Right
  * only until a row has reached the limit. */
-const Stage *add_survivors(OperatorCall *call, const Rivalry *rivalry, const Stage *candidates);
+const Stage *add_survivors(OperatorCall *call, const NmsOptions *options, const Stage *candidates);
 
 #endif

@@ -1,4 +1,4 @@
-/* Matrix products and convolutions, of floats and of quantised integers. Each stays one call of the
+/* Matmuls and convolutions, of floats and of quantised integers. Each stays one call of the
  * IR, so that a library or a tuned kernel can take it. A 16-bit one takes its bias as an operand,
  * since the sum would be rounded before a separate addition. */
 #include "onnx/ops/compose.h"
@@ -26,8 +26,8 @@ static const Value *emit_scaled(Import *import, const Value *value, double facto
 }
 
 /* A times B, with Gemm's transposes. `bias` may be NULL, and `more` is one more attribute. */
-static const Value *emit_gemm_product(Import *import, const Value *a, const Value *b,
-                                      const Value *bias, const char *more) {
+static const Value *emit_gemm_matmul(Import *import, const Value *a, const Value *b,
+                                     const Value *bias, const char *more) {
     bool transpose_a = get_flag(import, "transA", false) && a->rank > 1;
     bool transpose_b = get_flag(import, "transB", false);
     Values operands = OF(a->rank == 1 ? emit_new_axes(import, a, 0, 1) : a, b, bias);
@@ -62,10 +62,10 @@ static void convert_gemm(Import *import) {
     bool scales = alpha != 1 || (c && beta != 1);
     if (dtype_is_half(a->dtype) && !scales) {
         const Value *bias = c ? emit_gemm_bias(import, c, b) : NULL;
-        set_output(import, 0, emit_gemm_product(import, a, b, bias, ""));
+        set_output(import, 0, emit_gemm_matmul(import, a, b, bias, ""));
         return;
     }
-    const Value *y = emit_gemm_product(import, a, b, NULL, widened_result_text(b));
+    const Value *y = emit_gemm_matmul(import, a, b, NULL, widened_result_text(b));
     DpDType dtype = dtype_is_float(y->dtype) || !scales ? y->dtype : DP_FLOAT64;
     y = emit_scaled(import, y, alpha, dtype);
     set_rounded_output(import, 0,
@@ -85,15 +85,15 @@ static const Value *emit_convolution(Import *import, const Value *x, const Value
     g_autoptr(GString) attributes = sliding_attributes(import, x, "kernel_size");
     g_string_append_printf(attributes, ", groups=%" PRId64, get_integer(import, "group", 1));
     if (transposed) {
-        append_sides(import, attributes, "output_padding", get_integers(import, "output_padding"),
-                     x->rank - 2);
+        append_spatial_list(import, attributes, "output_padding",
+                            get_integers(import, "output_padding"), x->rank - 2);
         IntegerList size = get_integers(import, "output_shape");
         /* Some exporters state the batch and the channels too. */
-        append_sides(import, attributes, "output_size",
-                     size.count == x->rank && size.count > 2
-                         ? (IntegerList){size.count - 2, size.at + 2}
-                         : size,
-                     x->rank - 2);
+        append_spatial_list(import, attributes, "output_size",
+                            size.count == x->rank && size.count > 2
+                                ? (IntegerList){size.count - 2, size.at + 2}
+                                : size,
+                            x->rank - 2);
     }
     g_autofree char *op =
         g_strdup_printf("nn.conv%dd%s", x->rank - 2, transposed ? "_transpose" : "");
@@ -109,12 +109,12 @@ static void convert_convolution(Import *import) {
                                 optional_input(import, 2), get_converter(import)->variant));
 }
 
-/* Quantised products. A scale or zero point is a scalar, or has an entry for each row of the left
+/* Quantised operands. A scale or zero point is a scalar, or has an entry for each row of the left
  * matrix, column of the right one, or output channel of a weight. */
 
 enum { MATRICES, IMAGES };
 
-/* The same, shaped to broadcast against the left operand and against the product. */
+/* The same, shaped to broadcast against the left operand and against the result. */
 static const Value *for_left(Import *import, const Value *parameter) {
     bool by_row = get_converter(import)->variant == MATRICES && parameter->count != 1;
     return by_row ? emit_along(import, parameter, 0, 2) : parameter;
@@ -126,8 +126,8 @@ static const Value *emit_centred(Import *import, const Value *value, const Value
 }
 
 /* The zero points and the bias may be NULL. */
-static const Value *emit_integer_product(Import *import, Values operands, Values zeros,
-                                         const Value *bias) {
+static const Value *emit_integer_contraction(Import *import, Values operands, Values zeros,
+                                             const Value *bias) {
     const Value *left = operands.at[0];
     const Value *right = operands.at[1];
     if (dtype_is_float(left->dtype) || dtype_is_float(right->dtype))
@@ -140,20 +140,20 @@ static const Value *emit_integer_product(Import *import, Values operands, Values
     return emit_convolution(import, left, right, bias, false);
 }
 
-static void convert_integer_product(Import *import) {
+static void convert_integer_contraction(Import *import) {
     set_output(import, 0,
-               emit_integer_product(import, OF(get_input(import, 0), get_input(import, 1)),
-                                    OF(optional_input(import, 2), optional_input(import, 3)),
-                                    NULL));
+               emit_integer_contraction(import, OF(get_input(import, 0), get_input(import, 1)),
+                                        OF(optional_input(import, 2), optional_input(import, 3)),
+                                        NULL));
 }
 
-static void convert_quantised_product(Import *import) {
+static void convert_quantised_contraction(Import *import) {
     enum { LEFT, LEFT_SCALE, LEFT_ZERO, RIGHT, RIGHT_SCALE, RIGHT_ZERO, SCALE, ZERO, BIAS };
     bool on_images = get_converter(import)->variant == IMAGES;
     const Value *sums =
-        emit_integer_product(import, OF(get_input(import, LEFT), get_input(import, RIGHT)),
-                             OF(get_input(import, LEFT_ZERO), get_input(import, RIGHT_ZERO)),
-                             on_images ? optional_input(import, BIAS) : NULL);
+        emit_integer_contraction(import, OF(get_input(import, LEFT), get_input(import, RIGHT)),
+                                 OF(get_input(import, LEFT_ZERO), get_input(import, RIGHT_ZERO)),
+                                 on_images ? optional_input(import, BIAS) : NULL);
     const Value *left = for_left(import, emit_widened(import, get_input(import, LEFT_SCALE)));
     const Value *right = emit_widened(import, get_input(import, RIGHT_SCALE));
     const Value *factor = EMIT(import, "multiply", left,
@@ -170,14 +170,14 @@ static void convert_quantised_product(Import *import) {
 
 static const Converter CONVERTERS[] = {
     {"Conv", convert_convolution, .variant = false},
-    {"ConvInteger", convert_integer_product, .variant = IMAGES},
+    {"ConvInteger", convert_integer_contraction, .variant = IMAGES},
     {"ConvTranspose", convert_convolution, .variant = true},
     {"Einsum", .convert = convert_einsum},
     {"Gemm", .convert = convert_gemm},
     {"MatMul", .convert = convert_matmul},
-    {"MatMulInteger", convert_integer_product, .variant = MATRICES},
-    {"QLinearConv", convert_quantised_product, .variant = IMAGES},
-    {"QLinearMatMul", convert_quantised_product, .variant = MATRICES},
+    {"MatMulInteger", convert_integer_contraction, .variant = MATRICES},
+    {"QLinearConv", convert_quantised_contraction, .variant = IMAGES},
+    {"QLinearMatMul", convert_quantised_contraction, .variant = MATRICES},
 };
 
-const ConverterFamily PRODUCT_CONVERTERS = {CONVERTERS, G_N_ELEMENTS(CONVERTERS)};
+const ConverterFamily MATMUL_CONVERTERS = {CONVERTERS, G_N_ELEMENTS(CONVERTERS)};
