@@ -218,7 +218,7 @@ static bool keeps_library_calls(const Fusion *fusion, const Stage *stage, const 
                                 bool is_library_call) {
     for (const Access *access = fusion->accesses[stage->number]; access; access = access->next) {
         const Group *group = access->group;
-        if (is_library_call && stage->convolving && !is_read_in_place(stage, access))
+        if (is_library_call && stage->convolution_info && !is_read_in_place(stage, access))
             return false;
         if ((is_library_call || group->fused->is_library_call) &&
             !suits_library(fusion, group->stage, is_library_call ? stage : group->anchor,

@@ -177,10 +177,9 @@ static int count_cards(Calibration *calibration) {
             break;
     }
     if (!count)
-        g_string_append_printf(
-            calibration->summary,
-            "Only the CPU was measured, and GPUs keep the default parameters: %s\n",
-            dp_diagnostic_message(dp_diagnostics_get(obstacles, 0)));
+        g_string_append_printf(calibration->summary,
+                               "Only the CPU was measured, and GPUs keep the default costs: %s\n",
+                               dp_diagnostic_message(dp_diagnostics_get(obstacles, 0)));
     return count;
 }
 

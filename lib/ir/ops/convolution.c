@@ -46,12 +46,12 @@ static void connect_channels(OperatorCall *call, Convolution *conv, const Expr *
     image->source[CHANNEL] = plus(times(group, conv->depth), conv->step);
 }
 
-static const Expr *kernel_size(OperatorCall *call, const Convolution *conv, int side) {
-    const Expr *taps = weight_dim(conv, SPATIAL + side);
+static const Expr *checked_kernel_size(OperatorCall *call, const Convolution *conv, int dim) {
+    const Expr *kernel_size = weight_dim(conv, SPATIAL + dim);
     if (!attribute_list(call, "kernel_size").count)
-        return taps;
-    return require_same(call, size_of(call, side_entry(call, "kernel_size", side, 1)), taps,
-                        "kernel_size and the weight's size");
+        return kernel_size;
+    return require_same(call, size_of(call, spatial_entry(call, "kernel_size", dim, 1)),
+                        kernel_size, "kernel_size and the weight's size");
 }
 
 /* The weight is read only where `has_weight` holds. */
@@ -61,12 +61,12 @@ static void set_convolution_result(OperatorCall *call, const Convolution *conv,
     const Expr *zero = expr_integer(call->pool, accumulator_dtype(call), 0);
     const Expr *weight =
         expr_cast(load_by_role(conv->weight, conv->weight_layout, conv->weight_at), zero->dtype);
-    const Expr *term = times(tap_element(image, zero), expr_when(has_weight, weight, zero));
+    const Expr *term = times(window_element(image, zero), expr_when(has_weight, weight, zero));
     /* The innermost loop follows the input's memory. */
     const Expr *sum =
         image->layout.axis[CHANNEL] == image->layout.rank - 1
-            ? reduce_taps(EXPR_ADD, image, expr_reduce(EXPR_ADD, conv->step, conv->depth, term))
-            : expr_reduce(EXPR_ADD, conv->step, conv->depth, reduce_taps(EXPR_ADD, image, term));
+            ? reduce_window(EXPR_ADD, image, expr_reduce(EXPR_ADD, conv->step, conv->depth, term))
+            : expr_reduce(EXPR_ADD, conv->step, conv->depth, reduce_window(EXPR_ADD, image, term));
     if (call->operand_count > BIAS && require_vector(call, BIAS, image->dims[CHANNEL]))
         sum =
             plus(sum, expr_cast(ELEMENT_AT(call->operands[BIAS], image->at[CHANNEL]), sum->dtype));
@@ -74,9 +74,11 @@ static void set_convolution_result(OperatorCall *call, const Convolution *conv,
 }
 
 static void describe_result(OperatorCall *call, const Convolution *conv) {
-    Convolving convolving = {conv->image, conv->weight, conv->weight_layout, conv->groups};
+    ConvolutionInfo convolution_info = {conv->image, conv->weight, conv->weight_layout,
+                                        conv->groups};
     Stage *result = call->formula->stages->pdata[call->results[0]->number];
-    result->convolving = arena_copy(&call->formula->arena, &convolving, sizeof convolving);
+    result->convolution_info =
+        arena_copy(&call->formula->arena, &convolution_info, sizeof convolution_info);
 }
 
 static void define_convolution(OperatorCall *call) {
@@ -98,9 +100,9 @@ static void define_convolution(OperatorCall *call) {
     }
     connect_channels(call, &conv, outputs,
                      checked_product(call, depth, size_of(call, conv.groups)));
-    for (int side = 0; side < conv.image.sides; side++) {
-        slide(call, &conv.image, side, kernel_size(call, &conv, side));
-        conv.weight_at[SPATIAL + side] = conv.image.windows[side].tap;
+    for (int dim = 0; dim < conv.image.spatial_rank; dim++) {
+        slide(call, &conv.image, dim, checked_kernel_size(call, &conv, dim));
+        conv.weight_at[SPATIAL + dim] = conv.image.windows[dim].kernel_index;
     }
     set_convolution_result(call, &conv, expr_integer(call->pool, DP_BOOL, true));
     if (!call->error && depth == weight_dim(&conv, INPUTS))
@@ -108,44 +110,44 @@ static void define_convolution(OperatorCall *call) {
 }
 
 /* The size of a transposed convolution along an axis. Where that is asked for, sets the padding. */
-static const Expr *spread_size(OperatorCall *call, Window *window, int side) {
-    const Expr *stretched = checked_product(call, window->extent, size_of(call, window->stride));
+static const Expr *transposed_size(OperatorCall *call, Window *window, int dim) {
+    const Expr *upsampled = checked_product(call, window->extent, size_of(call, window->stride));
     const Expr *whole =
-        plus(stretched,
-             plus_int(window->span, side_entry(call, "output_padding", side, 0) - window->stride));
+        plus(upsampled, plus_int(window->span,
+                                 spatial_entry(call, "output_padding", dim, 0) - window->stride));
     Padding padding = attribute_padding(call);
     bool is_stated = attribute_list(call, "output_size").count;
     if (!is_stated && padding == PADDING_STATED)
         return minus(whole, plus(window->before, window->after));
     const Expr *size =
-        is_stated ? size_of(call, side_entry(call, "output_size", side, 0)) : stretched;
+        is_stated ? size_of(call, spatial_entry(call, "output_size", dim, 0)) : upsampled;
     spread_padding(window, padding, minus(whole, size));
     return size;
 }
 
 /* Finds the inputs whose windows cover the current element along an axis. Returns whether the
- * current tap is one that the weight has. */
-static const Expr *gather_spread(OperatorCall *call, Convolution *conv, int side) {
-    int role = SPATIAL + side;
+ * current kernel index is one that the weight has. */
+static const Expr *transposed_window(OperatorCall *call, Convolution *conv, int dim) {
+    int role = SPATIAL + dim;
     Image *image = &conv->image;
-    Window *window = open_window(call, image, side, kernel_size(call, conv, side));
-    image->dims[role] = spread_size(call, window, side);
+    Window *window = open_window(call, image, dim, checked_kernel_size(call, conv, dim));
+    image->dims[role] = transposed_size(call, window, dim);
     require(call, at_least_int(image->dims[role], 0), image->dims[role], NULL,
             "the padding leaves a size of {}");
     const Expr *place = plus(image->at[role], window->before);
     const Expr *has_weight = expr_integer(call->pool, DP_BOOL, true);
     if (window->dilation == 1) {
-        /* Only one tap in each stride lands here, so the loop passes over the others. */
-        conv->weight_at[role] =
-            plus(modulo_int(place, window->stride), times_int(window->tap, window->stride));
-        image->source[role] = minus(divide_int(place, window->stride), window->tap);
-        if (!expr_is(modulo_int(window->taps, window->stride), 0))
-            has_weight = less(conv->weight_at[role], window->taps);
-        window->taps = ceil_divide(window->taps, size_of(call, window->stride));
+        /* Only one kernel index in each stride lands here, so the loop passes over the others. */
+        conv->weight_at[role] = plus(modulo_int(place, window->stride),
+                                     times_int(window->kernel_index, window->stride));
+        image->source[role] = minus(divide_int(place, window->stride), window->kernel_index);
+        if (!expr_is(modulo_int(window->kernel_size, window->stride), 0))
+            has_weight = less(conv->weight_at[role], window->kernel_size);
+        window->kernel_size = ceil_divide(window->kernel_size, size_of(call, window->stride));
         image->inside = bit_and(image->inside, has_weight);
     } else {
-        const Expr *start = minus(place, times_int(window->tap, window->dilation));
-        conv->weight_at[role] = window->tap;
+        const Expr *start = minus(place, times_int(window->kernel_index, window->dilation));
+        conv->weight_at[role] = window->kernel_index;
         image->source[role] = divide_int(start, window->stride);
         image->inside = bit_and(image->inside, equal_int(modulo_int(start, window->stride), 0));
     }
@@ -165,8 +167,8 @@ static void define_transposed(OperatorCall *call) {
     conv.weight_at[OUTPUTS] = conv.groups == 1 ? output : modulo(output, width);
     conv.weight_at[INPUTS] = conv.image.source[CHANNEL];
     const Expr *has_weight = expr_integer(call->pool, DP_BOOL, true);
-    for (int side = 0; side < conv.image.sides; side++)
-        has_weight = bit_and(has_weight, gather_spread(call, &conv, side));
+    for (int dim = 0; dim < conv.image.spatial_rank; dim++)
+        has_weight = bit_and(has_weight, transposed_window(call, &conv, dim));
     set_convolution_result(call, &conv, has_weight);
 }
 

@@ -4,11 +4,11 @@
 
 #include "ir/ops/window.h"
 
-typedef struct Convolving {
+typedef struct ConvolutionInfo {
     Image image;
-    const Stage *weight; /* by role, (outputs, inputs of a group, taps...) */
+    const Stage *weight; /* by role, (outputs, inputs of a group, kernel sizes...) */
     Layout weight_layout;
     int64_t groups;
-} Convolving;
+} ConvolutionInfo;
 
 #endif

@@ -5,38 +5,39 @@
 static bool open_pool(OperatorCall *call, Image *image) {
     if (!require_attribute(call, "pool_size") || !open_image(call, "layout", image))
         return false;
-    for (int side = 0; side < image->sides; side++)
-        slide(call, image, side, size_of(call, side_entry(call, "pool_size", side, 1)));
+    for (int dim = 0; dim < image->spatial_rank; dim++)
+        slide(call, image, dim, size_of(call, spatial_entry(call, "pool_size", dim, 1)));
     return !call->error;
 }
 
 static const Expr *window_maximum(const Image *image) {
     const Expr *lowest =
         expr_identity(image->inside->pool, EXPR_MAXIMUM, image->input->shape.dtype);
-    return reduce_taps(EXPR_MAXIMUM, image, tap_element(image, lowest));
+    return reduce_window(EXPR_MAXIMUM, image, window_element(image, lowest));
 }
 
 static const Expr *window_mean(const Image *image, const Expr *count) {
     DpDType dtype = image->input->shape.dtype;
-    Summands terms = summands_of(tap_element(image, expr_integer(count->pool, dtype, 0)));
-    Summands totals = {reduce_taps(EXPR_ADD, image, terms.low),
-                       terms.high ? reduce_taps(EXPR_ADD, image, terms.high) : NULL};
+    Summands terms = summands_of(window_element(image, expr_integer(count->pool, dtype, 0)));
+    Summands totals = {reduce_window(EXPR_ADD, image, terms.low),
+                       terms.high ? reduce_window(EXPR_ADD, image, terms.high) : NULL};
     return mean_of(totals, count, dtype);
 }
 
-static const Expr *taps_below(const Window *window, const Expr *limit) {
+static const Expr *positions_below(const Window *window, const Expr *limit) {
     const Expr *distance = maximum_int(minus(limit, window->start), 0);
-    return minimum(ceil_divide(distance, int_like(limit, window->dilation)), window->taps);
+    return minimum(ceil_divide(distance, int_like(limit, window->dilation)), window->kernel_size);
 }
 
-/* How many taps an average divides by. What overhangs the padding never counts. */
-static const Expr *counted_taps(const Window *window, bool counts_padding) {
+/* How many positions an average divides by. What overhangs the padding never counts. */
+static const Expr *averaged_count(const Window *window, bool counts_padding) {
     if (!window->may_overhang &&
         (counts_padding || (expr_is(window->before, 0) && expr_is(window->after, 0))))
-        return window->taps;
+        return window->kernel_size;
     if (counts_padding)
-        return taps_below(window, plus(window->extent, window->after));
-    return minus(taps_below(window, window->extent), taps_below(window, int_like(window->taps, 0)));
+        return positions_below(window, plus(window->extent, window->after));
+    return minus(positions_below(window, window->extent),
+                 positions_below(window, int_like(window->kernel_size, 0)));
 }
 
 static void define_average_pool(OperatorCall *call) {
@@ -45,8 +46,8 @@ static void define_average_pool(OperatorCall *call) {
         return;
     bool counts_padding = attribute_flag(call, "count_include_pad", false);
     const Expr *count = size_of(call, 1);
-    for (int side = 0; side < image.sides; side++)
-        count = times(count, counted_taps(&image.windows[side], counts_padding));
+    for (int dim = 0; dim < image.spatial_rank; dim++)
+        count = times(count, averaged_count(&image.windows[dim], counts_padding));
     if (attribute_find(call, "divisor"))
         count = size_of(
             call, in_range(call, "divisor", attribute_integer(call, "divisor", 1), 1, INT32_MAX));
@@ -61,10 +62,10 @@ static const Stage *add_places(OperatorCall *call, const Image *image, const Sta
             if (image->layout.axis[role] == axis)
                 place = plus(times(place, image->input->shape.dims[axis]), image->source[role]);
     const Expr *best = element(call, maxima);
-    const Expr *value = tap_element(image, best);
+    const Expr *value = window_element(image, best);
     const Expr *found = bit_and(image->inside, bit_or(equal(value, best), is_nan(value)));
     const Expr *none = expr_identity(call->pool, EXPR_MINIMUM, DP_INT64);
-    const Expr *first = reduce_taps(EXPR_MINIMUM, image, expr_select(found, place, none));
+    const Expr *first = reduce_window(EXPR_MINIMUM, image, expr_select(found, place, none));
     return add_image(call, image, expr_select(equal(first, none), size_of(call, -1), first));
 }
 
@@ -85,18 +86,19 @@ static void pool_adaptively(OperatorCall *call, ExprKind combiner) {
     if (!open_image(call, "layout", &image))
         return;
     const Expr *count = size_of(call, 1);
-    for (int side = 0; side < image.sides; side++) {
-        int role = SPATIAL + side;
+    for (int dim = 0; dim < image.spatial_rank; dim++) {
+        int role = SPATIAL + dim;
         const Expr *extent = image.dims[role];
         if (attribute_list(call, "output_size").count)
-            image.dims[role] = size_of(call, side_entry(call, "output_size", side, 1));
+            image.dims[role] = size_of(call, spatial_entry(call, "output_size", dim, 1));
         const Expr *parts = image.dims[role];
         checked_product(call, extent, parts);
         const Expr *start = divide(times(image.at[role], extent), parts);
         const Expr *end = ceil_divide(times(plus_int(image.at[role], 1), extent), parts);
-        image.windows[side] = (Window){.taps = minus(end, start), .tap = fresh_index(call)};
-        image.source[role] = plus(start, image.windows[side].tap);
-        count = times(count, image.windows[side].taps);
+        image.windows[dim] =
+            (Window){.kernel_size = minus(end, start), .kernel_index = fresh_index(call)};
+        image.source[role] = plus(start, image.windows[dim].kernel_index);
+        count = times(count, image.windows[dim].kernel_size);
     }
     set_result(call, add_image(call, &image,
                                combiner == EXPR_ADD ? window_mean(&image, count)

@@ -4,7 +4,7 @@
 
 /* The letters of the operator's spatial axes. */
 static const char *spatial_letters(const OperatorCall *call) {
-    return &"DHW"[MOST_SIDES - call->op->variant];
+    return &"DHW"[MOST_SPATIAL_DIMS - call->op->variant];
 }
 
 Layout attribute_layout(OperatorCall *call, const char *name, const char *roles,
@@ -33,7 +33,7 @@ const Expr *load_by_role(const Stage *stage, Layout layout, const Expr *const *i
 
 bool open_image(OperatorCall *call, const char *layout_name, Image *image) {
     *image = (Image){.input = call->operands[0],
-                     .sides = call->op->variant,
+                     .spatial_rank = call->op->variant,
                      .layout = attribute_layout(call, layout_name, "NC", "NC"),
                      .inside = expr_integer(call->pool, DP_BOOL, true)};
     image->out_layout = attribute_string(call, "out_layout", NULL)
@@ -66,24 +66,24 @@ static int64_t list_entry(OperatorCall *call, const char *name, int place, int m
     return in_range(call, name, list.at[place % list.count], least, INT32_MAX);
 }
 
-int64_t side_entry(OperatorCall *call, const char *name, int side, int64_t least) {
-    return list_entry(call, name, side, 1, least);
+int64_t spatial_entry(OperatorCall *call, const char *name, int dim, int64_t least) {
+    return list_entry(call, name, dim, 1, least);
 }
 
-Window *open_window(OperatorCall *call, Image *image, int side, const Expr *taps) {
-    int ends = 2 * image->sides;
-    Window *window = &image->windows[side];
-    *window =
-        (Window){.extent = image->dims[SPATIAL + side],
-                 .taps = taps,
-                 .tap = fresh_index(call),
-                 .stride = side_entry(call, "strides", side, 1),
-                 .dilation = side_entry(call, "dilation", side, 1),
-                 .before = size_of(call, list_entry(call, "padding", side, ends, 0)),
-                 .after = size_of(call, list_entry(call, "padding", side + image->sides, ends, 0))};
-    require(call, greater_int(taps, 0), NULL, NULL, "the window cannot be empty");
-    window->span =
-        plus_int(checked_product(call, minus_int(taps, 1), size_of(call, window->dilation)), 1);
+Window *open_window(OperatorCall *call, Image *image, int dim, const Expr *kernel_size) {
+    int ends = 2 * image->spatial_rank;
+    Window *window = &image->windows[dim];
+    *window = (Window){
+        .extent = image->dims[SPATIAL + dim],
+        .kernel_size = kernel_size,
+        .kernel_index = fresh_index(call),
+        .stride = spatial_entry(call, "strides", dim, 1),
+        .dilation = spatial_entry(call, "dilation", dim, 1),
+        .before = size_of(call, list_entry(call, "padding", dim, ends, 0)),
+        .after = size_of(call, list_entry(call, "padding", dim + image->spatial_rank, ends, 0))};
+    require(call, greater_int(kernel_size, 0), NULL, NULL, "the window cannot be empty");
+    window->span = plus_int(
+        checked_product(call, minus_int(kernel_size, 1), size_of(call, window->dilation)), 1);
     return window;
 }
 
@@ -114,9 +114,9 @@ static const Expr *count_windows(OperatorCall *call, Window *window) {
     return plus(last, expr_cast(counts, DP_INT64));
 }
 
-void slide(OperatorCall *call, Image *image, int side, const Expr *taps) {
-    int role = SPATIAL + side;
-    Window *window = open_window(call, image, side, taps);
+void slide(OperatorCall *call, Image *image, int dim, const Expr *kernel_size) {
+    int role = SPATIAL + dim;
+    Window *window = open_window(call, image, dim, kernel_size);
     Padding padding = attribute_padding(call);
     if (padding == PADDING_STATED) {
         image->dims[role] = count_windows(call, window);
@@ -126,18 +126,19 @@ void slide(OperatorCall *call, Image *image, int side, const Expr *taps) {
         spread_padding(window, padding, plus(minus_int(window->span, window->stride), unused));
     }
     window->start = minus(times_int(image->at[role], window->stride), window->before);
-    image->source[role] = plus(window->start, times_int(window->tap, window->dilation));
+    image->source[role] = plus(window->start, times_int(window->kernel_index, window->dilation));
     if (!expr_is(window->before, 0) || !expr_is(window->after, 0) || window->may_overhang)
         image->inside = bit_and(image->inside, within(image->source[role], window->extent));
 }
 
-const Expr *tap_element(const Image *image, const Expr *padding) {
+const Expr *window_element(const Image *image, const Expr *padding) {
     const Expr *load = load_by_role(image->input, image->layout, image->source);
     return expr_when(image->inside, expr_cast(load, padding->dtype), padding);
 }
 
-const Expr *reduce_taps(ExprKind combiner, const Image *image, const Expr *body) {
-    for (int side = image->sides - 1; side >= 0; side--)
-        body = expr_reduce(combiner, image->windows[side].tap, image->windows[side].taps, body);
+const Expr *reduce_window(ExprKind combiner, const Image *image, const Expr *body) {
+    for (int dim = image->spatial_rank - 1; dim >= 0; dim--)
+        body = expr_reduce(combiner, image->windows[dim].kernel_index,
+                           image->windows[dim].kernel_size, body);
     return body;
 }

@@ -6,8 +6,8 @@
 #include "ir/ops/define.h"
 
 /* What the axes of an image stand for, in the order of "NCDHW", and of a weight, in "OIDHW".
- * Spatial axis number `side` has the role SPATIAL + side. */
-enum { BATCH, CHANNEL, SPATIAL, MOST_SIDES = 3, MOST_ROLES = SPATIAL + MOST_SIDES };
+ * Spatial dimension `dim` has the role SPATIAL + dim. */
+enum { BATCH, CHANNEL, SPATIAL, MOST_SPATIAL_DIMS = 3, MOST_ROLES = SPATIAL + MOST_SPATIAL_DIMS };
 enum { OUTPUTS = BATCH, INPUTS = CHANNEL };
 
 /* The axis that plays each role. */
@@ -28,11 +28,11 @@ const Expr *load_by_role(const Stage *stage, Layout layout, const Expr *const *i
 /* The window along one axis. */
 typedef struct {
     const Expr *extent; /* of the input */
-    const Expr *taps;
-    const Expr *tap;   /* a loop variable over them */
-    const Expr *start; /* the index of the first, for the current element */
+    const Expr *kernel_size;
+    const Expr *kernel_index; /* a loop variable over the window */
+    const Expr *start;        /* where the window begins, for the current element */
     int64_t stride, dilation;
-    const Expr *span;           /* from the first tap to the last */
+    const Expr *span;           /* the kernel size with its dilation */
     const Expr *before, *after; /* padding */
     bool may_overhang;          /* the last window may pass even the padding */
 } Window;
@@ -40,14 +40,14 @@ typedef struct {
 /* A result in the making. The arrays are by role, but for `windows`. */
 typedef struct {
     const Stage *input;
-    int sides;
+    int spatial_rank;
     Layout layout;
     Layout out_layout;
     const Expr *dims[MOST_ROLES];   /* of the result; the input's to begin with */
     const Expr *at[MOST_ROLES];     /* the current element of the result */
     const Expr *source[MOST_ROLES]; /* where the input is read; `at` to begin with */
     const Expr *inside;             /* whether there is an element at `source` */
-    Window windows[MOST_SIDES];
+    Window windows[MOST_SPATIAL_DIMS];
 } Image;
 
 bool open_image(OperatorCall *call, const char *layout_name, Image *image);
@@ -55,10 +55,10 @@ const Stage *add_image(OperatorCall *call, const Image *image, const Expr *body)
 
 /* An entry of a list that holds one number for all spatial axes, or one for each. It is at least
  * `least`, which is also its default. */
-int64_t side_entry(OperatorCall *call, const char *name, int side, int64_t least);
+int64_t spatial_entry(OperatorCall *call, const char *name, int dim, int64_t least);
 
 /* The window that the attributes state along an axis, without its `start`. */
-Window *open_window(OperatorCall *call, Image *image, int side, const Expr *taps);
+Window *open_window(OperatorCall *call, Image *image, int dim, const Expr *kernel_size);
 
 /* With "auto_pad", the padding follows from the sizes, and the odd element goes at one end. */
 typedef enum { PADDING_STATED, PADDING_SAME_UPPER, PADDING_SAME_LOWER } Padding;
@@ -68,11 +68,11 @@ Padding attribute_padding(OperatorCall *call);
 void spread_padding(Window *window, Padding padding, const Expr *total);
 
 /* Slides a window along a spatial axis. */
-void slide(OperatorCall *call, Image *image, int side, const Expr *taps);
+void slide(OperatorCall *call, Image *image, int dim, const Expr *kernel_size);
 
-/* The input under the windows' current taps, or `padding` outside it. */
-const Expr *tap_element(const Image *image, const Expr *padding);
-const Expr *reduce_taps(ExprKind combiner, const Image *image, const Expr *body);
+/* The input at the windows' current kernel indices, or `padding` outside it. */
+const Expr *window_element(const Image *image, const Expr *padding);
+const Expr *reduce_window(ExprKind combiner, const Image *image, const Expr *body);
 
 /* clang-format off */
 #define SLIDING {"strides", ATTR_LIST}, {"padding", ATTR_LIST}, {"dilation", ATTR_LIST}, \

@@ -117,28 +117,30 @@ static bool loads_from(const Expr *expr, const Stage *stage) {
 }
 
 /* The reduction is the convolution's own for as long as neither operand has joined it. */
-static bool match_convolution(Match *match, const Convolving *convolving, const Expr *reduction) {
+static bool match_convolution(Match *match, const ConvolutionInfo *convolution_info,
+                              const Expr *reduction) {
     LibraryCall *call = &match->found.fixed;
-    const Image *image = &convolving->image;
+    const Image *image = &convolution_info->image;
     call->kind = CALL_CONVOLUTION;
-    call->groups = convolving->groups;
+    call->groups = convolution_info->groups;
     match->output_rank = image->layout.rank;
     match->bias_axis = IMAGE_CHANNEL;
     for (int role = 0; role < image->layout.rank; role++)
         add_axis(match, image->out_layout.axis[role], image->dims[role]);
-    set_word(match, &call->depth, dim_of(convolving->weight, convolving->weight_layout, INPUTS));
-    for (int side = 0; side < image->sides; side++) {
-        const Window *from = &image->windows[side];
-        ConvolutionWindow *window = &call->windows[side];
+    set_word(match, &call->depth,
+             dim_of(convolution_info->weight, convolution_info->weight_layout, INPUTS));
+    for (int dim = 0; dim < image->spatial_rank; dim++) {
+        const Window *from = &image->windows[dim];
+        ConvolutionWindow *window = &call->windows[dim];
         *window = (ConvolutionWindow){.stride = from->stride, .dilation = from->dilation};
         set_word(match, &window->extent, from->extent);
-        set_word(match, &window->kernel_size, from->taps);
+        set_word(match, &window->kernel_size, from->kernel_size);
         set_word(match, &window->before, from->before);
         set_word(match, &window->after, from->after);
     }
-    return loads_from(reduction, image->input) && loads_from(reduction, convolving->weight) &&
+    return loads_from(reduction, image->input) && loads_from(reduction, convolution_info->weight) &&
            set_whole(match, ROLE_LEFT, image->input, image->layout) &&
-           set_whole(match, ROLE_RIGHT, convolving->weight, convolving->weight_layout);
+           set_whole(match, ROLE_RIGHT, convolution_info->weight, convolution_info->weight_layout);
 }
 
 /* A bias runs along one axis. A residual is laid out as the output is, as far as is known. */
@@ -190,7 +192,7 @@ static bool is_on_host(const KernelGraph *graph, const Stage *stage) {
 static bool match_kernel(Match *match, LibraryCandidate candidate) {
     const KernelGraph *graph = candidate.graph;
     const Stage *stage = candidate.stage;
-    const Convolving *convolving = candidate.anchor->convolving;
+    const ConvolutionInfo *convolution_info = candidate.anchor->convolution_info;
     Epilogue epilogue;
     if (stage->kind != STAGE_MAP || !library_call_takes(stage->shape.dtype) ||
         !epilogue_of(&graph->formula, candidate.body, &epilogue))
@@ -203,9 +205,10 @@ static bool match_kernel(Match *match, LibraryCandidate candidate) {
     call->dtype = stage->shape.dtype;
     call->activation = epilogue.activation;
     Position axes = formula_axes(&graph->formula);
-    bool matched = (convolving ? match_convolution(match, convolving, epilogue.reduction)
-                               : match_matmul(match, &stage->shape, epilogue.reduction)) &&
-                   set_load(match, ROLE_OUTPUT, stage_load(stage, &axes));
+    bool matched =
+        (convolution_info ? match_convolution(match, convolution_info, epilogue.reduction)
+                          : match_matmul(match, &stage->shape, epilogue.reduction)) &&
+        set_load(match, ROLE_OUTPUT, stage_load(stage, &axes));
     for (int i = 0; matched && i < epilogue.addend_count; i++)
         matched = match_addend(match, epilogue.addends[i]);
     bool on_host = is_on_host(graph, stage);
@@ -245,9 +248,8 @@ static bool is_added_in_place(const Match *match) {
  */
 static const Stage *find_donor(const Match *match) {
     const LibraryCall *call = &match->found.fixed;
-    for (int side = 0; call->kind == CALL_CONVOLUTION && side < convolution_spatial_rank(call);
-         side++)
-        if (call->windows[side].kernel_size != 1)
+    for (int dim = 0; call->kind == CALL_CONVOLUTION && dim < convolution_spatial_rank(call); dim++)
+        if (call->windows[dim].kernel_size != 1)
             return NULL;
     const Stage *residual = match->stages[ROLE_RESIDUAL];
     return residual && residual->kind == STAGE_MAP && is_added_in_place(match) ? residual : NULL;

@@ -76,10 +76,10 @@ static void convert_global_pool(Import *import) {
 
 /* The smallest shape that the node's window pools into that of `x`. */
 static const Value *emit_unpooled_shape(Import *import, const Value *x) {
-    int spatial_dims = x->rank - SPATIAL;
-    IntegerList kernel = get_each(import, "kernel_shape", spatial_dims, 1);
-    IntegerList strides = get_each(import, "strides", spatial_dims, 1);
-    IntegerList pads = get_each(import, "pads", 2 * spatial_dims, 0);
+    int spatial_rank = x->rank - SPATIAL;
+    IntegerList kernel = get_each(import, "kernel_shape", spatial_rank, 1);
+    IntegerList strides = get_each(import, "strides", spatial_rank, 1);
+    IntegerList pads = get_each(import, "pads", 2 * spatial_rank, 0);
     Values dims = new_values(import, x->rank);
     for (int axis = 0; axis < x->rank; axis++) {
         dims.at[axis] = emit_dim(import, x, axis);
@@ -91,7 +91,7 @@ static const Value *emit_unpooled_shape(Import *import, const Value *x) {
                       (double)strides.at[dim]);
         dims.at[axis] = emit_with(import, "add", reach,
                                   (double)kernel.at[dim] - (double)pads.at[dim] -
-                                      (double)pads.at[spatial_dims + dim]);
+                                      (double)pads.at[spatial_rank + dim]);
     }
     return emit_vector(import, dims);
 }

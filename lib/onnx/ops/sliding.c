@@ -16,8 +16,8 @@ void append_spatial_list(Import *import, GString *text, const char *name, Intege
 GString *sliding_attributes(Import *import, const Value *image, const char *size_name) {
     enum { STATED, VALID };
     static const char *const PADDINGS[] = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", NULL};
-    int spatial_dims = image->rank - 2;
-    if (needs_rank(import, image, "X", 3, DP_MAX_RANK) && spatial_dims > MOST_SPATIAL_DIMS)
+    int spatial_rank = image->rank - 2;
+    if (needs_rank(import, image, "X", 3, DP_MAX_RANK) && spatial_rank > MOST_SPATIAL_DIMS)
         unsupported(import, "it has more than %d spatial axes", MOST_SPATIAL_DIMS);
     int padding =
         *get_string(import, "auto_pad", "") ? get_choice(import, "auto_pad", PADDINGS) : STATED;
@@ -29,11 +29,11 @@ GString *sliding_attributes(Import *import, const Value *image, const char *size
         append_spatial_list(import, text, "padding",
                             pads.count && padding == STATED
                                 ? pads
-                                : new_integers(import, 2 * MAX(spatial_dims, 0), 0),
-                            2 * spatial_dims);
+                                : new_integers(import, 2 * MAX(spatial_rank, 0), 0),
+                            2 * spatial_rank);
     append_spatial_list(import, text, size_name, get_integers(import, "kernel_shape"),
-                        spatial_dims);
-    append_spatial_list(import, text, "strides", get_integers(import, "strides"), spatial_dims);
-    append_spatial_list(import, text, "dilation", get_integers(import, "dilations"), spatial_dims);
+                        spatial_rank);
+    append_spatial_list(import, text, "strides", get_integers(import, "strides"), spatial_rank);
+    append_spatial_list(import, text, "dilation", get_integers(import, "dilations"), spatial_rank);
     return text;
 }
