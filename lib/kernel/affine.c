@@ -29,6 +29,17 @@ const Expr *affine_stride(const Expr *offset, const Expr *index) {
     return stride->indices & index->indices ? NULL : stride;
 }
 
+static const Expr *put_zero(ExprRewrite *rewrite, const Expr *expr) {
+    if (expr->kind == EXPR_INDEX)
+        return expr_size(rewrite->pool, 0);
+    return expr->indices && expr->kind != EXPR_REDUCE ? NULL : expr;
+}
+
+const Expr *affine_origin(const Expr *offset) {
+    g_auto(ExprRewrite) rewrite = {.rule = put_zero, .pool = offset->pool};
+    return expr_rewrite(&rewrite, offset);
+}
+
 bool affine_in_one_variable(const Expr *index) {
     if (index->is_size || index->kind == EXPR_INDEX)
         return true;

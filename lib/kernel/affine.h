@@ -8,6 +8,9 @@
  * step to step. A stride may depend on other variables, and on loads. */
 const Expr *affine_stride(const Expr *offset, const Expr *index);
 
+/* The offset when every loop variable is 0. */
+const Expr *affine_origin(const Expr *offset);
+
 /* Whether `index` is one loop variable, scaled and shifted, or none. Unless its scale turns out to
  * be 0, it then takes no value twice. */
 bool affine_in_one_variable(const Expr *index);

@@ -191,8 +191,9 @@ bool planning_run(Planning *planning, const char *path, Outcome *outcome) {
         return false;
     if (planning->flags.costs && !load_costs(planning, outcome->diagnostics))
         return false;
-    dp_plan_options_set_estimates(planning->plan_options,
-                                  dp_module_node_count(planning->module) <= MOST_NODES_ESTIMATED);
+    dp_plan_options_set_estimates(
+        planning->plan_options, planning->shows_estimates &&
+                                    dp_module_node_count(planning->module) <= MOST_NODES_ESTIMATED);
     planning->plan = dp_plan_module(planning->module, planning->plan_options, outcome->diagnostics);
     return planning->plan != NULL;
 }

@@ -28,7 +28,7 @@ static bool save_program(const DpPlan *plan, const char *path, Outcome *outcome)
 }
 
 bool command_plan(char **arguments, Outcome *outcome) {
-    g_auto(Planning) planning = {0};
+    g_auto(Planning) planning = {.shows_estimates = true};
     g_autofree char *output = NULL;
     g_autofree char *format = NULL;
     const GOptionEntry entries[] = {

@@ -8,10 +8,15 @@
 #include <math.h>
 #include <string.h>
 
+enum { SMALL_SIZES = 16 };
+
 struct ExprPool {
     Arena arena;
     GHashTable *interned;
     uint64_t symbol_count;
+    /* The commonest expressions, once they have been made. */
+    const Expr *small_sizes[SMALL_SIZES];
+    const Expr *indices[MAX_INDICES];
 };
 
 static guint hash_expr(gconstpointer key) {
@@ -166,7 +171,11 @@ const Expr *expr_make(ExprPool *pool, ExprKind kind, DpDType dtype, uint64_t val
 }
 
 const Expr *expr_integer(ExprPool *pool, DpDType dtype, int64_t value) {
-    return constant(pool, dtype, scalar_of_integer(dtype, value));
+    if (dtype != DP_INT64 || value < 0 || value >= SMALL_SIZES)
+        return constant(pool, dtype, scalar_of_integer(dtype, value));
+    if (!pool->small_sizes[value])
+        pool->small_sizes[value] = constant(pool, dtype, (uint64_t)value);
+    return pool->small_sizes[value];
 }
 
 const Expr *expr_real(ExprPool *pool, DpDType dtype, double value) {
@@ -190,7 +199,9 @@ uint64_t expr_symbol_count(const ExprPool *pool) {
 }
 
 const Expr *expr_index(ExprPool *pool, int number) {
-    return expr_make(pool, EXPR_INDEX, DP_INT64, (uint64_t)number, 0, NULL);
+    if (!pool->indices[number])
+        pool->indices[number] = expr_make(pool, EXPR_INDEX, DP_INT64, (uint64_t)number, 0, NULL);
+    return pool->indices[number];
 }
 
 const Expr *expr_unary(ExprKind kind, const Expr *x) {

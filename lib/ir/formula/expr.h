@@ -10,6 +10,7 @@
 #ifndef DP_IR_FORMULA_EXPR_H
 #define DP_IR_FORMULA_EXPR_H
 
+#include "ir/formula/expr_map.h"
 #include "support/dtype.h"
 
 typedef enum {
@@ -60,7 +61,6 @@ typedef enum {
 enum { MAX_INDICES = 64 };
 
 typedef struct ExprPool ExprPool;
-typedef struct Expr Expr;
 
 typedef struct {
     int64_t low;
@@ -128,7 +128,7 @@ struct ExprRewrite {
     ExprRule *rule;
     void *data;
     ExprPool *pool;
-    GHashTable *done;
+    ExprMap done;
 };
 
 const Expr *expr_rewrite(ExprRewrite *rewrite, const Expr *expr);

@@ -3,26 +3,29 @@
 
 const Expr *expr_rewrite_operands(ExprRewrite *rewrite, const Expr *expr) {
     const Expr *operands[DP_MAX_RANK];
-    for (int i = 0; i < expr->count; i++)
+    bool is_unchanged = rewrite->pool == expr->pool;
+    for (int i = 0; i < expr->count; i++) {
         operands[i] = expr_rewrite(rewrite, expr->operands[i]);
-    return expr_make(rewrite->pool, expr->kind, expr->dtype, expr->value, expr->count, operands);
+        is_unchanged &= operands[i] == expr->operands[i];
+    }
+    return is_unchanged ? expr
+                        : expr_make(rewrite->pool, expr->kind, expr->dtype, expr->value,
+                                    expr->count, operands);
 }
 
 const Expr *expr_rewrite(ExprRewrite *rewrite, const Expr *expr) {
-    if (!rewrite->done)
-        rewrite->done = g_hash_table_new(NULL, NULL);
-    const Expr *result = g_hash_table_lookup(rewrite->done, expr);
+    const Expr *result = expr_map_get(&rewrite->done, expr);
     if (result)
         return result;
     result = rewrite->rule(rewrite, expr);
     if (!result)
         result = expr_rewrite_operands(rewrite, expr);
-    g_hash_table_insert(rewrite->done, (gpointer)expr, (gpointer)result);
+    expr_map_set(&rewrite->done, expr, result);
     return result;
 }
 
 void expr_rewrite_clear(ExprRewrite *rewrite) {
-    g_clear_pointer(&rewrite->done, g_hash_table_unref);
+    expr_map_clear(&rewrite->done);
 }
 
 static const Expr *replace_index(ExprRewrite *rewrite, const Expr *expr) {
@@ -38,37 +41,38 @@ const Expr *expr_substitute(const Expr *expr, const Expr *const replacements[MAX
     return expr_rewrite(&rewrite, expr);
 }
 
-static void collect(const Expr *expr, GHashTable *seen, GPtrArray *parts) {
-    if (!expr || !g_hash_table_add(seen, (gpointer)expr))
+static void collect(const Expr *expr, ExprMap *seen, GPtrArray *parts) {
+    if (!expr || expr_map_get(seen, expr))
         return;
+    expr_map_set(seen, expr, expr);
     for (int i = 0; !expr->is_size && i < expr->count; i++)
         collect(expr->operands[i], seen, parts);
     g_ptr_array_add(parts, (gpointer)expr);
 }
 
 GPtrArray *expr_parts(const Expr *const *roots, int count) {
-    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    GPtrArray *parts = g_ptr_array_new();
+    g_auto(ExprMap) seen = {0};
+    GPtrArray *parts = g_ptr_array_sized_new(EXPR_MAP_FIRST_SIZE);
     for (int i = 0; i < count; i++)
-        collect(roots[i], seen, parts);
+        collect(roots[i], &seen, parts);
     return parts;
 }
 
 GPtrArray *expr_certain_parts(const Expr *root) {
-    g_autoptr(GHashTable) certain = g_hash_table_new(NULL, NULL);
+    g_auto(ExprMap) certain = {0};
     g_autoptr(GPtrArray) parts = expr_parts(&root, 1);
-    g_hash_table_add(certain, (gpointer)root);
+    expr_map_set(&certain, root, root);
     for (guint i = parts->len; i-- > 0;) {
         const Expr *part = parts->pdata[i];
-        if (!g_hash_table_contains(certain, part))
+        if (!expr_map_get(&certain, part))
             continue;
         for (int k = 0; k < part->count; k++)
             if (!(part->kind == EXPR_WHEN && k != 0) && !(part->kind == EXPR_REDUCE && k != 1))
-                g_hash_table_add(certain, (gpointer)part->operands[k]);
+                expr_map_set(&certain, part->operands[k], part);
     }
     GPtrArray *ordered = g_ptr_array_new();
     for (guint i = 0; i < parts->len; i++)
-        if (g_hash_table_contains(certain, parts->pdata[i]))
+        if (expr_map_get(&certain, parts->pdata[i]))
             g_ptr_array_add(ordered, parts->pdata[i]);
     return ordered;
 }

@@ -57,10 +57,7 @@ static bool set_load(Match *match, OperandRole role, const Expr *load) {
             return false;
         set_word(match, &tensor->strides[axis], stride);
     }
-    const Expr *origin[MAX_INDICES];
-    for (int variable = 0; variable < MAX_INDICES; variable++)
-        origin[variable] = expr_size(match->pool, 0);
-    offset = expr_substitute(offset, origin);
+    offset = affine_origin(offset);
     if (offset->is_size)
         set_word(match, &tensor->offset, offset);
     return offset->is_size && set_stage(match, role, stage);
