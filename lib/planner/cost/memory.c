@@ -131,8 +131,10 @@ static void change_hold(Memory *memory, Segment *segments, const Hold *hold, uin
             cover(&segments[low++], change);
         if (low < high && high % 2)
             cover(&segments[--high], change);
-        changed = refresh(segments, left /= 2);
-        if ((right /= 2) != left)
+        left /= 2;
+        right /= 2;
+        changed = refresh(segments, left);
+        if (right != left)
             changed |= refresh(segments, right);
         memory->instance->work++;
     }
