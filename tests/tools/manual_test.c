@@ -89,3 +89,10 @@ Test(manual, its_c_is_taken_from_programs_that_are_tested) {
         cr_expect(found, "no test or example has this code:\n%s", (char *)blocks->pdata[i]);
     }
 }
+
+/* test-kernel holds that file against the compiler. */
+Test(manual, its_dump_is_that_of_a_tested_case) {
+    g_autofree char *page = test_read("docs/kernels.md");
+    g_autofree char *dump = test_read("tests/kernel/cases/softmax_rows.kernels");
+    ASSERT_CONTAINS(page, dump);
+}
