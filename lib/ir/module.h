@@ -197,6 +197,10 @@ static inline BlockId node_first_arm(const Node *node) {
     return node_has_arms(node) ? node->first_arm : NO_ID;
 }
 
+static inline bool node_calls_first_operand(const Node *node) {
+    return node->kind == NODE_CALL || node->kind == NODE_LOOP;
+}
+
 /* Whether it is only another name for its operand. */
 static inline bool node_is_alias(const Node *node) {
     return node->kind == NODE_LET || node->kind == NODE_ON_DEVICE;

@@ -114,6 +114,21 @@ static void add_tensor(LivenessSweep *sweep, const Step *step, BufferKind kind, 
                           .constant = kind == BUFFER_WEIGHT ? step->operands[1].number : NO_ID});
 }
 
+/* A loop's stack counts as large as on the last trip, and from the start of the trip, when it has
+ * the rows of the earlier ones. One that may move is also resized at the end. That second range has
+ * room for all the rows, so it covers what any move leaves behind too. */
+static void add_stack(LivenessSweep *sweep, const Step *step) {
+    Shape room = step->stage->shape;
+    const Expr *reserve = step->operands[3].size;
+    if (ranges_bound(sweep->sizes, reserve) &&
+        ranges_most(sweep->sizes, NULL, reserve) > ranges_most(sweep->sizes, NULL, room.dims[0]))
+        room.dims[0] = reserve;
+    add_range(sweep, step->operands[0].number,
+              (LiveRange){BUFFER_TEMPORARY, step->operands[2].number,
+                          storage_bytes(ranges_bytes(sweep->sizes, &room)), .first = 0,
+                          .node = step->node, .constant = NO_ID});
+}
+
 /* The range of the field that a STEP_FIELD takes, or NO_ID if its record has none for each. */
 static uint32_t field_range(const LivenessSweep *sweep, const Step *step) {
     uint32_t record = step->operands[1].number;
@@ -145,6 +160,7 @@ static void add_ranges_of_step(LivenessSweep *sweep, const Step *step, uint32_t 
     case STEP_STORAGE:
         add_tensor(sweep, step, BUFFER_TEMPORARY, step->operands[1].number, index);
         break;
+    case STEP_RESIZE: add_stack(sweep, step); break;
     case STEP_COPY:
         if (step->stage)
             add_tensor(sweep, step, BUFFER_COPY, step->operands[3].number, index);
@@ -230,8 +246,9 @@ Liveness liveness_of_graph(const LivenessContext *context, uint32_t index) {
         field_counts};
     for (uint32_t object = 0; object < graph->parameters->len; object++) {
         last[object] = last[object] == NO_ID ? 0 : last[object];
-        add_value(&sweep, object,
-                  range_of_node(&sweep, BUFFER_PARAMETER, ids_at(graph->parameters, object), 0));
+        NodeId node = ids_at(graph->parameters, object);
+        if (node != NO_ID)
+            add_value(&sweep, object, range_of_node(&sweep, BUFFER_PARAMETER, node, 0));
     }
     for (uint32_t i = 0; i < graph->steps->len; i++)
         add_ranges_of_step(&sweep, step_at(graph->steps, i), i);

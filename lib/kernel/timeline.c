@@ -40,7 +40,8 @@ static bool outlives_caller(const TimelineBuilder *builder, const KernelGraph *g
     const CallGraph *calls = &builder->context.calls;
     bool is_captured = module_node(graph->module, parameter->node)->block !=
                        module_function(graph->module, graph->function)->body;
-    return parameter->escapes || (!is_captured && calls->recursive[calls->groups[graph->function]]);
+    bool repeats = graph->loop != NO_ID || calls->recursive[calls->groups[graph->function]];
+    return parameter->escapes || (!is_captured && repeats);
 }
 
 /* Adds a stay from `first` to `last`, unless the buffer's kind decides otherwise. One that

@@ -7,9 +7,9 @@
 
 enum { ROWS = 300, COLUMNS = 256 };
 
-/* The model takes `x`, of ROWS by COLUMNS, and perhaps one more tensor. Its peak must be true.
- * Without that tensor, it must also be at most three times what the run takes. */
-static void check_peak(const char *nodes, const char *second, DpPolicy policy) {
+/* The model takes `x`, of ROWS by COLUMNS, and perhaps one more tensor. Its peak must be true,
+ * and at most `slack` times what the run takes. */
+static void check_peak(const char *nodes, const char *second, double slack, DpPolicy policy) {
     g_autofree char *notation =
         g_strdup_printf("input x float32 n %d; %s; output y", COLUMNS, nodes);
     g_autoptr(DpPlanOptions) options = dp_plan_options_new();
@@ -24,15 +24,20 @@ static void check_peak(const char *nodes, const char *second, DpPolicy policy) {
     for (size_t i = 0; i < G_N_ELEMENTS(DEVICES); i++) {
         uint64_t stated = dp_plan_peak_bytes(fixture.plan, DEVICES[i]);
         uint64_t taken = dp_call_peak_bytes(fixture.call, DEVICES[i]);
-        cr_expect(taken <= stated && (second || stated <= 3 * taken + (64 << 10)),
+        cr_expect(taken <= stated && (double)stated <= slack * (double)taken + (8 << 10),
                   "%s took %" PRIu64 " bytes of %" PRIu64 " for %s", DEVICES[i], taken, stated,
                   nodes);
     }
 }
 
+static void check_within(const char *nodes, const char *second, double slack) {
+    check_peak(nodes, second, slack, DP_POLICY_REPAIR);
+    check_peak(nodes, second, slack, DP_POLICY_COST);
+}
+
+/* Sizes that come from the second tensor have only a loose bound. */
 static void check_policies(const char *nodes, const char *second) {
-    check_peak(nodes, second, DP_POLICY_REPAIR);
-    check_peak(nodes, second, DP_POLICY_COST);
+    check_within(nodes, second, second ? INT32_MAX : 1.05);
 }
 
 Test(budget, a_scan_holds_its_stack_and_one_trip) {
@@ -44,6 +49,30 @@ Test(budget, a_loop_holds_a_stack_of_all_its_trips) {
     check_policies("constant m <int64: 37>; last y = Loop m - x body={input i; input c; input s;"
                    "t = Softmax s; output c; output t; output t}",
                    NULL);
+}
+
+Test(budget, a_recurrent_layer_holds_its_drives_and_its_stack) {
+    check_policies("constant axes <int64 1: 1>; steps = Unsqueeze x axes;"
+                   "constant shape <int64 3: 1 256 256>; w = ConstantOfShape shape;"
+                   "y = RNN steps w w hidden_size=256",
+                   NULL);
+}
+
+/* Its condition counts the trips, or its count does. The stack is fullest just after it has moved.
+ */
+Test(budget, a_loop_that_may_stop_holds_a_stack_that_moves) {
+    static const struct {
+        int64_t count, last_trip;
+    } CASES[] = {{INT64_MAX, 32}, {INT64_MAX, 31}, {INT64_MAX, 0}, {33, 99}, {40, 34}};
+    for (size_t i = 0; i < G_N_ELEMENTS(CASES); i++) {
+        g_autofree char *nodes = g_strdup_printf(
+            "constant m <int64: %" PRId64 ">; constant k <int64: %" PRId64
+            ">; constant go <bool: 1>;"
+            "last y = Loop m go x body={input i; input c; input s; t = Softmax s; more = Less i k;"
+            "output more; output t; output t}",
+            CASES[i].count, CASES[i].last_trip);
+        check_within(nodes, NULL, i == 0 ? 1.05 : 2);
+    }
 }
 
 Test(budget, a_loop_of_several_states_holds_one_trip) {

@@ -3,6 +3,7 @@
 
 #include "common/modules.h"
 #include "kernel/sizes/frequency.h"
+#include "kernel/sizes/sizes.h"
 
 static void check_if(Hardware hardware) {
     g_auto(Fixture) fixture = model_fixture(
@@ -59,6 +60,8 @@ static void check_while_loop(Hardware hardware, bool stacks) {
     g_auto(Fixture) fixture = model_fixture(notation, hardware);
     FIXTURE_RUN(&fixture, test_tensor("int32: 1"), test_tensor("int32: 100"));
     fixture_expect(&fixture, 0, "int32: 128");
+    cr_expect_leq(dp_call_launch_count(fixture.call, NULL), 1 + 7 * 3);
+    cr_expect_leq(dp_call_copy_count(fixture.call, NULL, NULL), 1 + 7, "one for each condition");
     if (stacks)
         fixture_expect(&fixture, 1, "int32 7: 2 4 8 16 32 64 128");
     FIXTURE_RUN(&fixture, test_tensor("int32: 5"), test_tensor("int32: 5"));
@@ -125,12 +128,24 @@ Test(control, the_planner_counts_a_body_once_for_each_trip) {
         float trips;
     } CASES[] = {
         {"y = Loop n - x body={input i; input c; input s; t = Relu s; output c; output t}", 7},
-        {"y = Scan x num_scan_inputs=1 body={input row; t = Relu row; output t}", 25}};
+        {"y = Scan x num_scan_inputs=1 body={input row; t = Relu row; output t}", 40},
+        {"constant go <bool: 1>; constant zero <int64: 0>; y k = Loop - go x zero body={input i; "
+         "input c;"
+         "input s; input j; t = Relu s; l = Add j n; constant m <int64: 28>; more = Less l m;"
+         "output more; output t; output l}",
+         4},
+        {"constant go <bool: 1>; y = Loop - go x body={input i; input c; input s; t = Relu s;"
+         "more = Less i n; output more; output t}",
+         8},
+        {"input m int64; y = Loop m - x body={input i; input c; input s; t = Relu s; output c; "
+         "output t}",
+         25}};
     for (size_t i = 0; i < G_N_ELEMENTS(CASES); i++) {
         g_autofree char *notation =
             g_strconcat("input x float32 ?; constant n <int64: 7>; output y;", CASES[i].node, NULL);
         g_autoptr(DpModule) module = model_import(notation, NULL);
-        g_autofree float *frequencies = frequencies_find(module, 25, NULL);
+        g_autoptr(Sizes) sizes = sizes_new(module, &(SizeOptions){NULL, 40, 25}, NULL);
+        g_autofree float *frequencies = frequencies_find(module, 25, sizes_trips(sizes));
         NodeId relu = test_find_node(module, "nn.relu");
         cr_expect_eq(frequencies[module_node(module, relu)->block], CASES[i].trips);
     }

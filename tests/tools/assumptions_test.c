@@ -69,6 +69,15 @@ Test(assumptions, only_a_loop_that_cannot_be_counted_is_named) {
     cr_assert_null(strstr(shell.out, "assumed"), "%s", shell.out);
 }
 
+Test(assumptions, so_is_only_a_loop_node_without_a_known_count) {
+    g_auto(Shell) shell = shell_new(ON_CPU);
+    plan(&shell, "def @main(%n: int64) { loop(fn (%i) { (True, %i) }, %n, True) }",
+         "--policy cost");
+    ASSERT_CONTAINS(shell.out, "assumed: 10 trips of the loop in line 1; set with --trip-count N");
+    plan(&shell, "def @main() { loop(fn (%i) { (True, %i) }, 7i64, True) }", "--policy cost");
+    cr_assert_null(strstr(shell.out, "assumed"), "%s", shell.out);
+}
+
 Test(assumptions, staying_on_the_host_for_want_of_an_accelerator_is_a_warning) {
     static const char *const IDLE[] = {"run $T/a.relay --emulate", "run $T/a.dpx --emulate",
                                        "plan $T/a.relay --policy cost",

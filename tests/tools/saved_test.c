@@ -99,7 +99,7 @@ TEST_ON_DEVICES(saved, executables_run) {
 }
 
 /* A release saves an executable with all the opcodes, and makes this OPCODE_COUNT. */
-static const Opcode FIRST_UNRELEASED_OPCODE = OP_GROW;
+static const Opcode FIRST_UNRELEASED_OPCODE = OP_RESIZE;
 
 static void mark_opcodes(const ExecutableFunction *function, bool *used) {
     for (uint32_t offset = 0; offset < function->code->len;)

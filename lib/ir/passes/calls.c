@@ -27,7 +27,7 @@ static void find_references(CallGraph *graph, const DpModule *module) {
             note_reference(graph, module_operand(module, id, i),
                            (Reference){.block = node->block,
                                        .user = id,
-                                       .is_call = node->kind == NODE_CALL && i == 0});
+                                       .is_call = node_calls_first_operand(node) && i == 0});
     }
     for (BlockId id = 0; id < module->blocks->len; id++)
         note_reference(graph, module_block(module, id)->result,

@@ -21,7 +21,7 @@ static void find_kept(Liveness *liveness) {
     for (NodeId id = 0; id < module->nodes->len; id++) {
         const Node *node = module_node(module, id);
         bool kept = node_has_effect(node) || node_is_pin(module, node) ||
-                    ((node->kind == NODE_CALL || node->kind == NODE_LOOP) && !calls_are_pure);
+                    (node_calls_first_operand(node) && !calls_are_pure);
         for (BlockId arm = node_first_arm(node); arm != NO_ID;
              arm = module_block(module, arm)->next_arm)
             kept |= holds_kept[arm];

@@ -9,9 +9,8 @@ static bool is_elsewhere(const DpModule *module, NodeId operand, const Node *use
 static void annotate_planned(const DpModule *module, NodeId id, Annotation *all) {
     const Node *node = module_node(module, id);
     Annotation *own = &all[id];
-    bool implied = node->kind <= NODE_FUNCTION || node->kind == NODE_CALL ||
-                   node->kind == NODE_LOOP || node->kind == NODE_COPY ||
-                   node->type->kind == TYPE_FUNCTION;
+    bool implied = node->kind <= NODE_FUNCTION || node_calls_first_operand(node) ||
+                   node->kind == NODE_COPY || node->type->kind == TYPE_FUNCTION;
     own->anchors = implied && node->kind != NODE_CONSTANT;
     for (uint32_t i = 0; i < node->operand_count && !node_gives_shape(node); i++) {
         NodeId operand = module_operand(module, id, i);

@@ -6,6 +6,7 @@ KernelGraph *graph_new(const DpModule *module, FunctionId function, ExprPool *po
     KernelGraph *graph = g_new(KernelGraph, 1);
     *graph = (KernelGraph){.module = module,
                            .function = function,
+                           .loop = NO_ID,
                            .stages = g_array_new(FALSE, FALSE, sizeof(StageInfo)),
                            .facts = g_array_new(FALSE, FALSE, sizeof(Fact)),
                            .parameters = ids_new(),

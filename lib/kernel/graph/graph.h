@@ -71,6 +71,7 @@ static inline bool operand_is_object(Operand operand) {
     X(STEP_TENSOR, "tensor")       /* tensor, storage, offset, dtype, dims... */                   \
     X(STEP_CONSTANT, "constant")   /* tensor, constant */                                          \
     X(STEP_VIEW, "view")           /* tensor, tensor, dims... */                                   \
+    X(STEP_RESIZE, "resize")       /* a loop's stack, stack, device, rows to reserve, dims... */   \
     X(STEP_COPY, "copy")           /* object, object, from, to */                                  \
     X(STEP_LAUNCH, "launch")       /* kernel, device, items, tensor count, tensors..., sizes... */ \
     X(STEP_DIM, "dim")             /* symbol, tensor, axis */                                      \
@@ -138,6 +139,7 @@ typedef struct {
 typedef enum {
     FACT_VALUE, /* `stage` is the value of `node` */
     FACT_READ,  /* the symbol `size` is the element of `stage` at `position` */
+    FACT_TRIP,  /* the symbol `size` is the trip of the graph's loop */
     FACT_CHECK  /* the run ends unless `size` holds */
 } FactKind;
 
@@ -152,10 +154,13 @@ typedef struct {
 typedef struct {
     const DpModule *module;
     FunctionId function; /* NO_ID for the entry that packs the tuples of @main */
+    NodeId loop;         /* of which the function is the body, or NO_ID */
     Formula formula;
-    GArray *stages;     /* StageInfo */
-    GArray *facts;      /* Fact */
-    GArray *parameters; /* by object: the node of each parameter, then of each capture, then self */
+    GArray *stages; /* StageInfo */
+    GArray *facts;  /* Fact */
+    /* By object: the node of each parameter, then of each capture, then self. What a loop passes
+     * for its own sake has NO_ID. */
+    GArray *parameters;
     GArray *steps;
     uint32_t object_count;
     uint32_t label_count;

@@ -1,5 +1,6 @@
 /* Control flow: from the blocks of a function to steps. */
 #include "ir/formula/algebra.h"
+#include "ir/loop.h"
 #include "kernel/graph/translator.h"
 
 /* Where a block's result goes: to an object and on to a label, or out of the function. */
@@ -19,7 +20,7 @@ static uint32_t operand_object(Translator *translator, NodeId id, uint32_t index
     return value_to_object(translator, operand_value(translator, id, index));
 }
 
-static void define(Translator *translator, NodeId id, const Translated *value) {
+void translator_define(Translator *translator, NodeId id, const Translated *value) {
     translator->values[id] = value;
     if (value->stage)
         g_array_append_vals(translator->graph->facts,
@@ -73,7 +74,7 @@ static void translate_pattern(Translator *translator, const Pattern *pattern, ui
     KernelGraph *graph = translator->graph;
     if (pattern->kind == PATTERN_VARIABLE) {
         NodeId id = *(*variable)++;
-        define(translator, id, receive(translator, id, object));
+        translator_define(translator, id, receive(translator, id, object));
     }
     if (pattern->kind == PATTERN_CONSTRUCTOR) {
         const Expr *tag = expr_fresh_symbol(translator->program->pool);
@@ -137,6 +138,7 @@ static uint32_t translate_object(Translator *translator, NodeId id) {
     Destination joined;
     switch (node->kind) {
     case NODE_CALL: return translate_call(translator, id, false);
+    case NODE_LOOP: return translate_loop(translator);
     case NODE_CONSTRUCT:
         return add_with_objects(translator, STEP_RECORD, true, number(node->constructor->tag),
                                 operands_of(translator, node), node->operand_count);
@@ -168,6 +170,9 @@ static const Translated *translate_tuple(Translator *translator, NodeId id) {
 static const Translated *translate_node(Translator *translator, NodeId id) {
     const Node *node = module_node(translator->module, id);
     translator->graph->node = id;
+    /* A loop calls its body directly, so that needs no closure. */
+    if (node->kind == NODE_FUNCTION && translator->loops[node->function] != NO_ID)
+        return value_new_tuple(translator, 0);
     switch (node->kind) {
     case NODE_PARAMETER:
     case NODE_SELF: return translator->values[id];
@@ -195,6 +200,13 @@ static const Translated *translate_node(Translator *translator, NodeId id) {
     }
 }
 
+void translate_nodes(Translator *translator, const Block *block, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) {
+        NodeId node = ids_at(block->nodes, i);
+        translator_define(translator, node, translate_node(translator, node));
+    }
+}
+
 static void translate_block(Translator *translator, BlockId id, Destination destination) {
     const Block *block = module_block(translator->module, id);
     const Node *result = module_node(translator->module, block->result);
@@ -203,10 +215,7 @@ static void translate_block(Translator *translator, BlockId id, Destination dest
         block->nodes->len && ids_at(block->nodes, block->nodes->len - 1) == block->result;
     bool in_tail =
         result_is_last && (node_has_arms(result) || (returns && result->kind == NODE_CALL));
-    for (uint32_t i = 0; i < block->nodes->len - in_tail; i++) {
-        NodeId node = ids_at(block->nodes, i);
-        define(translator, node, translate_node(translator, node));
-    }
+    translate_nodes(translator, block, block->nodes->len - in_tail);
 
     if (in_tail && node_has_arms(result)) {
         translate_arms(translator, block->result, destination);
@@ -224,7 +233,20 @@ static void translate_block(Translator *translator, BlockId id, Destination dest
     }
 }
 
-static void receive_parameters(Translator *translator, const Function *function) {
+void translator_receive_parameters(Translator *translator, uint32_t own_count) {
+    KernelGraph *graph = translator->graph;
+    graph->object_count = graph->parameters->len;
+    g_autoptr(GHashTable) named_sizes = g_hash_table_new(NULL, NULL);
+    for (uint32_t object = 0; object < graph->parameters->len; object++) {
+        NodeId id = ids_at(graph->parameters, object);
+        translator->named_sizes = object < own_count ? named_sizes : NULL;
+        if (id != NO_ID)
+            translator_define(translator, id, receive(translator, id, object));
+    }
+    translator->named_sizes = NULL;
+}
+
+static void translate_body(Translator *translator, const Function *function) {
     KernelGraph *graph = translator->graph;
     const Block *body = module_block(translator->module, function->body);
     const GArray *captures = translator->captures[graph->function];
@@ -232,15 +254,8 @@ static void receive_parameters(Translator *translator, const Function *function)
     g_array_append_vals(graph->parameters, captures->data, captures->len);
     if (function->self != NO_ID)
         ids_push(graph->parameters, function->self);
-    graph->object_count = graph->parameters->len;
-
-    g_autoptr(GHashTable) named_sizes = g_hash_table_new(NULL, NULL);
-    for (uint32_t object = 0; object < graph->parameters->len; object++) {
-        NodeId id = ids_at(graph->parameters, object);
-        translator->named_sizes = object < body->parameter_count ? named_sizes : NULL;
-        define(translator, id, receive(translator, id, object));
-    }
-    translator->named_sizes = NULL;
+    translator_receive_parameters(translator, body->parameter_count);
+    translate_block(translator, function->body, RETURNED);
 }
 
 void translate_function(Translator *translator, KernelGraph *graph) {
@@ -249,9 +264,11 @@ void translate_function(Translator *translator, KernelGraph *graph) {
         translate_packing_entry(translator);
         return;
     }
-    const Function *function = module_function(translator->module, graph->function);
-    receive_parameters(translator, function);
-    translate_block(translator, function->body, RETURNED);
+    graph->loop = translator->loops[graph->function];
+    if (graph->loop == NO_ID)
+        translate_body(translator, module_function(translator->module, graph->function));
+    else
+        translate_trip(translator);
 }
 
 static bool has_unknown_sizes(const DpModule *module) {
@@ -271,6 +288,7 @@ Translator *translator_new(KernelProgram *program) {
         (Translator){.program = program,
                      .module = module,
                      .captures = module_find_captures(module),
+                     .loops = module_find_loops(module),
                      .has_unknown_sizes = has_unknown_sizes(module),
                      .values = g_new0(const Translated *, (size_t)module->nodes->len + 1)};
     return translator;
@@ -280,6 +298,7 @@ void translator_free(Translator *translator) {
     for (FunctionId id = 0; id < translator->module->functions->len; id++)
         g_array_unref(translator->captures[id]);
     g_free(translator->captures);
+    g_free(translator->loops);
     g_free(translator->values);
     g_free(translator);
 }

@@ -24,12 +24,24 @@ struct Translator {
     KernelProgram *program;
     const DpModule *module;
     GArray **captures; /* by FunctionId: the outer nodes that it reads */
+    NodeId *loops;     /* by FunctionId: the loop whose body it is, or NO_ID */
     bool has_unknown_sizes;
 
     KernelGraph *graph;        /* in hand. Its `node` is the node in hand */
     const Translated **values; /* by node */
     GHashTable *named_sizes;   /* while parameters are received: a symbol of a type to its size */
 };
+
+/* translate.c */
+
+/* Gives a node its value. */
+void translator_define(Translator *translator, NodeId id, const Translated *value);
+
+/* Defines the graph's parameters, of which the first `own_count` are not captures. */
+void translator_receive_parameters(Translator *translator, uint32_t own_count);
+
+/* Defines the first `count` nodes of a block. */
+void translate_nodes(Translator *translator, const Block *block, uint32_t count);
 
 /* values.c */
 
@@ -38,6 +50,10 @@ const Translated *value_of_stage(Translator *translator, const Stage *stage);
 
 /* A tuple whose fields are for the caller to fill in. */
 const Translated *value_new_tuple(Translator *translator, uint32_t count);
+
+/* The tensor in an object, whose shape is known. `known` may be NULL. */
+const Translated *value_of_input(Translator *translator, const Shape *shape,
+                                 const Expr *const *known, uint32_t object, DeviceId device);
 
 /* The value in an object. A tensor's sizes are read from it, or checked against its type. */
 const Translated *value_from_object(Translator *translator, uint32_t object, const Type *type,
@@ -73,6 +89,14 @@ const Translated *value_of_obstacle(Translator *translator, const char *code, co
 
 /* external.c: and so does this, for the body of a function that is only declared. */
 const Translated *value_of_external(Translator *translator);
+
+/* loop.c */
+
+/* Runs the loop node in hand. Returns the object of its result. */
+uint32_t translate_loop(Translator *translator);
+
+/* Fills the graph in hand, which is that of a loop's body. */
+void translate_trip(Translator *translator);
 
 /* captures.c: by FunctionId, an array of nodes. */
 GArray **module_find_captures(const DpModule *module);

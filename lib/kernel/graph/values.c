@@ -22,8 +22,8 @@ static const Translated *value_of_object(Translator *translator, uint32_t object
     return value_new(translator, (Translated){.kind = TRANSLATED_OBJECT, .number = object});
 }
 
-static const Translated *add_input(Translator *translator, const Shape *shape,
-                                   const Expr *const *known, uint32_t object, DeviceId device) {
+const Translated *value_of_input(Translator *translator, const Shape *shape,
+                                 const Expr *const *known, uint32_t object, DeviceId device) {
     const Stage *stage = formula_add(&translator->graph->formula,
                                      (Stage){.kind = STAGE_INPUT, .shape = *shape, .known = known});
     translator_adopt_stages(translator, device, NULL);
@@ -75,7 +75,7 @@ const Translated *value_from_object(Translator *translator, uint32_t object, con
     Shape shape = {.dtype = type->dtype, .rank = (int)type->count};
     for (uint32_t axis = 0; axis < type->count; axis++)
         shape.dims[axis] = read_dimension(translator, object, type, axis);
-    return add_input(translator, &shape, constant_elements(translator, type), object, device);
+    return value_of_input(translator, &shape, constant_elements(translator, type), object, device);
 }
 
 uint32_t value_to_object(Translator *translator, const Translated *value) {
@@ -146,6 +146,6 @@ const Translated *value_copy(Translator *translator, const Translated *value, De
     EMIT(translator->graph, STEP_COPY, writes(object), reads(source), device_operand(from),
          device_operand(to))
         ->stage = stage;
-    return stage ? add_input(translator, &stage->shape, stage->known, object, to)
+    return stage ? value_of_input(translator, &stage->shape, stage->known, object, to)
                  : value_of_object(translator, object);
 }

@@ -20,7 +20,7 @@ typedef struct {
     const NodeId *owners;
     const bool *recurs; /* by block: it holds a reference to its own function's group */
     uint32_t trip_count;
-    const Halving *halvings;
+    const double *trips;
     float *frequencies;
     bool *uncounted; /* by function, or NULL */
 } Counter;
@@ -62,7 +62,7 @@ static NodeId find_back_call(const Counter *counter, uint32_t group) {
     return call;
 }
 
-/* Whether the group calls itself twice on one path, as a loop that halves its range does. Its work
+/* Whether the group calls itself twice on one path, as a walk over a tree does. Its work
  * is then done in the arms that do not recur. */
 static bool forks(const Counter *counter, uint32_t group) {
     const Groups *referrers = &counter->graph->referrers;
@@ -97,7 +97,6 @@ typedef struct {
 static Count count_group(const Counter *counter, uint32_t group) {
     const CallGraph *graph = counter->graph;
     NodeId again = find_back_call(counter, group);
-    double trips = graph->recursive[group] ? counter->trip_count : 1;
     Count count = {0};
     for (uint32_t i = graph->referrers.start[group]; i < graph->referrers.start[group + 1]; i++) {
         const Reference *reference = referrer(counter, i);
@@ -106,22 +105,25 @@ static Count count_group(const Counter *counter, uint32_t group) {
         double counted = again != NO_ID && reference->is_call
                              ? trips_count(counter->module, counter->owners, reference->user, again)
                              : NAN;
-        const Halving *loop = counter->halvings ? &counter->halvings[reference->function] : NULL;
-        if (loop && loop->found)
-            counted = loop->counted ? (double)loop->trips : NAN;
-        if (counter->uncounted && graph->recursive[group] && isnan(counted))
+        bool is_body =
+            reference->is_call && module_node(counter->module, reference->user)->kind == NODE_LOOP;
+        bool repeats = is_body || graph->recursive[group];
+        if (is_body)
+            counted = counter->trips[reference->function];
+        if (counter->uncounted && repeats && isnan(counted))
             counter->uncounted[reference->function] = true;
+        double trips = isnan(counted) ? counter->trip_count : MAX(counted, 1);
         double entries =
             entries_by(counter, reference) * (counter->module->by_cost ? CALLEE_MARKUP : 1);
         count.exits += entries;
-        count.runs += entries * (isnan(counted) ? trips : MAX(counted, 1));
+        count.runs += entries * (repeats ? trips : 1);
     }
     FunctionId main = counter->module->main;
     bool is_entry = main == NO_ID ? count.exits == 0 : graph->groups[main] == group;
     if (is_entry && counter->uncounted && main != NO_ID)
         counter->uncounted[main] = graph->recursive[group];
     if (is_entry)
-        count = (Count){1, trips};
+        count = (Count){1, graph->recursive[group] ? counter->trip_count : 1};
     return forks(counter, group) ? (Count){count.runs, count.runs} : count;
 }
 
@@ -142,7 +144,7 @@ static double frequency_of(const Counter *counter, BlockId block, Count count) {
                : counter->frequencies[module_block(counter->module, block)->parent];
 }
 
-static float *count_all(const DpModule *module, uint32_t trip_count, const Halving *halvings,
+static float *count_all(const DpModule *module, uint32_t trip_count, const double *trips,
                         bool *uncounted) {
     g_auto(CallGraph) graph = call_graph_new(module);
     g_autofree NodeId *owners = module_find_owners(module);
@@ -152,7 +154,7 @@ static float *count_all(const DpModule *module, uint32_t trip_count, const Halvi
                        owners,
                        recurs,
                        trip_count,
-                       halvings,
+                       trips,
                        g_new0(float, (size_t)module->blocks->len + 1),
                        uncounted};
     g_autofree uint32_t *groups = ids_unset(module->blocks->len);
@@ -169,12 +171,12 @@ static float *count_all(const DpModule *module, uint32_t trip_count, const Halvi
     return counter.frequencies;
 }
 
-float *frequencies_find(const DpModule *module, uint32_t trip_count, const Halving *halvings) {
-    return count_all(module, trip_count, halvings, NULL);
+float *frequencies_find(const DpModule *module, uint32_t trip_count, const double *trips) {
+    return count_all(module, trip_count, trips, NULL);
 }
 
-bool *frequencies_find_uncounted(const DpModule *module, const Halving *halvings) {
+bool *frequencies_find_uncounted(const DpModule *module, const double *trips) {
     bool *uncounted = g_new0(bool, (size_t)module->functions->len + 1);
-    g_free(count_all(module, 1, halvings, uncounted));
+    g_free(count_all(module, 1, trips, uncounted));
     return uncounted;
 }

@@ -28,6 +28,10 @@ static Ranges *find_ranges(const KernelGraph *graph, const Sizes *nodes, uint32_
             bind_value(ranges, fact->stage, sizes_extent(nodes, fact->node));
         else if (fact->kind == FACT_READ)
             ranges_bind(ranges, fact->size, ranges_of_element(ranges, fact->stage, fact->position));
+        else if (fact->kind == FACT_TRIP)
+            ranges_bind(
+                ranges, fact->size,
+                (Interval){0, (double)MAX(sizes_assumed_trips(nodes, graph->function) - 1, 0)});
         else
             ranges_assume(ranges, fact->size);
     }
@@ -39,7 +43,7 @@ GraphSizes *graph_sizes_new(const KernelProgram *program, const SizeOptions *opt
     sizes->unknown_size = options->unknown_size;
     sizes->nodes = sizes_new(program->module, options, NULL);
     sizes->frequencies =
-        frequencies_find(program->module, options->trip_count, sizes_halvings(sizes->nodes));
+        frequencies_find(program->module, options->trip_count, sizes_trips(sizes->nodes));
     sizes->ranges = g_ptr_array_new_with_free_func((GDestroyNotify)ranges_free);
     for (uint32_t i = 0; i < program->graphs->len; i++)
         g_ptr_array_add(sizes->ranges, find_ranges(kernel_program_graph(program, i), sizes->nodes,

@@ -1,6 +1,7 @@
 /* A worklist over the nodes. An extent starts unset, and where values meet it only grows. */
 #include "kernel/sizes/sizes.h"
 
+#include "ir/loop.h"
 #include "ir/passes/calls.h"
 #include "kernel/sizes/frequency.h"
 
@@ -25,7 +26,8 @@ struct Sizes {
     GHashTable *instances; /* by Question */
     GPtrArray *scratch;
     FunctionId *callees;
-    Halving *halvings;
+    NodeId *loops; /* by function: the loop node whose body it is, or NO_ID */
+    double *trips;
     uint32_t trip_count;
 };
 
@@ -106,33 +108,30 @@ static double number_at(const Sizes *sizes, NodeId id) {
                : NAN;
 }
 
-static void count_trips(const Sizes *sizes, Halving *loop) {
-    double trips = number_at(sizes, loop->end) - number_at(sizes, loop->start);
-    loop->counted = trips < UNBOUNDED_TRIPS;
-    loop->trips = loop->counted ? (uint32_t)fmax(trips, 1) : sizes->trip_count;
+int64_t sizes_assumed_trips(const Sizes *sizes, FunctionId body) {
+    return isnan(sizes->trips[body]) ? sizes->trip_count : (int64_t)sizes->trips[body];
 }
 
-static const Extent *stack_of(Sizes *sizes, const Type *type, const Extent *extent,
-                              int64_t slices) {
-    int64_t dims[DP_MAX_RANK];
-    memcpy(dims, extent->dims, extent->count * sizeof *dims);
-    dims[0] = slices;
+static const Extent *stack_of(Sizes *sizes, const Type *type, const Extent *slice, int64_t trips) {
+    int64_t dims[DP_MAX_RANK] = {trips};
+    for (uint32_t axis = 0; axis < slice->count; axis++)
+        dims[axis + 1] = slice->dims[axis];
     return extent_of_tensor(&sizes->extents, type, dims, NULL);
 }
 
-/* What a halving loop's call of itself gives: the loop's result, with half of its trips. */
-static const Extent *derive_half(Sizes *sizes, NodeId id, Halving *loop) {
-    const Type *type = module_node(sizes->module, id)->type;
-    const Extent *whole = sizes->of_node[loop->result];
-    count_trips(sizes, loop);
-    int64_t slices = (loop->trips + INT64_C(1)) / 2;
-    if (!whole || type->kind != TYPE_TUPLE)
-        return whole && halving_stacks(loop, 0) ? stack_of(sizes, type, whole, slices) : whole;
+/* The parameters have met the state that every trip leaves, so they hold the last too. */
+static const Extent *derive_loop(Sizes *sizes, NodeId id) {
+    const DpModule *module = sizes->module;
+    const Type *type = module_node(module, id)->type;
+    const Extent *yield = sizes->of_node[loop_body(module, id)->result];
+    if (!yield)
+        return NULL;
     g_autofree const Extent **fields = g_new(const Extent *, type->count);
     for (uint32_t i = 0; i < type->count; i++)
-        fields[i] = halving_stacks(loop, i)
-                        ? stack_of(sizes, type->parts[i], whole->fields[i], slices)
-                        : whole->fields[i];
+        fields[i] = i < loop_state_count(module, id)
+                        ? sizes->of_node[loop_state_parameter(module, id, i)]
+                        : stack_of(sizes, type->parts[i], yield->fields[1 + i],
+                                   sizes_assumed_trips(sizes, loop_function(module, id)));
     return extent_of_tuple(&sizes->extents, type->count, fields);
 }
 
@@ -140,18 +139,8 @@ static FunctionId function_at(const DpModule *module, NodeId id) {
     return module_block(module, module_node(module, id)->block)->function;
 }
 
-/* The halving loop that calls itself with this node, or NULL. */
-static Halving *halved_by(const Sizes *sizes, NodeId id) {
-    FunctionId function = function_at(sizes->module, id);
-    bool recurs = module_node(sizes->module, id)->kind == NODE_CALL &&
-                  sizes->callees[module_operand(sizes->module, id, 0)] == function;
-    return recurs && sizes->halvings[function].found ? &sizes->halvings[function] : NULL;
-}
-
 /* The extent of a node from those of its operands, or NULL while one is unset. */
 static const Extent *derive(Sizes *sizes, NodeId id) {
-    if (halved_by(sizes, id))
-        return derive_half(sizes, id, halved_by(sizes, id));
     const Node *node = module_node(sizes->module, id);
     Extents *extents = &sizes->extents;
     const Extent *operands = operand_tuple(sizes, id);
@@ -163,6 +152,7 @@ static const Extent *derive(Sizes *sizes, NodeId id) {
             extents, node->type, NULL,
             constant_small_data(module_constant(sizes->module, node->constant)));
     case NODE_OPERATOR: return derive_result(sizes, node, operands);
+    case NODE_LOOP: return derive_loop(sizes, id);
     case NODE_TUPLE: return operands;
     case NODE_FIELD: return operands->fields[0]->fields[node->field];
     case NODE_LET:
@@ -188,12 +178,7 @@ static void add_edges(Spreading *spreading, NodeId id) {
         const Block *body = module_body(module, callee);
         for (uint32_t i = 0; i < body->parameter_count; i++)
             add_edge(spreading, module_operand(module, id, i + 1), ids_at(body->nodes, i), true);
-        const Halving *loop = halved_by(spreading->sizes, id);
-        add_edge(spreading, body->result, id, !loop);
-        if (loop) {
-            add_edge(spreading, loop->start, id, false);
-            add_edge(spreading, loop->end, id, false);
-        }
+        add_edge(spreading, body->result, id, true);
     } else if (node_has_arms(node)) {
         for (BlockId arm = node->first_arm; arm != NO_ID; arm = module_block(module, arm)->next_arm)
             add_edge(spreading, module_block(module, arm)->result, id, true);
@@ -201,6 +186,11 @@ static void add_edges(Spreading *spreading, NodeId id) {
         for (uint32_t i = 0; i < node->operand_count; i++)
             add_edge(spreading, module_operand(module, id, i), id, false);
     }
+    if (node->kind != NODE_LOOP)
+        return;
+    add_edge(spreading, loop_body(module, id)->result, id, false);
+    for (uint32_t i = 0; i < loop_state_count(module, id); i++)
+        spreading->meets[loop_state_parameter(module, id, i)] = true;
 }
 
 static void enqueue(Spreading *spreading, NodeId id) {
@@ -211,12 +201,10 @@ static void enqueue(Spreading *spreading, NodeId id) {
 
 static double trips_of(Spreading *spreading, FunctionId function) {
     Sizes *sizes = spreading->sizes;
-    if (sizes->halvings[function].found) {
-        count_trips(sizes, &sizes->halvings[function]);
-        return sizes->halvings[function].trips;
-    }
+    if (sizes->loops[function] != NO_ID)
+        return (double)sizes_assumed_trips(sizes, function);
     if (!spreading->frequencies)
-        spreading->frequencies = frequencies_find(sizes->module, sizes->trip_count, NULL);
+        spreading->frequencies = frequencies_find(sizes->module, sizes->trip_count, sizes->trips);
     return spreading->frequencies[module_function(sizes->module, function)->body];
 }
 
@@ -241,11 +229,32 @@ static void meet(Spreading *spreading, NodeId source, NodeId id, const Extent *i
     enqueue(spreading, id);
 }
 
+/* Counts a loop's trips, and has its parameters meet the initial state and the next. This waits for
+ * all the operands, so that growth is never extrapolated before the count is known. */
+static void carry_state(Spreading *spreading, NodeId id) {
+    Sizes *sizes = spreading->sizes;
+    const DpModule *module = sizes->module;
+    const Extent *operands = operand_tuple(sizes, id);
+    if (!operands)
+        return;
+    sizes->trips[loop_function(module, id)] =
+        trips_of_loop(module, id, number_at(sizes, module_operand(module, id, LOOP_COUNT)));
+    const Extent *yield = sizes->of_node[loop_body(module, id)->result];
+    for (uint32_t i = 0; i < loop_state_count(module, id); i++) {
+        NodeId parameter = loop_state_parameter(module, id, i);
+        meet(spreading, id, parameter, operands->fields[LOOP_STATE + i]);
+        if (yield)
+            meet(spreading, parameter, parameter, yield->fields[1 + i]);
+    }
+}
+
 static void drain(Spreading *spreading) {
     Sizes *sizes = spreading->sizes;
     for (uint32_t next = 0; next < spreading->queue->len; next++) {
         NodeId id = ids_at(spreading->queue, next);
         spreading->queued[id] = false;
+        if (module_node(sizes->module, id)->kind == NODE_LOOP)
+            carry_state(spreading, id);
         bool given = spreading->meets[id] ||
                      (sizes->of_node[id] && module_node(sizes->module, id)->kind == NODE_PARAMETER);
         const Extent *extent = given ? sizes->of_node[id] : derive(sizes, id);
@@ -290,11 +299,13 @@ static void spread(Sizes *sizes) {
     g_free(spreading.frequencies);
 }
 
-/* Returns false at the first node that is not static. */
+/* Returns false at the first node that is not static, or is a loop, whose count has to be followed.
+ */
 static bool take_static_types(Sizes *sizes) {
     const DpModule *module = sizes->module;
     for (NodeId id = 0; id < module->nodes->len; id++)
-        if (extent_of_type(&sizes->extents, module_node(module, id)->type)->size.estimated)
+        if (module_node(module, id)->kind == NODE_LOOP ||
+            extent_of_type(&sizes->extents, module_node(module, id)->type)->size.estimated)
             return false;
     for (NodeId id = 0; id < module->nodes->len; id++)
         sizes->of_node[id] = extent_of_type(&sizes->extents, module_node(module, id)->type);
@@ -310,23 +321,24 @@ Sizes *sizes_new(const DpModule *module, const SizeOptions *options, DpDiagnosti
                                                         (GDestroyNotify)instance_free),
                      .scratch = g_ptr_array_new(),
                      .callees = module_find_callees(module),
+                     .loops = module_find_loops(module),
+                     .trips = g_new(double, (size_t)module->functions->len + 1),
                      .trip_count = options->trip_count};
-    sizes->halvings = halvings_find(module, sizes->callees);
+    for (FunctionId id = 0; id < module->functions->len; id++)
+        sizes->trips[id] = NAN;
     extents_init(&sizes->extents, options->unknown_size);
     if (!size_hints_apply(options->hints, module, &sizes->extents, sizes->of_node, diagnostics))
         return NULL;
     if (!take_static_types(sizes))
         spread(sizes);
-    for (FunctionId id = 0; id < module->functions->len; id++)
-        if (sizes->halvings[id].found)
-            count_trips(sizes, &sizes->halvings[id]);
     return g_steal_pointer(&sizes);
 }
 
 void sizes_free(Sizes *sizes) {
     if (!sizes)
         return;
-    g_free(sizes->halvings);
+    g_free(sizes->trips);
+    g_free(sizes->loops);
     g_free(sizes->callees);
     g_ptr_array_unref(sizes->scratch);
     g_hash_table_unref(sizes->instances);
@@ -340,6 +352,6 @@ const Extent *sizes_extent(const Sizes *sizes, NodeId id) {
     return sizes->of_node[id];
 }
 
-const Halving *sizes_halvings(const Sizes *sizes) {
-    return sizes->halvings;
+const double *sizes_trips(const Sizes *sizes) {
+    return sizes->trips;
 }

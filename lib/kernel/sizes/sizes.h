@@ -7,7 +7,6 @@
 #ifndef DP_KERNEL_SIZES_SIZES_H
 #define DP_KERNEL_SIZES_SIZES_H
 
-#include "kernel/sizes/halving.h"
 #include "kernel/sizes/hints.h"
 #include "kernel/sizes/instance.h"
 
@@ -37,8 +36,12 @@ static inline ByteCount sizes_bytes(const Sizes *sizes, NodeId id) {
     return sizes_extent(sizes, id)->size;
 }
 
-/* By function: the loops that halve their range, with their trips at these sizes. */
-const Halving *sizes_halvings(const Sizes *sizes);
+/* By function: the trips, at these sizes, of the loop node whose body it is. NaN if they cannot be
+ * counted, or if it is no such body. */
+const double *sizes_trips(const Sizes *sizes);
+
+/* The trips that the loop node with that body is taken to make: those, or else the `trip_count`. */
+int64_t sizes_assumed_trips(const Sizes *sizes, FunctionId body);
 
 /* The stages of an operator call at these sizes. Calls that are alike share them. */
 Instance *sizes_instance(Sizes *sizes, NodeId id);

@@ -1,18 +1,23 @@
 /* Counts the trips of a loop whose counter goes from one constant to another in constant steps. */
 #include "ir/formula/scalar.h"
+#include "ir/loop.h"
 #include "ir/passes/analysis.h"
 #include "kernel/sizes/frequency.h"
 
 #include <math.h>
 
+/* Exporters write "no bound" as the greatest integer. */
+enum { UNBOUNDED_TRIPS = INT32_MAX };
+
 /* How deep an expression may be. Each level looks at no more than two operands. */
 enum { MAX_DEPTH = 8 };
 
+/* A function that calls itself, or the body of a loop node. */
 typedef struct {
     const DpModule *module;
     BlockId body;
-    NodeId entry; /* the call from outside */
-    NodeId again; /* the call from inside */
+    NodeId entry; /* the call from outside, or the loop node */
+    NodeId again; /* the call from inside, or the tuple that the body gives */
 } Loop;
 
 /* A number that is start + step * k on trip k, counted from 0. Either is NaN if it is unknown. */
@@ -23,7 +28,7 @@ typedef struct {
 
 static const Line UNKNOWN = {NAN, NAN};
 
-bool trips_is_call_of(const DpModule *module, NodeId id, const char *name) {
+static bool is_call_of(const DpModule *module, NodeId id, const char *name) {
     const Node *node = module_node(module, id);
     return node->kind == NODE_OPERATOR && g_str_equal(node->op->name, name);
 }
@@ -34,17 +39,26 @@ static bool is_transparent(const DpModule *module, NodeId id) {
                                             "max",  "all",     "any",     "as_size"};
     const Node *node = module_node(module, id);
     for (size_t i = 0; i < G_N_ELEMENTS(OPERATORS); i++)
-        if (trips_is_call_of(module, id, OPERATORS[i]))
+        if (is_call_of(module, id, OPERATORS[i]))
             return true;
     return node_passes_on(node) ||
-           (trips_is_call_of(module, id, "cast") && node->type->dtype == DP_INT64 &&
+           (is_call_of(module, id, "cast") && node->type->dtype == DP_INT64 &&
             !dtype_is_float(module_node(module, module_operand(module, id, 0))->type->dtype));
 }
 
-NodeId trips_underlying(const DpModule *module, NodeId id) {
+static NodeId underlying(const DpModule *module, NodeId id) {
     while (is_transparent(module, id))
         id = module_operand(module, id, 0);
     return id;
+}
+
+/* The operand that `call` has for parameter `index`. A loop node has none for its trip. */
+static NodeId argument_of(const DpModule *module, NodeId call, uint32_t index) {
+    switch (module_node(module, call)->kind) {
+    case NODE_LOOP: return module_operand(module, call, LOOP_STATE + index - 1);
+    case NODE_TUPLE: return module_operand(module, call, index);
+    default: return module_operand(module, call, index + 1);
+    }
 }
 
 /* What `call` passes for a parameter of the loop, or for a field of one. NO_ID if that is unknown.
@@ -56,13 +70,13 @@ static NodeId passed_for(const Loop *loop, NodeId call, NodeId id) {
         module_node(module, module_operand(module, id, 0))->kind == NODE_PARAMETER) {
         NodeId tuple = passed_for(loop, call, module_operand(module, id, 0));
         return tuple != NO_ID && module_node(module, tuple)->kind == NODE_TUPLE
-                   ? trips_underlying(module, module_operand(module, tuple, node->field))
+                   ? underlying(module, module_operand(module, tuple, node->field))
                    : NO_ID;
     }
     const Block *body = module_block(module, loop->body);
     for (uint32_t i = 0; i < body->parameter_count; i++)
         if (ids_at(body->nodes, i) == id)
-            return trips_underlying(module, module_operand(module, call, i + 1));
+            return underlying(module, argument_of(module, call, i));
     return NO_ID;
 }
 
@@ -86,10 +100,10 @@ static double step_between(const Loop *loop, NodeId variable, NodeId next, int d
     const DpModule *module = loop->module;
     if (is_same_variable(module, variable, next))
         return 0;
-    bool adds = trips_is_call_of(module, next, "add");
-    for (uint32_t side = 0; side < (adds ? 2U : trips_is_call_of(module, next, "subtract")); side++)
+    bool adds = is_call_of(module, next, "add");
+    for (uint32_t side = 0; side < (adds ? 2U : is_call_of(module, next, "subtract")); side++)
         if (is_same_variable(module, variable,
-                             trips_underlying(module, module_operand(module, next, side))))
+                             underlying(module, module_operand(module, next, side))))
             return (adds ? 1 : -1) * constant_of(loop, module_operand(module, next, !side), depth);
     return NAN;
 }
@@ -102,7 +116,7 @@ static Line combine(const Loop *loop, NodeId id, double sign, int depth) {
 
 static Line line_of(const Loop *loop, NodeId id, int depth) {
     const DpModule *module = loop->module;
-    id = trips_underlying(module, id);
+    id = underlying(module, id);
     const Node *node = module_node(module, id);
     if (depth++ == MAX_DEPTH || type_element_count(node->type) != 1)
         return UNKNOWN;
@@ -111,8 +125,10 @@ static Line line_of(const Loop *loop, NodeId id, int depth) {
         return (Line){scalar_to_real(node->type->dtype, scalar_load(node->type->dtype, data, 0)),
                       0};
     }
-    if (trips_is_call_of(module, id, "add") || trips_is_call_of(module, id, "subtract"))
-        return combine(loop, id, trips_is_call_of(module, id, "add") ? 1 : -1, depth);
+    if (is_call_of(module, id, "add") || is_call_of(module, id, "subtract"))
+        return combine(loop, id, is_call_of(module, id, "add") ? 1 : -1, depth);
+    if (module_node(module, loop->entry)->kind == NODE_LOOP && id == loop_trip(module, loop->entry))
+        return (Line){0, 1};
     NodeId first = passed_for(loop, loop->entry, id);
     NodeId next = passed_for(loop, loop->again, id);
     if (first == NO_ID || next == NO_ID)
@@ -147,16 +163,16 @@ static double trips_while(const Loop *loop, NodeId id, bool wanted, int depth) {
         {"less", BELOW},    {"less_equal", BELOW | EQUAL},    {"equal", EQUAL},
         {"greater", ABOVE}, {"greater_equal", ABOVE | EQUAL}, {"not_equal", BELOW | ABOVE}};
     const DpModule *module = loop->module;
-    id = trips_underlying(module, id);
+    id = underlying(module, id);
     if (depth++ == MAX_DEPTH)
         return NAN;
-    if (trips_is_call_of(module, id, "logical_not"))
+    if (is_call_of(module, id, "logical_not"))
         return trips_while(loop, module_operand(module, id, 0), !wanted, depth);
-    if (trips_is_call_of(module, id, wanted ? "logical_and" : "logical_or"))
+    if (is_call_of(module, id, wanted ? "logical_and" : "logical_or"))
         return fmin(trips_while(loop, module_operand(module, id, 0), wanted, depth),
                     trips_while(loop, module_operand(module, id, 1), wanted, depth));
     for (size_t i = 0; i < G_N_ELEMENTS(COMPARISONS); i++)
-        if (trips_is_call_of(module, id, COMPARISONS[i].name))
+        if (is_call_of(module, id, COMPARISONS[i].name))
             return first_failure(combine(loop, id, -1, depth),
                                  wanted ? COMPARISONS[i].signs : ~COMPARISONS[i].signs);
     return NAN;
@@ -174,4 +190,15 @@ double trips_count(const DpModule *module, const NodeId *owners, NodeId entry, N
                                             block == branch->first_arm, 0));
     }
     return trips < UNBOUNDED_TRIPS ? trips : NAN;
+}
+
+double trips_of_loop(const DpModule *module, NodeId id, double count) {
+    const Block *body = loop_body(module, id);
+    double trips = count;
+    if (module_node(module, body->result)->kind == NODE_TUPLE) {
+        Loop loop = {module, module_function(module, body->function)->body, id, body->result};
+        trips =
+            fmin(trips, 1 + trips_while(&loop, module_operand(module, body->result, 0), true, 0));
+    }
+    return trips < UNBOUNDED_TRIPS ? fmax(trips, 0) : NAN;
 }

@@ -1,5 +1,6 @@
 #include "planner/module/assumptions.h"
 
+#include "ir/loop.h"
 #include "ir/origin.h"
 #include "ir/passes/calls.h"
 #include "kernel/sizes/frequency.h"
@@ -11,7 +12,7 @@ typedef struct {
     const DpModule *module;
     Sizes *sizes;
     FunctionId *callees;
-    bool *called;        /* by function: some call names it */
+    bool *called;        /* by function: some call or loop names it */
     GHashTable *listed;  /* the subjects of the kind in hand */
     GHashTable *bounded; /* the instances whose results are known to be */
 } Survey;
@@ -82,6 +83,7 @@ static bool takes_unknown_size(Survey *survey, NodeId id) {
     case NODE_PARAMETER:
         return function_at(module, id) == module->main ? node->type->kind != TYPE_TENSOR
                                                        : !survey->called[function_at(module, id)];
+    case NODE_LOOP:
     case NODE_TUPLE:
     case NODE_FIELD: return false;
     default: return !node_passes_on(node) && !node_has_arms(node);
@@ -91,7 +93,7 @@ static bool takes_unknown_size(Survey *survey, NodeId id) {
 static void find_unbounded(Survey *survey, GPtrArray *subjects) {
     const DpModule *module = survey->module;
     for (NodeId id = 0; id < module->nodes->len; id++) {
-        FunctionId callee = module_node(module, id)->kind == NODE_CALL
+        FunctionId callee = node_calls_first_operand(module_node(module, id))
                                 ? survey->callees[module_operand(module, id, 0)]
                                 : NO_ID;
         if (callee != NO_ID)
@@ -113,12 +115,14 @@ static void find_uncounted(Survey *survey, GPtrArray *subjects) {
     const DpModule *module = survey->module;
     if (!has_calls(survey))
         return;
-    g_autofree bool *uncounted = frequencies_find_uncounted(module, sizes_halvings(survey->sizes));
-    /* The last branch in a loop's body is the one that ends it. */
+    g_autofree bool *uncounted = frequencies_find_uncounted(module, sizes_trips(survey->sizes));
+    /* What ends a loop is its node, or else the last branch in its function. */
     g_autofree NodeId *exits = ids_unset(module->functions->len);
     for (NodeId id = 0; id < module->nodes->len; id++)
         if (node_has_arms(module_node(module, id)))
             exits[function_at(module, id)] = id;
+        else if (module_node(module, id)->kind == NODE_LOOP)
+            exits[loop_function(module, id)] = id;
     for (FunctionId id = 0; id < module->functions->len; id++) {
         NodeId inner = exits[id] == NO_ID ? module_body(module, id)->result : exits[id];
         if (uncounted[id])

@@ -60,7 +60,7 @@ static void visit_node(Order *order, NodeId id) {
         node->operand_count ? walk->nodes[module_operand(walk->module, id, 0)].value : NO_ID;
     if (node->kind == NODE_FUNCTION)
         visit_function(order, node->function);
-    else if (node->kind == NODE_CALL || node->kind == NODE_LOOP)
+    else if (node_calls_first_operand(node))
         dp_problem_fall_back(walk->problem, first, NO_ID);
     else if (node->kind == NODE_ON_DEVICE || node->kind == NODE_COPY)
         dp_problem_fall_back(walk->problem, first, values.value);

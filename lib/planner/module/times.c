@@ -1,4 +1,5 @@
 /* States what operators and copies take. */
+#include "ir/loop.h"
 #include "planner/module/costs.h"
 #include "planner/module/trial.h"
 
@@ -30,6 +31,13 @@ static bool downloads_condition(const Walk *walk, NodeId id) {
            walk->sorts[module_operand(walk->module, id, 0)] != SORT_SHAPE;
 }
 
+/* A loop's body likewise takes one on each trip, where its result is. */
+static bool downloads_each_trip(const Walk *walk, NodeId id) {
+    const DpModule *module = walk->module;
+    return !walk->by_cost && module_node(module, id)->kind == NODE_LOOP &&
+           loop_may_stop(module, id) && walk->sorts[loop_yield(module, id, 0)] != SORT_SHAPE;
+}
+
 static void add_choices_on(Walk *walk, DeviceId place, const DpCosts *costs) {
     Device device = *problem_device(walk->problem, place);
     TransferCost link = costs_link(costs, &device, &HOST_DEVICE);
@@ -40,6 +48,9 @@ static void add_choices_on(Walk *walk, DeviceId place, const DpCosts *costs) {
             dp_problem_allow(walk->problem, walk->nodes[id].home, place, 0);
         else if (downloads_condition(walk, id))
             dp_problem_allow(walk->problem, walk->nodes[id].home, place, download);
+        else if (downloads_each_trip(walk, id))
+            dp_problem_allow(walk->problem, walk->nodes[loop_body(walk->module, id)->result].home,
+                             place, download);
     }
 }
 

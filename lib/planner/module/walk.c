@@ -401,7 +401,7 @@ static void state_rules(Walk *walk) {
     walk->functions = g_new0(FunctionValues, (size_t)module->functions->len + 1);
     walk->sorts = shapes_find(module, walk->problem->devices, walk->selected);
     g_autofree float *frequencies =
-        frequencies_find(module, walk->size_options.trip_count, sizes_halvings(walk->sizes));
+        frequencies_find(module, walk->size_options.trip_count, sizes_trips(walk->sizes));
     g_autofree bool *unplanned = find_unplanned(module);
     walk_all(&(Walker){.walk = walk,
                        .module = module,

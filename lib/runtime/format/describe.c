@@ -112,7 +112,7 @@ static const char *operand_label(Opcode opcode, uint32_t index) {
         [OP_LAUNCH] = {[LAUNCH_ITEMS] = "items="},
         [OP_DIM] = {[2] = "axis="},
         [OP_RECORD] = {[1] = "tag="},
-        [OP_GROW] = {[3] = "reserve="},
+        [OP_RESIZE] = {[3] = "reserve="},
     };
     return index < G_N_ELEMENTS(*LABELS) && LABELS[opcode][index] ? LABELS[opcode][index] : "";
 }
@@ -139,7 +139,7 @@ static void append_instruction(GString *out, const DpExecutable *executable,
     append_operands(out, executable, instruction, written,
                     opcode == OP_LAUNCH ? LAUNCH_TENSOR_COUNT : fixed);
     if (opcode_operand_letter(opcode, instruction.operands, fixed)) {
-        bool shape = opcode == OP_ALLOC_TENSOR || opcode == OP_RESHAPE || opcode == OP_GROW;
+        bool shape = opcode == OP_ALLOC_TENSOR || opcode == OP_RESHAPE || opcode == OP_RESIZE;
         g_string_append_printf(out, "%s%s(", fixed ? ", " : "", shape ? "shape=" : "");
         append_operands(out, executable, instruction, fixed, instruction.count);
         g_string_append_c(out, ')');

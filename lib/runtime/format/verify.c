@@ -131,7 +131,7 @@ static bool repeats_are_valid(const DpExecutable *executable, Instruction instru
     uint32_t repeats = instruction.count - fixed;
     switch (instruction.opcode) {
     case OP_ALLOC_TENSOR:
-    case OP_GROW:
+    case OP_RESIZE:
     case OP_RESHAPE: return repeats <= DP_MAX_RANK;
     case OP_CALL:
     case OP_TAIL_CALL:

@@ -91,7 +91,7 @@ bool op_constant(Machine *machine);
 bool op_alloc_storage(Machine *machine);
 bool op_alloc_tensor(Machine *machine);
 bool op_reshape(Machine *machine);
-bool op_grow(Machine *machine);
+bool op_resize(Machine *machine);
 bool op_copy(Machine *machine);
 bool op_launch(Machine *machine);
 

@@ -54,7 +54,7 @@ static bool step(Machine *machine) {
     case OP_ALLOC_STORAGE: return op_alloc_storage(machine);
     case OP_ALLOC_TENSOR: return op_alloc_tensor(machine);
     case OP_RESHAPE: return op_reshape(machine);
-    case OP_GROW: return op_grow(machine);
+    case OP_RESIZE: return op_resize(machine);
     case OP_COPY: return op_copy(machine);
     case OP_LAUNCH: return op_launch(machine);
     case OP_DIM: return op_dim(machine);

@@ -96,30 +96,32 @@ static bool require_on(Machine *machine, const Tensor *tensor, DeviceId device) 
                            processor_name(tensor->storage->processor));
 }
 
-/* grow result, tensor, device, rows to reserve, dims...: a larger tensor that begins with the same
- * bytes, for a launch to fill the rest. Unless the tensor is empty, it grows in place if its
- * storage has room, so nothing else may use that. Otherwise it moves to storage with room for that
- * many rows. */
-bool op_grow(Machine *machine) {
+/* resize result, tensor, device, rows to reserve, dims...: a tensor, no smaller, that begins with
+ * the same bytes. A launch may fill the rest. It keeps its storage if that has room for it, and for
+ * no more than the reserved rows, so nothing else may use what lies behind a tensor that is not
+ * empty. Otherwise it moves to storage with room for just those rows, or for its own if they are
+ * more. */
+bool op_resize(Machine *machine) {
     const Tensor *tensor = read_kind(machine, 1, OBJECT_TENSOR);
     DeviceId device = operand(machine, 2);
-    TensorShape shape;
     if (!tensor || !require_on(machine, tensor, device))
         return false;
-    if (!read_shape(machine, 4, tensor->dtype, &shape) || !shape.rank ||
-        shape.size < tensor->size) {
-        refuse_shape(machine, "a loop's stack", &shape);
-        return false;
-    }
-    if (shape.size <= (tensor->size ? tensor->storage->size - tensor->offset : 0))
-        return write_object(machine, tensor_view(tensor->storage, tensor->offset, shape.size,
-                                                 tensor->dtype, shape.rank, shape.dims));
+    TensorShape shape;
+    bool fits =
+        read_shape(machine, 4, tensor->dtype, &shape) && shape.rank && shape.size >= tensor->size;
     TensorShape room = shape;
-    room.dims[0] = MAX(shape.dims[0], read_size(machine, 3));
-    if (!tensor_byte_count(tensor->dtype, room.rank, room.dims, &room.size)) {
+    if (fits) {
+        room.dims[0] = MAX(shape.dims[0], read_size(machine, 3));
+        fits = tensor_byte_count(tensor->dtype, room.rank, room.dims, &room.size);
+    }
+    if (!fits) {
         refuse_shape(machine, "a loop's stack", &room);
         return false;
     }
+    size_t available = tensor->size ? tensor->storage->size - tensor->offset : 0;
+    if (shape.size <= available && available <= room.size)
+        return write_object(machine, tensor_view(tensor->storage, tensor->offset, shape.size,
+                                                 tensor->dtype, shape.rank, shape.dims));
     Storage *storage =
         queues_move(machine->queues, device, tensor, room.size, machine->diagnostics);
     return storage && write_object(machine, tensor_adopt(storage, 0, shape.size, tensor->dtype,

@@ -1,7 +1,7 @@
 /* Statements that pin, branch, call and keep values. */
 #include "lower/differential/generator.h"
 
-enum { DEEPEST_BLOCK = 2 };
+enum { DEEPEST_BLOCK = 2, MOST_TRIPS = 5 };
 
 bool write_pin(Generator *generator, Value x) {
     if (generator->pins)
@@ -72,7 +72,7 @@ bool write_closure(Generator *generator, Value x) {
 }
 
 /* It carries two values, which change places on each trip. */
-bool write_loop(Generator *generator, Value x) {
+bool write_recursion(Generator *generator, Value x) {
     if (generator->depth == DEEPEST_BLOCK || !dtype_is_float(x.dtype) || !count_of(x))
         return false;
     Value loop = fresh(generator, "loop", x);
@@ -87,6 +87,48 @@ bool write_loop(Generator *generator, Value x) {
     EMIT(generator, "    %s(add(%s, 1), %s, %s)\n  } else { add(%s, %s) } };\n", loop.name,
          trip.name, spare.name, next.name, carried.name, spare.name);
     define(generator, rounded(x, next), "%s(0, %s, %s)", loop.name, x.name, x.name);
+    return true;
+}
+
+/* It ends on its count, on a condition that the host computes, or on one that is data. Its two
+ * values of state change places on each trip, and it may stack one of them and a value of any type.
+ */
+bool write_loop(Generator *generator, Value x) {
+    if (generator->depth == DEEPEST_BLOCK || !dtype_is_float(x.dtype) || !count_of(x) ||
+        x.rank == HIGHEST_RANK || count_of(x) > MOST_ELEMENTS / MOST_TRIPS)
+        return false;
+    int trips = 1 + below(generator, MOST_TRIPS);
+    Value loop = fresh(generator, "", x);
+    Value trip = fresh(generator, "trip", x);
+    Value left = fresh(generator, "left", x);
+    Value carried = fresh(generator, "p", rounded(x, x));
+    Value spare = fresh(generator, "p", x);
+    Value other = pick(generator);
+    Text type = type_of(generator, x);
+    EMIT(generator, "  %s = loop(fn (%s, %s, %s: %s, %s: %s) {\n", loop.name, trip.name, left.name,
+         carried.name, type.text, spare.name, type.text);
+    Value next = write_block(generator, carried, &x);
+    int ending = below(generator, 3);
+    if (ending == 0)
+        EMIT(generator, "    (True");
+    else if (ending == 1)
+        EMIT(generator, "    (less(%s, %di64)", trip.name, trips - 1);
+    else
+        EMIT(generator, "    (greater(%s, 1)", left.name);
+    EMIT(generator, ", subtract(%s, 1), %s, %s, %s, %s)\n", left.name, spare.name, next.name,
+         one_in(generator, 2) ? next.name : carried.name, other.name);
+    EMIT(generator, "  }, %di64, True, %d, %s, %s);\n", ending ? INT32_MAX : trips, trips, x.name,
+         x.name);
+
+    if (other.rank < HIGHEST_RANK && count_of(other) <= MOST_ELEMENTS / MOST_TRIPS &&
+        one_in(generator, 2))
+        define(generator, with_axis(other, 0, trips), "%s.4", loop.name);
+    if (one_in(generator, 2))
+        define(generator, rounded(x, next), "add(%s.1, %s.2)", loop.name, loop.name);
+    if (!one_in(generator, 4))
+        define(generator, with_axis(rounded(x, next), 0, trips), "%s.3", loop.name);
+    else
+        define(generator, rounded(x, next), "%s.2", loop.name);
     return true;
 }
 

@@ -190,8 +190,8 @@ void write_statement(Generator *generator, Value x) {
                    {write_repetition, 3},   {write_lookup, 3},    {write_products, 7},
                    {write_convolution, 9},  {write_pooling, 4},   {write_epilogue, 3},
                    {write_pin, 9},          {write_tuple, 1},     {write_branch, 2},
-                   {write_closure, 2},      {write_loop, 2},      {write_reference, 1},
-                   {write_attention, 4}};
+                   {write_closure, 2},      {write_recursion, 2}, {write_loop, 3},
+                   {write_reference, 1},    {write_attention, 4}};
     for (;;) {
         int choice = below(generator, G_N_ELEMENTS(WRITERS));
         if (below(generator, 9) < WRITERS[choice].share && WRITERS[choice].write(generator, x))

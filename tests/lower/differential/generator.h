@@ -114,6 +114,7 @@ Value conform(Generator *generator, Value x, Value like);
 Writer write_products, write_attention, write_convolution, write_pooling, write_epilogue;
 
 /* control.c */
-Writer write_pin, write_tuple, write_branch, write_closure, write_loop, write_reference;
+Writer write_pin, write_tuple, write_branch, write_closure, write_recursion, write_loop,
+    write_reference;
 
 #endif

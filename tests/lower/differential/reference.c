@@ -96,6 +96,46 @@ static Datum *apply_function(Interpreter *interpreter, Datum *callee, Datum *con
     return run_block(interpreter, function->body, values);
 }
 
+/* That field of each trip's result, one after the other. */
+static Datum *stack_new(Interpreter *interpreter, const Type *type, const GPtrArray *yields,
+                        uint32_t field) {
+    int64_t dims[DP_MAX_RANK] = {yields->len};
+    for (uint32_t axis = 1; axis < type->count; axis++)
+        dims[axis] = MAX(type_dim(type, axis), 0);
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
+    for (guint trip = 0; trip < yields->len; trip++) {
+        const Datum *slice = ((const Datum *)yields->pdata[trip])->parts[field];
+        size_t size = dp_dtype_size(type->dtype);
+        for (int axis = 0; axis < slice->shape.rank; axis++)
+            size *= (size_t)(dims[axis + 1] = expr_value(slice->shape.dims[axis]));
+        g_byte_array_append(bytes, slice->data, (guint)size);
+    }
+    return tensor_new(interpreter, type->dtype, type->count, dims, bytes->data);
+}
+
+static Datum *run_loop(Interpreter *interpreter, const Node *node, Datum **operands) {
+    uint32_t states = node->operand_count - LOOP_STATE;
+    /* The condition, and then the state. A trip's number takes the condition's place. */
+    Datum **carried = operands + LOOP_CONDITION;
+    g_autoptr(GPtrArray) yields = g_ptr_array_new();
+    for (int64_t trip = 0;
+         trip < *(const int64_t *)operands[LOOP_COUNT]->data && *(const bool *)carried[0]->data;
+         trip++) {
+        carried[0] = tensor_new(interpreter, DP_INT64, 0, NULL, &trip);
+        Datum *yield = apply_function(interpreter, operands[LOOP_BODY], carried);
+        if (interpreter->reference->error)
+            return NULL;
+        g_ptr_array_add(yields, yield);
+        for (uint32_t i = 0; i <= states; i++)
+            carried[i] = yield->parts[i];
+    }
+    Datum **parts = ARENA_NEW(&interpreter->arena, Datum *, node->type->count);
+    for (uint32_t i = 0; i < node->type->count; i++)
+        parts[i] = i < states ? carried[1 + i]
+                              : stack_new(interpreter, node->type->parts[i], yields, 1 + i);
+    return datum_new(interpreter, (Datum){.parts = parts});
+}
+
 static Datum *run_node(Interpreter *interpreter, NodeId id, Datum **values) {
     const DpModule *module = interpreter->module;
     const Node *node = module_node(module, id);
@@ -115,6 +155,7 @@ static Datum *run_node(Interpreter *interpreter, NodeId id, Datum **values) {
                                     module_node(module, module_operand(module, id, 0))->type->count)
                    : apply_operator(interpreter, node, operands, node->operand_count);
     case NODE_CALL: return apply_function(interpreter, operands[0], operands + 1);
+    case NODE_LOOP: return run_loop(interpreter, node, operands);
     case NODE_TUPLE:
     case NODE_CELL: return datum_new(interpreter, (Datum){.parts = operands});
     case NODE_FIELD: return operands[0]->parts[node->field];
