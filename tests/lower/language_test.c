@@ -117,3 +117,16 @@ Test(language, what_types_cannot_promise_is_checked_by_the_run) {
                    "0i64, expand_dims(4i64, axis=0)) }",
                    "int64: 15", "16 bytes at offset 0 do not fit");
 }
+
+Test(language, a_named_closure_that_never_calls_itself_compiles_without_passes) {
+    g_auto(Fixture) fixture =
+        fixture_new("def @main(%x: int8) { let %f = fn (%y: int8) { abs(%y) }; %f(%x) }", ON_CPU);
+    DpCompileOptions *options = dp_compile_options_new();
+    DpPipeline *no_passes = dp_pipeline_new();
+    dp_compile_options_set_pipeline(options, no_passes);
+    DpExecutable *executable = dp_compile(fixture.plan, options, fixture.diagnostics);
+    ASSERT_OK(executable, fixture.diagnostics);
+    dp_executable_free(executable);
+    dp_pipeline_free(no_passes);
+    dp_compile_options_free(options);
+}

@@ -22,7 +22,8 @@ static uint32_t operand_object(Translator *translator, NodeId id, uint32_t index
 
 void translator_define(Translator *translator, NodeId id, const Translated *value) {
     translator->values[id] = value;
-    if (value->stage)
+    /* A `let fn` that never calls itself has no value for itself. */
+    if (value && value->stage)
         g_array_append_vals(translator->graph->facts,
                             &(Fact){FACT_VALUE, id, .stage = value->stage}, 1);
 }
