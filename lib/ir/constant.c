@@ -71,11 +71,15 @@ bool tensor_is_small(size_t rank, const int64_t *dims) {
     return count <= (count == longest ? SMALL_VECTOR : SMALL_TENSOR);
 }
 
-const void *constant_small_data(const Constant *constant) {
+bool type_is_small(const Type *type) {
     int64_t dims[DP_MAX_RANK];
-    for (uint32_t axis = 0; axis < constant->type->count; axis++)
-        dims[axis] = type_dim(constant->type, axis);
-    if (!constant->data || !tensor_is_small(constant->type->count, dims))
+    for (uint32_t axis = 0; axis < type->count; axis++)
+        dims[axis] = type_dim(type, axis);
+    return tensor_is_small(type->count, dims);
+}
+
+const void *constant_small_data(const Constant *constant) {
+    if (!constant->data || !type_is_small(constant->type))
         return NULL;
     return g_bytes_get_size(constant->data) ? g_bytes_get_data(constant->data, NULL) : "";
 }

@@ -47,6 +47,7 @@ static inline const Constant *constants_at(const GArray *constants, uint32_t ind
  * or a vector, such as a scale for each channel. Only the others may lie in a file, where they
  * cannot be read directly (support/mappings.h). */
 bool tensor_is_small(size_t rank, const int64_t *dims);
+bool type_is_small(const Type *type);
 
 /* NULL if the constant is deferred, or is not small. */
 const void *constant_small_data(const Constant *constant);

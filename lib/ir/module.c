@@ -75,7 +75,7 @@ NodeId module_use(DpModule *module, BlockId block, NodeId id) {
     if (node->kind != NODE_CONSTANT)
         return id;
     NodeId use = module_add_node(module, block, *node, NULL, 0);
-    module_share_tag(module, use, id);
+    module_share_tag(module, use, module, id);
     return use;
 }
 

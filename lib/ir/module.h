@@ -149,9 +149,10 @@ static inline void module_follow(DpModule *module, const DpModule *from, NodeId 
         module->tags->current = ids_at(from->tags->by_node, id);
 }
 
-static inline void module_share_tag(DpModule *module, NodeId to, NodeId from) {
+static inline void module_share_tag(DpModule *module, NodeId id, const DpModule *from,
+                                    NodeId model) {
     if (module->tags)
-        ids_data(module->tags->by_node)[to] = ids_at(module->tags->by_node, from);
+        ids_data(module->tags->by_node)[id] = ids_at(from->tags->by_node, model);
 }
 
 /* Takes over both arguments. */

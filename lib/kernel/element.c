@@ -71,13 +71,22 @@ static const Expr *view_as_load(const Stage *view, Regrouping allowed) {
     return stage_load(view->base, &position);
 }
 
+static const Expr *view_as_flat_load(const Stage *view) {
+    Position axes = formula_axes(view->formula);
+    Position position = shape_unflatten(&view->base->shape,
+                                        shape_flatten(view->formula->pool, &view->shape, &axes));
+    return stage_load(view->base, &position);
+}
+
 const Expr *stage_element(const Stage *stage, Regrouping allowed) {
     ExprPool *pool = stage->formula->pool;
     if (stage->data && expr_is(shape_count(pool, &stage->shape), 1))
         return expr_make(pool, EXPR_CONSTANT, stage->shape.dtype,
                          scalar_load(stage->shape.dtype, stage->data, 0), 0, NULL);
-    if (stage->kind == STAGE_VIEW)
-        return view_as_load(stage, allowed);
+    if (stage->kind == STAGE_VIEW) {
+        const Expr *load = view_as_load(stage, allowed);
+        return load || allowed != REGROUPS_ALL ? load : view_as_flat_load(stage);
+    }
     return stage->kind == STAGE_MAP ? expr_as_stored(stage->body) : NULL;
 }
 

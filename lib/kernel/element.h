@@ -20,7 +20,8 @@ const Expr *load_offset(const Formula *formula, const Expr *load);
 typedef enum {
     KEEPS_AXES,
     SPLITS_AXES,
-    REGROUPS_BATCH /* it may also merge axes, before its last two, which takes divisions */
+    REGROUPS_BATCH, /* it may also merge axes, before its last two, which takes divisions */
+    REGROUPS_ALL
 } Regrouping;
 
 /* The stage's element at the position (variable 0, variable 1, ...), or NULL if it has none that

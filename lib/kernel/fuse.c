@@ -5,6 +5,9 @@
  * its elements once. But a kernel that a library could run, or that is attention, takes in nothing
  * that would end that.
  *
+ * A stage that widens a weight joins its readers even if they repeat it, so that the weight stays
+ * small (widening.h).
+ *
  * A kernel also takes in what it needs once for each row, such as the row's sum. It then makes
  * several passes over a row, and computes the row's elements again in each rather than store them.
  */
@@ -14,6 +17,7 @@
 #include "kernel/affine.h"
 #include "kernel/element.h"
 #include "kernel/match/library_call.h"
+#include "kernel/widening.h"
 
 enum {
     /* A kernel's weight is about its instructions. These two bound compile time and recursion. */
@@ -161,16 +165,18 @@ static bool reads_once_per_pass(const Access *accesses) {
     return group->by_rows && passes <= MAX_ROW_PASSES;
 }
 
-static bool may_inline(const Access *accesses, const Expr *element, Effort effort) {
+static bool may_inline(const Access *accesses, const Expr *element, Effort effort, bool widens) {
     if (element->is_size || expr_is_constant(element))
         return true;
+    /* A weight comes last to a kernel, and must still find room in one that is full. */
+    int room = widens ? 2 : 1;
     for (const Access *access = accesses; access; access = access->next) {
         const Group *group = access->group;
-        if (group->weight + effort.weight > MAX_KERNEL_WEIGHT || group->loads > MAX_LOADS ||
-            group->next_index + effort.reductions > MAX_INDICES)
+        if (group->weight + effort.weight > room * MAX_KERNEL_WEIGHT ||
+            group->loads > room * MAX_LOADS || group->next_index + effort.reductions > MAX_INDICES)
             return false;
     }
-    return !effort.computes || reads_each_once(accesses, effort.reductions) ||
+    return widens || !effort.computes || reads_each_once(accesses, effort.reductions) ||
            reads_once_per_row(accesses, effort) ||
            (!effort.reductions && reads_once_per_pass(accesses));
 }
@@ -240,14 +246,16 @@ static bool keeps_attention(const Fusion *fusion, const Stage *stage, const Expr
 }
 
 static bool try_inline(Fusion *fusion, const Stage *stage) {
+    StageInfo *info = graph_stage_info(fusion->graph, stage);
     const Expr *element =
-        stage_element(stage, regrouping_for(stage, fusion->accesses[stage->number]));
+        stage_element(stage, info->widens ? REGROUPS_ALL
+                                          : regrouping_for(stage, fusion->accesses[stage->number]));
     if (!element)
         return false;
     Effort effort = measure(element, NULL);
-    bool stored = graph_stage_info(fusion->graph, stage)->object != NO_ID;
+    bool stored = info->object != NO_ID;
     if ((stored && !expr_is_constant(element)) ||
-        !may_inline(fusion->accesses[stage->number], element, effort))
+        !may_inline(fusion->accesses[stage->number], element, effort, info->widens))
         return false;
     bool is_library_call = effort.reductions && suits_library(fusion, stage, stage, stage->body);
     bool is_attention = effort.reductions > 1 && attention_fits(stage, element);
@@ -269,7 +277,6 @@ static bool try_inline(Fusion *fusion, const Stage *stage) {
             group->anchor = stage;
         note_accesses(fusion, group, replacement, access->loops);
     }
-    StageInfo *info = graph_stage_info(fusion->graph, stage);
     info->fused_into = fusion->accesses[stage->number]->group->stage;
     info->reduces = effort.reductions > 0;
     return true;
@@ -324,6 +331,7 @@ static void finish_group(gpointer item, gpointer graph) {
 Fused *graph_fuse(KernelGraph *graph, KernelOptions options) {
     uint32_t count = graph->formula.stages->len;
     g_autofree Access **accesses = g_new0(Access *, (size_t)count + 1);
+    graph_find_widenings(graph);
     Fusion fusion = {.graph = graph, .accesses = accesses, .tf32 = options.tf32};
     Fused *fused = g_new0(Fused, (size_t)count + 1);
     g_autoptr(GPtrArray) groups = g_ptr_array_new();

@@ -9,7 +9,6 @@
 enum {
     /* A contraction with less than this of depth or of columns gains nothing from tiles. */
     SHORTEST_TILED = 8,
-    FEWEST_TILED_ROWS = 5,
     TILED_GRAIN = 840, /* which any number up to MOST_SHARING_TILES divides */
     ENOUGH_BLOCKS = 128,
     /* Short tiles of queries do more work in all, so tall ones win before they fill the GPU. */

@@ -8,7 +8,7 @@ enum { HOST_LANES = 16, MOST_LANES = 64, CUDA_LANES = 4, WARP_THREADS = 32 };
 
 /* A tile of a contraction on the host has so many rows of so many bytes. A thread takes a column of
  * several, because packing the right factor for them costs as much as one or two. */
-enum { TILE_ROWS = 6, TILE_BYTES = 256, MOST_SHARING_TILES = 8 };
+enum { TILE_ROWS = 6, TILE_BYTES = 256, MOST_SHARING_TILES = 8, FEWEST_TILED_ROWS = 5 };
 
 static inline unsigned host_tile_columns(DpDType dtype) {
     return TILE_BYTES / (unsigned)MAX(dp_dtype_size(dtype), sizeof(float));

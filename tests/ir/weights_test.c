@@ -1,6 +1,9 @@
 /* The passes that prepare constant weights. A program is run with its weights as constants, and
  * again with them as arguments, which those passes leave alone. */
 #include "common/modules.h"
+#include "ir/formula/scalar.h"
+#include "ir/module.h"
+#include "runtime/format/executable.h"
 
 #include <math.h>
 
@@ -20,7 +23,8 @@ static size_t count_elements(int rank, const int64_t *dims) {
     return count;
 }
 
-/* Numbers up to 1 in size, which are positive if the parameter's name starts with `v`. */
+/* Floats up to 1 in size and integers up to 100, which are positive if the parameter's name starts
+ * with `v`. */
 static DpTensor *random_tensor(const DpModule *module, DpNode parameter) {
     int64_t dims[DP_MAX_RANK];
     int rank = (int)dp_node_rank(module, parameter);
@@ -29,11 +33,14 @@ static DpTensor *random_tensor(const DpModule *module, DpNode parameter) {
         dims[axis] = dim == DP_UNKNOWN_SIZE ? 7 : dim;
     }
     g_autoptr(GRand) random = g_rand_new_with_seed(parameter);
-    g_autofree float *numbers = g_new(float, count_elements(rank, dims));
-    for (size_t i = 0; i < count_elements(rank, dims); i++)
-        numbers[i] = (float)g_rand_double_range(
-            random, *dp_node_name(module, parameter) == 'v' ? 0.2 : -1, 1);
-    return dp_tensor_new(dp_node_dtype(module, parameter), (size_t)rank, dims, numbers, NULL);
+    DpDType dtype = dp_node_dtype(module, parameter);
+    g_autofree void *numbers = g_malloc_n(count_elements(rank, dims), dp_dtype_size(dtype));
+    for (size_t i = 0; i < count_elements(rank, dims); i++) {
+        double number =
+            g_rand_double_range(random, *dp_node_name(module, parameter) == 'v' ? 0.2 : -1, 1);
+        scalar_store_real(dtype, numbers, i, dtype_is_float(dtype) ? number : 100 * number);
+    }
+    return dp_tensor_new(dtype, (size_t)rank, dims, numbers, NULL);
 }
 
 static DpModule *with_constant_weights(const char *text) {
@@ -41,9 +48,9 @@ static DpModule *with_constant_weights(const char *text) {
     DpModule *module = test_parse(text);
     for (DpNode i = 1; i < dp_module_parameter_count(original); i++) {
         g_autoptr(DpTensor) weight = random_tensor(original, i);
-        cr_assert(dp_module_bind_parameter(module, dp_node_name(original, i), DP_FLOAT32,
-                                           dp_tensor_rank(weight), dp_tensor_dims(weight),
-                                           dp_tensor_data(weight), NULL));
+        cr_assert(dp_module_bind_parameter(module, dp_node_name(original, i),
+                                           dp_tensor_dtype(weight), dp_tensor_rank(weight),
+                                           dp_tensor_dims(weight), dp_tensor_data(weight), NULL));
     }
     dp_module_free(original);
     return module;
@@ -89,14 +96,34 @@ static char *optimized_text(const Fixture *fixture, const char *counts) {
     return text;
 }
 
-static char *check(const Case *example, Hardware hardware) {
+static size_t stored_bytes(const DpExecutable *executable) {
+    size_t bytes = 0;
+    for (guint i = 0; i < executable->constants->len; i++)
+        bytes += g_bytes_get_size(g_array_index(executable->constants, ExecutableConstant, i).data);
+    return bytes;
+}
+
+static size_t given_bytes(const DpModule *module) {
+    size_t bytes = 0;
+    for (uint32_t i = 0; i < module->constants->len; i++)
+        bytes += g_bytes_get_size(module_constant(module, i)->data);
+    return bytes;
+}
+
+/* Returns the program with constant weights, once it has run. */
+static Fixture run_both_ways(const Case *example, Hardware hardware) {
     g_autofree char *text =
         g_strdup_printf("def @main(%s) { %s }", example->parameters, example->body);
-    g_auto(Fixture) prepared = fixture_of(with_constant_weights(text), hardware);
-    g_auto(Fixture) plain = fixture_new(text, ON_CPU);
+    Fixture prepared = fixture_of(with_constant_weights(text), hardware);
+    g_auto(Fixture) plain = fixture_new(text, strstr(text, "cuda") ? ON_EMULATED : ON_CPU);
     run(&prepared);
     run(&plain);
     expect_same_results(&prepared, &plain, example->body);
+    return prepared;
+}
+
+static char *check(const Case *example, Hardware hardware) {
+    g_auto(Fixture) prepared = run_both_ways(example, hardware);
     return optimized_text(&prepared, example->counts);
 }
 
@@ -129,7 +156,7 @@ Test(weights, constants_of_any_size_fold) {
 #define ROWS "%x: " T("?, 5") ", %w: " T("4, 5") ", %k: " T("5, 4") ", %q: " T("5, 4") ", " VECTORS
 #define NORMALIZED(x) "nn.batch_norm(" x ", %g, %b, %m, %v).0"
 
-Test(weights, scales_and_shifts_join_the_product) {
+Test(weights, scales_and_shifts_join_the_weight) {
     static const Case CASES[] = {
         {IMAGES, NORMALIZED("nn.bias_add(nn.conv2d(%x, %w), %b)"),
          "nn.batch_norm=0 multiply=0 nn.bias_add=1"},
@@ -162,7 +189,7 @@ Test(weights, scales_and_shifts_join_the_product) {
     check_all(CASES, G_N_ELEMENTS(CASES));
 }
 
-Test(weights, products_are_laid_out_and_merged) {
+Test(weights, matmuls_are_laid_out_and_merged) {
     static const Case CASES[] = {
         {ROWS, "nn.dense(%x, %w, units=4)", "nn.dense=0 nn.matmul=1 transpose=0"},
         {ROWS, "nn.dense(sum(%x, axis=[0]), %w)", "nn.dense=1"},
@@ -252,4 +279,139 @@ TEST_ON_DEVICES(weights, each_device_gets_its_order_of_weights) {
         ASSERT_CONTAINS(on_cpu, CASES[i].on_cpu);
         ASSERT_CONTAINS(on_gpu, CASES[i].on_gpu);
     }
+}
+
+/* Weights that are stored narrower than they are used. Each matrix has 128 KiB of elements. */
+#define INT8(shape) "Tensor[(" shape "), int8]"
+#define HALF(shape) "Tensor[(" shape "), float16]"
+#define WIDE(x) "cast(" x ", dtype=\"float32\")"
+#define CENTRED(w, z) WIDE("subtract(cast(" w ", dtype=\"int32\"), cast(" z ", dtype=\"int32\"))")
+#define DEQUANTIZED(w, z, s) "multiply(" CENTRED(w, z) ", divide(" s ", 100f))"
+#define QUANTIZED(rows)                                                                            \
+    "%x: " T(rows ", 256") ", %w: " INT8("512, 256") ", %z: " INT8("512, 1") ", %s: " T("512, 1")
+#define W DEQUANTIZED("%w", "%z", "%s")
+
+/* Checks that no widened copy is in the executable, or in memory while it runs. */
+static void check_narrow(const Case *cases, size_t count, Hardware hardware) {
+    enum { VECTOR_BYTES = 16 << 10, ACTIVATION_BYTES = 128 << 10 };
+    for (size_t i = 0; i < count; i++) {
+        g_auto(Fixture) prepared = run_both_ways(&cases[i], hardware);
+        g_free(optimized_text(&prepared, cases[i].counts));
+        size_t given = given_bytes(prepared.module);
+        cr_expect_leq(stored_bytes(prepared.executable), given + VECTOR_BYTES, "%s", cases[i].body);
+        cr_expect_leq(dp_call_peak_bytes(prepared.call, hardware == ON_CPU ? "cpu" : "cuda:0"),
+                      given + ACTIVATION_BYTES, "%s", cases[i].body);
+    }
+}
+
+static void conversions_fuse(Hardware hardware) {
+    static const Case CASES[] = {
+        {QUANTIZED("1"), "nn.dense(%x, " W ")", "nn.matmul=1 transpose=0"},
+        {QUANTIZED("3"), "nn.matmul(%x, transpose(" W "))", "nn.matmul=1 transpose=0"},
+        {QUANTIZED("?"), "let %u = " W "; nn.relu(nn.dense(%x, %u))", "nn.matmul=1"},
+        {QUANTIZED("20") ", "
+                         "%g: " T("512"),
+         "add(multiply(nn.dense(%x, " W "), %g), %g)", "multiply=1 nn.bias_add=1"},
+        {QUANTIZED("9") ", %k: " INT8("512, 256") ", %v: float32",
+         "add(nn.dense(%x, " W "), nn.dense(%x, " DEQUANTIZED("%k", "3", "%v") "))", "nn.matmul=1"},
+        {QUANTIZED("9") ", %k: " HALF("256, 256"),
+         "(nn.dense(%x, " W "), nn.dense(%x, " WIDE("%k") "))", "nn.matmul=2"},
+        {QUANTIZED("2"),
+         "let %u = " W "; nn.matmul(take(%u, argmax(%x, axis=[1]), axis=0), transpose(%u))",
+         "transpose=1"},
+        {QUANTIZED("2"), "take(" W ", argmax(%x, axis=[1]))", "cast=2"},
+        {QUANTIZED("8"), "nn.dense(%x, squeeze(reshape(" W ", newshape=[512, 1, 256]), axis=[1]))",
+         "reshape=0 squeeze=0 nn.matmul=1"},
+        {QUANTIZED("8"), "nn.matmul(%x, reshape(" W ", newshape=[256, 512]))", "reshape=1"},
+        {QUANTIZED("8"), "nn.dense(%x, split(" W ", indices_or_sections=8).3)", "split=1"},
+        {QUANTIZED("8"),
+         "let %u = " W "; let %f = fn (%y: " T("8, 256") ") { nn.dense(%y, %u) };"
+                                                         "ref_read(ref(%f))(%x)",
+         "nn.matmul=1"},
+        {"%x: " T("6, 256") ", %w: " INT8("512, 256") ", %s: " T("512, 8"),
+         "nn.dense(%x, multiply(" WIDE("%w") ", repeat(divide(%s, 100f), repeats=32, axis=1)))",
+         "nn.matmul=1 repeat=1 transpose=0"},
+        {"%x: " T("6, 256") ", %w: " INT8("512, 256"),
+         WIDE("nn.dense(cast(multiply(%x, 9f), dtype=\"int32\"), cast(%w, dtype=\"int32\"))"),
+         "nn.matmul=1"},
+        {"%x: " T("4, 256") ", %w: " HALF("256, 256"), "nn.dense(%x, " WIDE("%w") ")",
+         "cast=1 nn.matmul=1"},
+    };
+    check_narrow(CASES, G_N_ELEMENTS(CASES), hardware);
+}
+
+Test(weights, conversions_fuse_on_the_cpu) {
+    conversions_fuse(ON_CPU);
+}
+
+TEST_ON_DEVICES(weights, conversions_fuse_on_a_gpu) {
+    conversions_fuse(hardware);
+}
+
+/* The host reads a converted weight in another order for few rows, whose sums have rooms of their
+ * own. So these have odd sizes, a batch, and more columns than one block takes. */
+Test(weights, few_rows_read_a_converted_weight) {
+    static const char *const SHAPES[][2] = {{"1, 21", "21, 2101"},
+                                            {"4, 8", "8, 4200"},
+                                            {"2, 3, 13", "2, 13, 70"},
+                                            {"1, 2, 40", "40, 9"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(SHAPES); i++) {
+        g_autofree char *parameters =
+            g_strdup_printf("%%x: " T("%s") ", %%w: " HALF("%s"), SHAPES[i][0], SHAPES[i][1]);
+        g_free(check(&(Case){parameters, "tanh(nn.matmul(%x, " WIDE("%w") "))", "cast=1"}, ON_CPU));
+    }
+    static const Case UNKNOWN_ROWS[] = {
+        {"%x: " T("?, 21") ", %w: " HALF("21, 2101"),
+         "nn.matmul(strided_slice(%x, begin=[0], end=[1]), " WIDE("%w") ")", "cast=1"},
+        {"%x: " T("?, 21") ", %w: " HALF("21, 2101"),
+         "nn.matmul(strided_slice(%x, begin=[4], end=[99]), " WIDE("%w") ")", "cast=1"},
+    };
+    check_all(UNKNOWN_ROWS, G_N_ELEMENTS(UNKNOWN_ROWS));
+}
+
+Test(weights, only_what_would_be_wider_is_left_unfolded) {
+    static const char GIVEN[] =
+        "%x: float32, %w: " HALF("30, 20") ", %v: " HALF("2000") ", %k: " T("30, 20");
+    static const Case CASES[] = {
+        {GIVEN, "add(%x, " WIDE("%w") ")", "cast=1"},
+        {GIVEN, "add(%x, " WIDE("%v") ")", "cast=0"},
+        {GIVEN, "add(%x, sum(" WIDE("%w") ", axis=[0]))", "cast=0 sum=0"},
+        {GIVEN, "add(%x, " WIDE("cast(exp(" WIDE("%w") "), dtype=\"float16\")") ")",
+         "cast=1 exp=0"},
+        {GIVEN, "add(%x, " WIDE("cast(%k, dtype=\"int8\")") ")", "cast=0"},
+        {GIVEN, "add(%x, concatenate((%k, " WIDE("%w") ")))", "cast=1 concatenate=1"},
+    };
+    check_all(CASES, G_N_ELEMENTS(CASES));
+}
+
+TEST_ON_DEVICES(weights, a_copied_weight_is_converted_where_it_is_read) {
+    static const Case COPIED = {QUANTIZED("2"),
+                                "nn.dense(%x, device_copy(" W
+                                ", src_virtual_device=\"cpu\", dst_virtual_device=\"cuda:0\"))",
+                                "device_copy=0 nn.matmul=1"};
+    check_narrow(&COPIED, 1, hardware);
+}
+
+/* A library wants the weight in memory, so it is widened just before its convolution. */
+Test(weights, a_convolution_widens_one_weight_at_a_time) {
+    static const Case
+        NET = {"%x: " T("1, 64, 4, 4") ", %w: " INT8("64, 64, 3, 3") ", %k: " INT8("64, 64, 3, 3") ", %q: " INT8(
+                   "64, 64, 3, 3") ", %z: " INT8("64, 1, 1, 1") ", %s: " T("64, 1, 1, 1") ", "
+                                                                                          "%v: " T(
+                                                                                              "64"),
+               "let %a = " W "; let %b = " DEQUANTIZED(
+                   "%k", "%z",
+                   "0.1f") ";"
+                           "let %c = " DEQUANTIZED(
+                               "%q", "%z",
+                               "0.1f") ";"
+                                       "let %y = nn.batch_norm(nn.conv2d(%x, %a, padding=[1, 1]), "
+                                       "%v, %v, %v, %v).0;"
+                                       "nn.conv2d(nn.conv2d(%y, %b, padding=[1, 1]), %c)",
+               "transpose=2 nn.batch_norm=0 multiply=3"};
+    g_auto(Fixture) prepared = run_both_ways(&NET, ON_CPU);
+    g_free(optimized_text(&prepared, NET.counts));
+    size_t weight = (size_t)64 * 64 * 9;
+    cr_expect_lt(stored_bytes(prepared.executable), 4 * weight);
+    cr_expect_lt(dp_call_peak_bytes(prepared.call, "cpu"), 4 * weight + weight * sizeof(float));
 }

@@ -5,16 +5,16 @@
 typedef struct {
     NodeId parameter;
     Node constant;
-} Binding;
+} BoundParameter;
 
 static NodeId drop_parameter(Rewriter *rewriter, NodeId id) {
-    const Binding *binding = rewriter->data;
+    const BoundParameter *binding = rewriter->data;
     return id == binding->parameter ? NO_ID : rewriter_copy(rewriter, id);
 }
 
 static NodeId use_constant(Rewriter *rewriter, NodeId user G_GNUC_UNUSED,
                            uint32_t index G_GNUC_UNUSED, NodeId operand) {
-    const Binding *binding = rewriter->data;
+    const BoundParameter *binding = rewriter->data;
     return operand == binding->parameter
                ? module_add_node(rewriter->to, rewriter->block, binding->constant, NULL, 0)
                : rewriter_use(rewriter, operand);
@@ -69,7 +69,7 @@ bool dp_module_bind_parameter(DpModule *module, const char *name, DpDType dtype,
                           "the weight for %%%s needs a valid type and shape, and its data", name);
         return false;
     }
-    Binding binding = {.parameter = find_parameter(module, name, diagnostics)};
+    BoundParameter binding = {.parameter = find_parameter(module, name, diagnostics)};
     if (binding.parameter == NO_ID ||
         !may_bind(module, module_node(module, binding.parameter), dtype, rank, dims, diagnostics))
         return false;

@@ -38,11 +38,11 @@ static void find_references(CallGraph *graph, const DpModule *module) {
 typedef struct {
     Groups leaving;
     const uint32_t *ends;
-} Edges;
+} CallEdges;
 
 /* Appends the functions that `root` leads to, in postorder. One is new if its next edge is NO_ID.
  */
-static void search(Edges edges, FunctionId root, uint32_t *next_edge, GArray *finished) {
+static void search(CallEdges edges, FunctionId root, uint32_t *next_edge, GArray *finished) {
     if (next_edge[root] != NO_ID)
         return;
     g_autoptr(GArray) path = ids_new();
@@ -70,9 +70,9 @@ static void find_groups(CallGraph *graph, const GArray *from, const GArray *to, 
     g_autoptr(GArray) finished = ids_new();
     g_autoptr(GArray) group = ids_new();
     for (FunctionId id = 0; id < count; id++)
-        search((Edges){forwards, ids_data(to)}, id, next_forwards, finished);
+        search((CallEdges){forwards, ids_data(to)}, id, next_forwards, finished);
     while (finished->len) {
-        search((Edges){backwards, ids_data(from)}, ids_pop(finished), next_backwards, group);
+        search((CallEdges){backwards, ids_data(from)}, ids_pop(finished), next_backwards, group);
         graph->group_count += group->len != 0;
         while (group->len)
             graph->groups[ids_pop(group)] = graph->group_count - 1;

@@ -12,6 +12,16 @@ bool node_calls(const Node *node, const char *op) {
     return node->kind == NODE_OPERATOR && g_str_equal(node->op->name, op);
 }
 
+bool node_is_in_family(const Node *node, const OperatorFamily *family) {
+    return node->kind == NODE_OPERATOR &&
+           (uintptr_t)node->op - (uintptr_t)family->operators < family->count * sizeof(Operator);
+}
+
+bool node_is_elementwise(const Node *node) {
+    return (node_is_in_family(node, &UNARY_FAMILY) || node_is_in_family(node, &BINARY_FAMILY)) &&
+           !operator_attribute(node->op, "axis") && !node_calls(node, "cast_like");
+}
+
 const Attribute *node_attribute(const Node *node, const char *name) {
     return attributes_find(node->attributes, name);
 }
@@ -26,12 +36,77 @@ int node_axis(const Node *node, int64_t fallback, int rank) {
     return (int)(axis < 0 ? axis + rank : axis);
 }
 
+void node_transposed_axes(const Node *node, int64_t *axes) {
+    const Attribute *stated = node_attribute(node, "axes");
+    int rank = (int)node->type->count;
+    for (int axis = 0; axis < rank; axis++)
+        axes[axis] =
+            stated && stated->count ? (stated->integers[axis] + rank) % rank : rank - 1 - axis;
+}
+
+enum { MOST_CONVERSION_STEPS = 16 };
+
+typedef struct {
+    uint32_t constant;
+    uint32_t steps;
+} WeightSource;
+
+/* An operator that stretches all its operands, as an outer product does, is no conversion. But
+ * `repeat` is how the scales of blocks reach their elements. */
+static bool may_convert(const DpModule *module, NodeId id) {
+    const Node *node = module_node(module, id);
+    int64_t most = 0;
+    for (uint32_t i = 0; i < node->operand_count; i++)
+        most =
+            MAX(most, type_element_count(module_node(module, module_operand(module, id, i))->type));
+    if (node_calls(node, "repeat"))
+        return most > 1;
+    return most > 0 && most == type_element_count(node->type) &&
+           (node->kind == NODE_LET || node_is_elementwise(node));
+}
+
+static WeightSource find_source(const DpModule *module, const GArray *sources, NodeId id) {
+    static const WeightSource NONE = {NO_ID, 0};
+    const Node *node = module_node(module, id);
+    if (node->kind == NODE_CONSTANT)
+        return (WeightSource){node->constant, 0};
+    WeightSource found = {NO_ID, 1};
+    int64_t most = 0;
+    for (uint32_t i = 0; i < node->operand_count; i++) {
+        WeightSource source = g_array_index(sources, WeightSource, module_operand(module, id, i));
+        if (source.constant == NO_ID)
+            return NONE;
+        int64_t count = type_element_count(module_constant(module, source.constant)->type);
+        found.constant = count > most ? source.constant : found.constant;
+        found.steps += source.steps;
+        most = MAX(most, count);
+    }
+    return found.steps <= MOST_CONVERSION_STEPS && may_convert(module, id) ? found : NONE;
+}
+
+static uint32_t weight_of(const DpModule *module, GArray *sources, NodeId id) {
+    while (sources->len <= id) {
+        WeightSource source = find_source(module, sources, sources->len);
+        g_array_append_val(sources, source);
+    }
+    return g_array_index(sources, WeightSource, id).constant;
+}
+
+uint32_t editor_weight(const Editor *editor, NodeId id) {
+    return weight_of(editor->rewriter.from, editor->old_weights, id);
+}
+
+uint32_t editor_new_weight(Editor *editor, NodeId id) {
+    return weight_of(editor->rewriter.to, editor->new_weights, id);
+}
+
 static void note_reader(Editor *editor, NodeId id, NodeId reader) {
     NodeId origin = editor->usage[id].origin;
     editor->usage[origin].readers++;
     editor->usage[origin].reader = reader;
-    if (editor_old(editor, origin)->kind == NODE_CONSTANT)
-        editor->constant_readers[editor_old(editor, origin)->constant]++;
+    uint32_t weight = editor_weight(editor, origin);
+    if (weight != NO_ID && (reader == NO_ID || editor_weight(editor, reader) != weight))
+        editor->constant_readers[weight]++;
 }
 
 static void find_usage(Editor *editor) {
@@ -55,9 +130,9 @@ const Constant *editor_constant(const Editor *editor, NodeId id, uint32_t index)
                                        : NULL;
 }
 
-bool editor_owns_constant(const Editor *editor, NodeId id, uint32_t index) {
-    const Node *node = editor_old(editor, editor_source(editor, id, index));
-    return node->kind == NODE_CONSTANT && editor->constant_readers[node->constant] == 1;
+bool editor_owns_weight(const Editor *editor, NodeId id, uint32_t index) {
+    uint32_t weight = editor_weight(editor, editor_source(editor, id, index));
+    return weight != NO_ID && editor->constant_readers[weight] == 1;
 }
 
 NodeId editor_sole_reader(const Editor *editor, NodeId id) {
@@ -87,10 +162,6 @@ const Attributes *editor_set(Editor *editor, const Attributes *attributes, Attri
         store, &(Attributes){NULL, (int)items->len, &g_array_index(items, Attribute, 0)});
 }
 
-static const Node *new_node(const Editor *editor, NodeId id) {
-    return module_node(editor->rewriter.to, id);
-}
-
 static NodeId add(Editor *editor, Node node, const NodeId *operands, uint32_t count) {
     Rewriter *rewriter = &editor->rewriter;
     const Node *current = editor_old(editor, editor->current);
@@ -114,11 +185,28 @@ static NodeId add_constant(Editor *editor, uint32_t constant, const char *name) 
                NULL, 0);
 }
 
+/* A weight keeps its name and its tag when it is rearranged. */
+static NodeId add_constant_for(Editor *editor, uint32_t constant, NodeId weight) {
+    NodeId id = add_constant(editor, constant, editor_new(editor, weight)->name);
+    module_share_tag(editor->rewriter.to, id, editor->rewriter.to, weight);
+    return id;
+}
+
+NodeId editor_place_constant(Editor *editor, NodeId id) {
+    const Node *node = editor_new(editor, id);
+    return node->kind == NODE_CONSTANT ? add_constant_for(editor, node->constant, id) : id;
+}
+
+NodeId editor_copy(Editor *editor, const NodeId *operands) {
+    const Node *node = editor_old(editor, editor->current);
+    return add(editor, *node, operands, node->operand_count);
+}
+
 static const Type *tuple_type(Editor *editor, const NodeId *fields, uint32_t count) {
     Store *store = editor->rewriter.to->store;
     g_autofree const Type **parts = g_new(const Type *, (size_t)count + 1);
     for (uint32_t i = 0; i < count; i++)
-        parts[i] = new_node(editor, fields[i])->type;
+        parts[i] = editor_new(editor, fields[i])->type;
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&store->lock);
     return type_compound(store, TYPE_TUPLE, count, parts);
 }
@@ -129,7 +217,7 @@ NodeId editor_tuple(Editor *editor, const NodeId *fields, uint32_t count) {
 }
 
 NodeId editor_field(Editor *editor, NodeId tuple, uint32_t index) {
-    const Type *type = new_node(editor, tuple)->type->parts[index];
+    const Type *type = editor_new(editor, tuple)->type->parts[index];
     return add(editor, (Node){.kind = NODE_FIELD, .type = type, .field = index}, &tuple, 1);
 }
 
@@ -140,7 +228,7 @@ static uint32_t fold(Editor *editor, const Node *node, const NodeId *operands, u
     g_autoptr(GString) key = g_string_new(NULL);
     g_string_printf(key, "%s %p", node->op->name, (const void *)node->attributes);
     for (uint32_t i = 0; i < count; i++) {
-        const Node *operand = new_node(editor, operands[i]);
+        const Node *operand = editor_new(editor, operands[i]);
         if (operand->kind != NODE_CONSTANT)
             return NO_ID;
         g_array_append_vals(tensors, module_constant(module, operand->constant), 1);
@@ -157,14 +245,13 @@ static uint32_t fold(Editor *editor, const Node *node, const NodeId *operands, u
     return number;
 }
 
-NodeId editor_call(Editor *editor, const Operator *op, const Attributes *attributes,
-                   const NodeId *operands, uint32_t count) {
+static NodeId call(Editor *editor, Node node, const NodeId *operands, uint32_t count, bool folds) {
     Store *store = editor->rewriter.to->store;
-    NodeId tuple = op->flags & OPERATOR_TAKES_TUPLE ? editor_tuple(editor, operands, count) : NO_ID;
+    NodeId tuple =
+        node.op->flags & OPERATOR_TAKES_TUPLE ? editor_tuple(editor, operands, count) : NO_ID;
     const NodeId *direct = tuple == NO_ID ? operands : &tuple;
     uint32_t direct_count = tuple == NO_ID ? count : 1;
     const Type *types = tuple_type(editor, direct, direct_count);
-    Node node = {.kind = NODE_OPERATOR, .op = op, .attributes = attributes};
     g_autofree char *error = NULL;
     g_mutex_lock(&store->lock);
     node.type = operator_type(store, editor->types, &node, types, &error);
@@ -173,13 +260,24 @@ NodeId editor_call(Editor *editor, const Operator *op, const Attributes *attribu
         editor->refused = true;
         return operands[0];
     }
-    uint32_t constant = fold(editor, &node, operands, count);
+    uint32_t constant = folds ? fold(editor, &node, operands, count) : NO_ID;
     if (constant == NO_ID)
         return add(editor, node, direct, direct_count);
-    /* A weight keeps its name and its tag when it is rearranged. */
-    NodeId folded = add_constant(editor, constant, new_node(editor, operands[0])->name);
-    module_share_tag(editor->rewriter.to, folded, operands[0]);
-    return folded;
+    return add_constant_for(editor, constant, operands[0]);
+}
+
+static Node operator_node(const Operator *op, const Attributes *attributes) {
+    return (Node){.kind = NODE_OPERATOR, .op = op, .attributes = attributes};
+}
+
+NodeId editor_call(Editor *editor, const Operator *op, const Attributes *attributes,
+                   const NodeId *operands, uint32_t count) {
+    return call(editor, operator_node(op, attributes), operands, count, true);
+}
+
+NodeId editor_call_unfolded(Editor *editor, const Operator *op, const Attributes *attributes,
+                            const NodeId *operands, uint32_t count) {
+    return call(editor, operator_node(op, attributes), operands, count, false);
 }
 
 NodeId editor_apply(Editor *editor, const char *op, NodeId operand, Attribute attribute) {
@@ -233,6 +331,9 @@ DpModule *editor_run(Editor *editor, const DpModule *module) {
     g_autofree Usage *usage = editor->usage = g_new0(Usage, module->nodes->len);
     g_autofree uint32_t *constant_readers = editor->constant_readers =
         g_new0(uint32_t, (size_t)module->constants->len + 1);
+    g_autoptr(GArray) old_weights = editor->old_weights =
+        g_array_new(FALSE, FALSE, sizeof(WeightSource));
+    g_autoptr(GArray) new_weights = editor->new_weights = g_array_copy(old_weights);
     g_autoptr(GHashTable) types = editor->types = operator_type_cache_new();
     g_autoptr(GHashTable) folded = editor->folded =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);

@@ -20,11 +20,11 @@ DpModule *module_merge_duplicates(const DpModule *module);
 /* Those leave behind what they have made useless, for this one to remove. */
 DpModule *module_remove_dead_code(const DpModule *module);
 
-/* These three prepare the products and convolutions of a planned module whose weights are
+/* These three prepare the matmuls and convolutions of a planned module whose weights are
  * constants, and leave any other module. They remove what they have made useless themselves. */
 DpModule *module_fold_scales(const DpModule *module);
 DpModule *module_choose_layouts(const DpModule *module);
-DpModule *module_merge_products(const DpModule *module);
+DpModule *module_merge_matmuls(const DpModule *module);
 
 /* These four surround planning by cost. */
 

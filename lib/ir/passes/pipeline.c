@@ -21,7 +21,7 @@ static const NamedPass STANDARD[] = {
     {"remove-dead-code", module_remove_dead_code},
     {"fold-scales", module_fold_scales},
     {"choose-layouts", module_choose_layouts},
-    {"merge-products", module_merge_products},
+    {"merge-products", module_merge_matmuls},
 };
 
 #ifdef NDEBUG
@@ -41,7 +41,7 @@ DpModule *module_optimize(const DpModule *planned, bool merges_matmuls,
         return NULL;
     g_autoptr(DpModule) latest = NULL;
     for (const NamedPass *pass = STANDARD; pass < STANDARD + G_N_ELEMENTS(STANDARD); pass++) {
-        if (pass->run == module_merge_products && !merges_matmuls)
+        if (pass->run == module_merge_matmuls && !merges_matmuls)
             continue;
         DpModule *next = pass->run(latest ? latest : planned);
         if (!next)

@@ -1,9 +1,11 @@
-/* Folds the constant scales and shifts that follow a product, batch normalisation among them, into
- * its weight and one bias. A batch normalisation that follows anything else becomes a scale and a
- * shift. 16-bit floats are left alone, since a scaled weight would be rounded far more. */
+/* Folds the constant scales and shifts that follow a matmul or convolution, batch normalisation
+ * among them, into its weight and one bias. A batch normalisation that follows anything else
+ * becomes a scale and a shift. 16-bit floats are left alone, since a scaled weight would be rounded
+ * far more. */
 #include "ir/formula/scalar.h"
+#include "ir/passes/contractions.h"
+#include "ir/passes/conversions.h"
 #include "ir/passes/passes.h"
-#include "ir/passes/products.h"
 
 #include <math.h>
 
@@ -24,7 +26,7 @@ static const double LARGEST_OFFSET = 0x1p8;
 /* The steps from `start` to an old node come to `start * scale + shift`, by channel. */
 typedef struct {
     NodeId start;
-    bool into_weight; /* `start` is a product that can take the scale */
+    bool into_weight; /* `start` is a contraction that can take the scale */
     int axis;
     int64_t channels;
     double *scale;
@@ -157,19 +159,19 @@ static NodeId extend(const Editor *editor, Chain *chain, NodeId end, NodeId step
     return next;
 }
 
-/* The axis of a product's weight that runs over the channels of its result. */
-static int output_axis(const Node *product, const Type *weight) {
-    if (node_is_convolution(product))
-        return order_axis(order_of_weight(product), 'O');
-    return (int)weight->count - (product_transposes_weight(product) ? 2 : 1);
+/* The axis of a contraction's weight that runs over the channels of its result. */
+static int output_axis(const Node *contraction, const Type *weight) {
+    if (node_is_convolution(contraction))
+        return order_axis(order_of_weight(contraction), 'O');
+    return (int)weight->count - (matmul_transposes_weight(contraction) ? 2 : 1);
 }
 
-static Chain *start_at_product(const Editor *editor, NodeId id) {
+static Chain *start_at_contraction(const Editor *editor, NodeId id) {
     const Node *node = editor_old(editor, id);
-    if (!node_is_product(node) || product_has_bias(node) ||
-        !editor_owns_constant(editor, id, PRODUCT_WEIGHT))
+    if (!node_is_contraction(node) || contraction_has_bias(node) ||
+        !editor_owns_weight(editor, id, CONTRACTION_WEIGHT))
         return NULL;
-    const Type *weight = editor_constant(editor, id, PRODUCT_WEIGHT)->type;
+    const Type *weight = editor_operand_type(editor, id, CONTRACTION_WEIGHT);
     int axis = node_is_convolution(node) ? order_axis(order_of_result(node), 'C')
                                          : (int)node->type->count - 1;
     /* In some grouped convolutions, no one axis of the weight has all the channels. */
@@ -209,7 +211,7 @@ static void find_chains(Editor *editor) {
     g_autofree bool *taken = g_new0(bool, count);
     for (NodeId id = 0; id < count; id++) {
         const Node *node = editor_old(editor, id);
-        Chain *chain = start_at_product(editor, id);
+        Chain *chain = start_at_contraction(editor, id);
         NodeId first = editor_sole_reader(editor, id);
         if (is_normalization(node) && !taken[id] && normalized_field(editor, id) != NO_ID) {
             NodeId input = editor_source(editor, id, 0);
@@ -226,7 +228,7 @@ static NodeId scale_along(Editor *editor, const Chain *chain, NodeId value, int 
     const Type *type = module_node(editor->rewriter.to, value)->type;
     NodeId factors = editor_vector(editor, type->dtype, chain->scale, chain->channels, 0,
                                    (int)type->count - axis);
-    return editor_combine(editor, "multiply", value, factors);
+    return editor_scale(editor, value, factors);
 }
 
 static NodeId scale_start(Editor *editor, const Chain *chain) {
@@ -237,10 +239,11 @@ static NodeId scale_start(Editor *editor, const Chain *chain) {
     if (!chain->into_weight)
         return scale_along(editor, chain, value, chain->axis);
     editor->current = chain->start;
-    const Type *weight = editor_constant(editor, chain->start, PRODUCT_WEIGHT)->type;
-    NodeId data = editor_operand(editor, chain->start, PRODUCT_DATA);
-    NodeId scaled = scale_along(editor, chain, editor_operand(editor, chain->start, PRODUCT_WEIGHT),
-                                output_axis(start, weight));
+    const Type *weight = editor_operand_type(editor, chain->start, CONTRACTION_WEIGHT);
+    NodeId data = editor_operand(editor, chain->start, CONTRACTION_DATA);
+    NodeId scaled =
+        scale_along(editor, chain, editor_operand(editor, chain->start, CONTRACTION_WEIGHT),
+                    output_axis(start, weight));
     return editor_call(editor, start->op, start->attributes, (NodeId[]){data, scaled}, 2);
 }
 
@@ -260,7 +263,7 @@ static NodeId restate(Editor *editor, NodeId id) {
 }
 
 static bool starts_chain(const Node *node) {
-    return node_is_product(node) || is_normalization(node);
+    return node_is_contraction(node) || is_normalization(node);
 }
 
 DpModule *module_fold_scales(const DpModule *module) {

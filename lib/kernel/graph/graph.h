@@ -133,6 +133,7 @@ typedef struct {
     const Stage *anchor;     /* of a stored stage: the one that does most of its kernel's work */
     const Stage *donor;      /* an operand that its kernel does better to overwrite, or NULL */
     bool reduces;
+    bool widens; /* a weight: see widening.h */
 } StageInfo;
 
 /* What translation learns about sizes, in order. sizes/graph_sizes.h turns it into numbers. */

@@ -38,10 +38,14 @@ static void add_axis(Match *match, int variable, const Expr *extent) {
     set_word(match, &call->extents[call->rank++], extent);
 }
 
+/* A library needs a widened weight in memory. That pays only for a convolution, whose weight is
+ * small beside its work. */
 static bool set_stage(Match *match, OperandRole role, const Stage *stage) {
     match->stages[role] = stage;
     match->found.fixed.tensors[role].is_constant = graph_is_constant(match->graph, stage);
-    return stage->shape.dtype == match->found.fixed.dtype;
+    return stage->shape.dtype == match->found.fixed.dtype &&
+           (match->found.fixed.kind == CALL_CONVOLUTION ||
+            !graph_stage_info(match->graph, stage)->widens);
 }
 
 /* Fails unless the load's offset is linear in the call's axes, and never runs backwards. */

@@ -12,8 +12,14 @@ enum {
     PREFETCHED_STEPS = 4,
     /* Packing stores whole vectors, so it may pass the end of a row. */
     SLACK = HOST_LANES,
-    LEFT_STRIDE = CHUNK + SLACK
+    LEFT_STRIDE = CHUNK + SLACK,
+    /* A thin block is one tile high, and up to so many wide. */
+    THIN_TILES = 32,
+    THIN_ROWS = FEWEST_TILED_ROWS - 1,
+    STREAMED_STEPS = 8
 };
+
+G_STATIC_ASSERT((THIN_ROWS * THIN_TILES) <= (TILE_ROWS * BLOCK_TILES));
 
 typedef struct {
     const Kernel *kernel;
@@ -24,7 +30,8 @@ typedef struct {
     unsigned right_stride; /* the width, and any slack */
     Buffer left;           /* (TILE_ROWS, LEFT_STRIDE) */
     Buffer right;          /* (CHUNK, right_stride) */
-    Buffer sums;           /* (rows, width) */
+    Buffer sums;           /* (rows, sums_stride) */
+    LLVMValueRef sums_stride;
     Span rows;
     Span columns;
 } Block;
@@ -39,6 +46,7 @@ struct Walk {
     Buffer row;
     const Expr *value;
     void (*visit)(Emitter *emitter, const Walk *walk, Buffer place);
+    const void *data;
     LLVMValueRef shift; /* from the last variable to its place in the row */
 };
 
@@ -153,25 +161,33 @@ static void multiply_tile(Emitter *emitter, const Block *block, Buffer right, Bu
         buffer_store(emitter, places[row], variable_get(emitter, totals[row]));
 }
 
-/* The one load of a factor, if it has just one. */
-static const Expr *only_load(const Expr *factor) {
-    g_autoptr(GPtrArray) parts = expr_parts(&factor, 1);
-    const Expr *load = NULL;
+static bool reads_memory(const Expr *expr) {
+    g_autoptr(GPtrArray) parts = expr_parts(&expr, 1);
+    for (guint i = 0; i < parts->len; i++)
+        if (((const Expr *)parts->pdata[i])->kind == EXPR_LOAD)
+            return true;
+    return false;
+}
+
+/* The right factor's first load that depends on all its variables: the weight, and not its
+ * scale. NULL if there is none, or if finding its place would take other loads. */
+static const Expr *streaming_load(const Contraction *product) {
+    g_autoptr(GPtrArray) parts = expr_parts(&product->right, 1);
     for (guint i = 0; i < parts->len; i++) {
         const Expr *part = parts->pdata[i];
-        if (part->kind == EXPR_REDUCE || part->kind == EXPR_FAULT ||
-            (part->kind == EXPR_LOAD && load))
+        if (part->kind == EXPR_REDUCE || part->kind == EXPR_FAULT)
             return NULL;
-        load = part->kind == EXPR_LOAD ? part : load;
+        if (part->kind == EXPR_LOAD && part->indices == product->right->indices)
+            return reads_memory(part->operands[0]) ? NULL : part;
     }
-    return load;
+    return NULL;
 }
 
 /* While one tile is multiplied, a few rows of the next chunk are on their way: the processor does
  * not foresee such short runs itself. `turn` counts the tiles of this chunk. */
 static void prefetch_right(Emitter *emitter, const Block *block, Span chunk, LLVMValueRef turn) {
     const Contraction *product = block->product;
-    const Expr *load = only_load(product->right);
+    const Expr *load = streaming_load(product);
     if (!load || block->schedule->right_is_transposed)
         return;
     Span next = span_within(emitter, chunk.end, build_size(emitter, CHUNK),
@@ -190,8 +206,10 @@ static void prefetch_right(Emitter *emitter, const Block *block, Span chunk, LLV
 }
 
 static Buffer sums_of_row(const Emitter *emitter, const Block *block, LLVMValueRef row) {
-    return buffer_row(emitter, block->sums, size_minus(emitter, row, block->rows.begin),
-                      block->width);
+    return buffer_at(emitter, block->sums,
+                     build_on_sizes(emitter, EXPR_MULTIPLY,
+                                    size_minus(emitter, row, block->rows.begin),
+                                    block->sums_stride));
 }
 
 static void sum_by_tiles(Emitter *emitter, const Block *block) {
@@ -230,12 +248,112 @@ static void walk_sums(Emitter *emitter, const Block *block, Walk walk) {
     loop_end(emitter, loop, build_size(emitter, 1));
 }
 
+/* A few steps of the depth, with the left factor at each for some rows. */
+typedef struct {
+    unsigned rows;
+    unsigned count;
+    LLVMValueRef first;
+    LLVMValueRef left[THIN_ROWS][STREAMED_STEPS];
+} DepthSteps;
+
+static void add_steps(Emitter *emitter, const Walk *walk, Buffer place) {
+    const DepthSteps *steps = walk->data;
+    const Contraction *product = walk->block->product;
+    unsigned stride = THIN_TILES * walk->block->width;
+    Buffer places[THIN_ROWS];
+    LLVMValueRef totals[THIN_ROWS];
+    for (unsigned row = 0; row < steps->rows; row++) {
+        places[row] = buffer_row(emitter, place, build_size(emitter, row), stride);
+        totals[row] = buffer_load(emitter, places[row], walk->lanes);
+    }
+    emit_invariants(emitter, product->right, axes_last_index(&product->depth));
+    for (unsigned step = 0; step < steps->count; step++) {
+        scope_push(emitter);
+        scope_set_axes(emitter, &product->depth,
+                       size_plus(emitter, steps->first, build_size(emitter, step)));
+        LLVMValueRef right = value_vector(emitter, emit_value(emitter, product->right));
+        for (unsigned row = 0; row < steps->rows; row++)
+            totals[row] = build_multiply_add(
+                emitter, product->sum->dtype,
+                build_splat(emitter, steps->left[row][step], walk->lanes), right, totals[row]);
+        scope_pop(emitter);
+    }
+    for (unsigned row = 0; row < steps->rows; row++)
+        buffer_store(emitter, places[row], totals[row]);
+}
+
+/* Adds the products of a span of the depth, `count` steps at a time. Rows past the last repeat it.
+ */
+static void stream_span(Emitter *emitter, const Block *block, unsigned rows, unsigned count,
+                        Span depth) {
+    const Contraction *product = block->product;
+    LLVMValueRef last_row = size_minus(emitter, block->rows.end, build_size(emitter, 1));
+    Loop loop = loop_begin(emitter, depth.begin, depth.end);
+    DepthSteps steps = {rows, count, .first = loop.counter};
+    for (unsigned i = 0; i < rows * count; i++) {
+        scope_push(emitter);
+        scope_set_axes(emitter, &product->rows,
+                       size_least(emitter, build_size(emitter, i / count), last_row));
+        scope_set_axes(emitter, &product->depth,
+                       size_plus(emitter, loop.counter, build_size(emitter, i % count)));
+        steps.left[i / count][i % count] = emit_scalar(emitter, product->left);
+        scope_pop(emitter);
+    }
+    walk_runs(emitter, (Walk){.block = block,
+                              .axes = &product->columns,
+                              .span = block->columns,
+                              .lanes = schedule_lanes(product->columns.count, HOST_LANES),
+                              .row = block->sums,
+                              .value = product->right,
+                              .visit = add_steps,
+                              .data = &steps});
+    loop_end(emitter, loop, build_size(emitter, count));
+}
+
+static void stream_rows(Emitter *emitter, const Block *block, unsigned rows) {
+    LLVMValueRef zero = build_size(emitter, 0);
+    Loop loop = loop_begin(emitter, zero, span_length(emitter, block->columns));
+    for (unsigned row = 0; row < rows; row++)
+        buffer_store(
+            emitter,
+            buffer_at(emitter, sums_of_row(emitter, block, build_size(emitter, row)), loop.counter),
+            LLVMConstNull(LLVMVectorType(block->sums.element, HOST_LANES)));
+    loop_end(emitter, loop, build_size(emitter, HOST_LANES));
+
+    const Expr *depth = block->product->depth.count;
+    LLVMValueRef whole = emit_scalar(emitter, bit_and_int(depth, -STREAMED_STEPS));
+    stream_span(emitter, block, rows, STREAMED_STEPS, (Span){zero, whole});
+    if (!expr_is(modulo_int(depth, STREAMED_STEPS), 0))
+        stream_span(emitter, block, rows, 1, (Span){whole, emit_scalar(emitter, depth)});
+}
+
+/* Reads the right factor in the order of memory, and converts each element once for all rows. */
+static void sum_by_streaming(Emitter *emitter, const Block *block) {
+    const Expr *rows = block->product->rows.count;
+    if (expr_is_constant(rows)) {
+        stream_rows(emitter, block, (unsigned)expr_value(rows));
+        return;
+    }
+    Branch branch = branch_begin(emitter, emit_scalar(emitter, equal_int(rows, 1)));
+    stream_rows(emitter, block, 1);
+    branch = branch_otherwise(emitter, branch);
+    stream_rows(emitter, block, THIN_ROWS);
+    branch_end(emitter, branch);
+}
+
+static bool streams(const Block *block) {
+    return !block->schedule->right_is_transposed && block->product->right->kind != EXPR_LOAD;
+}
+
 /* For so few rows that packing would cost more than it saves. */
 static void sum_directly(Emitter *emitter, const Block *block) {
-    walk_sums(emitter, block,
-              (Walk){.lanes = block->schedule->right_is_transposed ? 1 : block->width,
-                     .value = block->product->sum,
-                     .visit = put_value});
+    if (streams(block))
+        sum_by_streaming(emitter, block);
+    else
+        walk_sums(emitter, block,
+                  (Walk){.lanes = block->schedule->right_is_transposed ? 1 : block->width,
+                         .value = block->product->sum,
+                         .visit = put_value});
 }
 
 static void sum_block(Emitter *emitter, const Block *block) {
@@ -279,23 +397,35 @@ static LLVMValueRef tile_from(Emitter *emitter, const Schedule *schedule, LLVMVa
     return size_divide(emitter, last, each);
 }
 
-/* Neighbouring tiles lie one below the other, and make one block. */
+static LLVMValueRef count_tiles(Emitter *emitter, Span span, unsigned side) {
+    return size_divide(
+        emitter, size_plus(emitter, span_length(emitter, span), build_size(emitter, side - 1)),
+        build_size(emitter, side));
+}
+
+/* Neighbouring tiles make one block. They lie in a column, or in a row if it is thin. */
 void emit_host_tiles(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                      ItemRange range) {
     Block block = describe_block(emitter, kernel, schedule);
+    const Expr *one = int_like(schedule->items, 1);
+    const Expr *most_across =
+        streams(&block) ? expr_select(schedule->thin, int_like(one, THIN_TILES), one) : one;
+    LLVMValueRef across = emit_scalar(emitter, most_across);
+    block.sums_stride = size_times(emitter, across, block.width);
     range.begin = tile_from(emitter, schedule, range.begin);
     range.end = tile_from(emitter, schedule, range.end);
     Loop loop = loop_begin(emitter, range.begin, range.end);
     Corner corner = enter_tile(emitter, block.product, loop.counter, TILE_ROWS, block.width);
-    LLVMValueRef tiles = size_least(emitter, size_minus(emitter, range.end, loop.counter),
-                                    build_size(emitter, BLOCK_TILES));
-    block.rows = span_within(emitter, corner.row, size_times(emitter, tiles, TILE_ROWS),
+    LLVMValueRef left = size_minus(emitter, range.end, loop.counter);
+    LLVMValueRef down = size_least(emitter, left, build_size(emitter, BLOCK_TILES));
+    block.rows = span_within(emitter, corner.row, size_times(emitter, down, TILE_ROWS),
                              emit_scalar(emitter, block.product->rows.count));
-    block.columns = span_within(emitter, corner.column, build_size(emitter, block.width),
+    block.columns = span_within(emitter, corner.column,
+                                size_times(emitter, size_least(emitter, left, across), block.width),
                                 emit_scalar(emitter, block.product->columns.count));
     sum_block(emitter, &block);
     walk_sums(emitter, &block, (Walk){.lanes = HOST_LANES, .visit = finish_elements});
-    LLVMValueRef rows =
-        size_plus(emitter, span_length(emitter, block.rows), build_size(emitter, TILE_ROWS - 1));
-    loop_end(emitter, loop, size_divide(emitter, rows, build_size(emitter, TILE_ROWS)));
+    loop_end(emitter, loop,
+             build_on_sizes(emitter, EXPR_MULTIPLY, count_tiles(emitter, block.rows, TILE_ROWS),
+                            count_tiles(emitter, block.columns, block.width)));
 }

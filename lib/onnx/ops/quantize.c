@@ -14,6 +14,8 @@ static const Value *spread(Import *import, const Value *parameter, const Value *
         return emit_trailing(import, parameter, x->rank - 1 - axis);
     const Value *repeated =
         emit(import, "repeat", OF(parameter), "repeats=%" PRId64 ", axis=%d", block, axis);
+    if (repeated->count == x->count && x->count != DP_UNKNOWN_SIZE)
+        return repeated;
     return emit(import, "slice_like", OF(repeated, x), "axes=[%d]", axis);
 }
 

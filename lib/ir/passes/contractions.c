@@ -1,13 +1,8 @@
-#include "ir/passes/products.h"
+#include "ir/passes/contractions.h"
 
 #include <string.h>
 
-bool node_is_in_family(const Node *node, const OperatorFamily *family) {
-    return node->kind == NODE_OPERATOR &&
-           (uintptr_t)node->op - (uintptr_t)family->operators < family->count * sizeof(Operator);
-}
-
-bool node_is_product(const Node *node) {
+bool node_is_contraction(const Node *node) {
     return node_is_convolution(node) || node_calls(node, "nn.dense") ||
            node_calls(node, "nn.matmul") || node_calls(node, "nn.batch_matmul");
 }
@@ -16,36 +11,36 @@ bool convolution_is_transposed(const Node *node) {
     return g_str_has_suffix(node->op->name, "_transpose");
 }
 
-bool product_transposes_weight(const Node *node) {
+bool matmul_transposes_weight(const Node *node) {
     return node_calls(node, "nn.dense") || node_integer(node, "transpose_b", false);
 }
 
-Order order_around(const Node *node, const char *before, const char *after) {
+AxisOrder order_around(const Node *node, const char *before, const char *after) {
     static const char SPATIAL[] = "DHW";
-    Order order;
+    AxisOrder order;
     g_snprintf(order.letters, sizeof order.letters, "%s%s%s", before,
                SPATIAL + strlen(SPATIAL) - node->op->variant, after);
     return order;
 }
 
-Order order_stated(const Node *node, const char *name, Order usual) {
+AxisOrder order_stated(const Node *node, const char *name, AxisOrder usual) {
     const Attribute *stated = node_attribute(node, name);
     if (stated && *stated->string)
         g_strlcpy(usual.letters, stated->string, sizeof usual.letters);
     return usual;
 }
 
-Order order_of_weight(const Node *convolution) {
+AxisOrder order_of_weight(const Node *convolution) {
     const char *roles = convolution_is_transposed(convolution) ? "IO" : "OI";
     return order_stated(convolution, "kernel_layout", order_around(convolution, roles, ""));
 }
 
-Order order_of_result(const Node *convolution) {
-    Order input = order_stated(convolution, "data_layout", order_around(convolution, "NC", ""));
+AxisOrder order_of_result(const Node *convolution) {
+    AxisOrder input = order_stated(convolution, "data_layout", order_around(convolution, "NC", ""));
     return order_stated(convolution, "out_layout", input);
 }
 
-int order_axis(Order order, char letter) {
+int order_axis(AxisOrder order, char letter) {
     return (int)(strchr(order.letters, letter) - order.letters);
 }
 

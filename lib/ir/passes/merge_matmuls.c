@@ -1,38 +1,39 @@
-/* Matrix products of one input with constant (K, N) weights, such as those for the queries, keys
- * and values of attention, become one wide product and a slice for each. So do their biases. */
+/* Matmuls of one input with constant (K, N) weights, such as those for the queries, keys and values
+ * of attention, become one wide matmul and a slice for each. So do their biases. */
+#include "ir/passes/contractions.h"
+#include "ir/passes/conversions.h"
 #include "ir/passes/passes.h"
-#include "ir/passes/products.h"
 
 typedef struct {
-    NodeId product;
+    NodeId matmul;
     NodeId biased; /* itself or its one reader, if that adds a bias, or NO_ID */
     int64_t width;
-} Member;
+} GroupedMatmul;
 
 typedef struct {
     GArray *members;
     bool has_biases; /* every member has */
-} Group;
+} MatmulGroup;
 
 typedef struct {
-    GHashTable *by_key; /* owns the groups */
-    Group **groups;     /* by old node, of the first member */
-    NodeId *slices;     /* by old node: the new one that replaces it, or NO_ID */
+    GHashTable *by_key;   /* owns the groups */
+    MatmulGroup **groups; /* by old node, of the first member */
+    NodeId *slices;       /* by old node: the new one that replaces it, or NO_ID */
 } Merging;
 
 static void group_free(gpointer data) {
-    Group *group = data;
+    MatmulGroup *group = data;
     g_array_unref(group->members);
     g_free(group);
 }
 
-static const Member *member_at(const Group *group, uint32_t index) {
-    return &g_array_index(group->members, Member, index);
+static const GroupedMatmul *member_at(const MatmulGroup *group, uint32_t index) {
+    return &g_array_index(group->members, GroupedMatmul, index);
 }
 
-static bool is_plain_product(const Node *node) {
+static bool is_plain_matmul(const Node *node) {
     return node_calls(node, "nn.matmul") && !node_integer(node, "transpose_a", false) &&
-           !product_transposes_weight(node);
+           !matmul_transposes_weight(node);
 }
 
 static bool is_bias_vector(const Constant *bias, int64_t width) {
@@ -40,8 +41,8 @@ static bool is_bias_vector(const Constant *bias, int64_t width) {
 }
 
 static NodeId find_bias(const Editor *editor, NodeId id, int64_t width) {
-    if (product_has_bias(editor_old(editor, id)))
-        return is_bias_vector(editor_constant(editor, id, PRODUCT_BIAS), width) ? id : NO_ID;
+    if (contraction_has_bias(editor_old(editor, id)))
+        return is_bias_vector(editor_constant(editor, id, CONTRACTION_BIAS), width) ? id : NO_ID;
     NodeId reader = editor_sole_reader(editor, id);
     if (reader == NO_ID || !(node_calls(editor_old(editor, reader), "add") ||
                              node_calls(editor_old(editor, reader), "nn.bias_add")))
@@ -54,20 +55,21 @@ static NodeId find_bias(const Editor *editor, NodeId id, int64_t width) {
 static void enlist(Editor *editor, NodeId id) {
     Merging *merging = editor->data;
     const Node *node = editor_old(editor, id);
-    const Type *weight = editor_constant(editor, id, PRODUCT_WEIGHT)->type;
+    const Type *weight = editor_operand_type(editor, id, CONTRACTION_WEIGHT);
     if (weight->count != 2 || weight->dtype != node->type->dtype)
         return;
-    Member member = {id, find_bias(editor, id, type_dim(weight, 1)), type_dim(weight, 1)};
-    if (product_has_bias(node) && member.biased == NO_ID)
+    GroupedMatmul member = {id, find_bias(editor, id, type_dim(weight, 1)), type_dim(weight, 1)};
+    g_autoptr(GString) key = g_string_new(NULL);
+    g_string_printf(key, "%u %u %u", editor_source(editor, id, CONTRACTION_DATA), node->block,
+                    node->operand_count);
+    if ((contraction_has_bias(node) && member.biased == NO_ID) ||
+        !weight_append_form(key, editor, editor_source(editor, id, CONTRACTION_WEIGHT)))
         return;
-    g_autofree char *key =
-        g_strdup_printf("%u %u %u %d %" G_GINT64_FORMAT, editor_source(editor, id, PRODUCT_DATA),
-                        node->block, node->operand_count, (int)weight->dtype, type_dim(weight, 0));
-    Group *group = g_hash_table_lookup(merging->by_key, key);
+    MatmulGroup *group = g_hash_table_lookup(merging->by_key, key->str);
     if (!group) {
-        group = merging->groups[id] = g_new(Group, 1);
-        *group = (Group){g_array_new(FALSE, FALSE, sizeof(Member)), true};
-        g_hash_table_insert(merging->by_key, g_steal_pointer(&key), group);
+        group = merging->groups[id] = g_new(MatmulGroup, 1);
+        *group = (MatmulGroup){g_array_new(FALSE, FALSE, sizeof(GroupedMatmul)), true};
+        g_hash_table_insert(merging->by_key, g_strdup(key->str), group);
     }
     group->has_biases &= member.biased != NO_ID;
     g_array_append_val(group->members, member);
@@ -75,29 +77,27 @@ static void enlist(Editor *editor, NodeId id) {
 
 static void find_groups(Editor *editor) {
     for (NodeId id = 0; id < editor->rewriter.from->nodes->len; id++)
-        if (is_plain_product(editor_old(editor, id)) &&
-            editor_owns_constant(editor, id, PRODUCT_WEIGHT))
+        if (is_plain_matmul(editor_old(editor, id)) &&
+            editor_owns_weight(editor, id, CONTRACTION_WEIGHT))
             enlist(editor, id);
 }
 
-static NodeId bias_of(Editor *editor, const Member *member) {
-    if (member->biased == member->product)
-        return editor_operand(editor, member->product, PRODUCT_BIAS);
-    return editor_operand(editor, member->biased,
-                          editor_source(editor, member->biased, 0) == member->product);
+static NodeId bias_of(const Editor *editor, const GroupedMatmul *member) {
+    if (member->biased == member->matmul)
+        return editor_source(editor, member->matmul, CONTRACTION_BIAS);
+    return editor_source(editor, member->biased,
+                         editor_source(editor, member->biased, 0) == member->matmul);
 }
 
 /* The weights or the biases, side by side. */
-static NodeId join_constants(Editor *editor, const Group *group, bool biases) {
+static NodeId join_constants(Editor *editor, const MatmulGroup *group, bool biases) {
     g_autofree NodeId *parts = g_new(NodeId, group->members->len);
     for (uint32_t i = 0; i < group->members->len; i++) {
-        const Member *member = member_at(group, i);
+        const GroupedMatmul *member = member_at(group, i);
         parts[i] = biases ? bias_of(editor, member)
-                          : editor_operand(editor, member->product, PRODUCT_WEIGHT);
+                          : editor_source(editor, member->matmul, CONTRACTION_WEIGHT);
     }
-    return editor_call(editor, operator_find("concatenate"),
-                       editor_set(editor, NULL, integer_attribute("axis", -1)), parts,
-                       group->members->len);
+    return editor_join(editor, parts, group->members->len);
 }
 
 static NodeId slice_last_axis(Editor *editor, NodeId whole, int64_t begin, int64_t end) {
@@ -107,22 +107,22 @@ static NodeId slice_last_axis(Editor *editor, NodeId whole, int64_t begin, int64
     return editor_call(editor, operator_find("strided_slice"), bounds, &whole, 1);
 }
 
-static void merge(Editor *editor, const Group *group) {
+static void merge(Editor *editor, const MatmulGroup *group) {
     Merging *merging = editor->data;
-    NodeId first = member_at(group, 0)->product;
+    NodeId first = member_at(group, 0)->matmul;
     const Node *node = editor_old(editor, first);
     const Attribute *dtype = node_attribute(node, "out_dtype");
-    NodeId data = editor_operand(editor, first, PRODUCT_DATA);
+    NodeId data = editor_operand(editor, first, CONTRACTION_DATA);
     NodeId weights = join_constants(editor, group, false);
     NodeId biases = group->has_biases ? join_constants(editor, group, true) : NO_ID;
     NodeId whole = editor_call(editor, node->op, dtype ? editor_set(editor, NULL, *dtype) : NULL,
                                (NodeId[]){data, weights, biases}, node->operand_count);
-    if (group->has_biases && !product_has_bias(node))
+    if (group->has_biases && !contraction_has_bias(node))
         whole = editor_combine(editor, "add", whole, biases);
     int64_t begin = 0;
     for (uint32_t i = 0; i < group->members->len; i++) {
-        const Member *member = member_at(group, i);
-        editor->current = group->has_biases ? member->biased : member->product;
+        const GroupedMatmul *member = member_at(group, i);
+        editor->current = group->has_biases ? member->biased : member->matmul;
         merging->slices[editor->current] =
             slice_last_axis(editor, whole, begin, begin + member->width);
         begin += member->width;
@@ -136,13 +136,13 @@ static NodeId restate(Editor *editor, NodeId id) {
     return merging->slices[id];
 }
 
-DpModule *module_merge_products(const DpModule *module) {
+DpModule *module_merge_matmuls(const DpModule *module) {
     g_autoptr(GHashTable) by_key =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, group_free);
-    g_autofree Group **groups = g_new0(Group *, (size_t)module->nodes->len + 1);
+    g_autofree MatmulGroup **groups = g_new0(MatmulGroup *, (size_t)module->nodes->len + 1);
     g_autofree NodeId *slices = ids_unset(module->nodes->len);
     Editor editor = {.data = &(Merging){by_key, groups, slices},
-                     .applies = is_plain_product,
+                     .applies = is_plain_matmul,
                      .survey = find_groups,
                      .restate = restate};
     return editor_run(&editor, module);
