@@ -42,6 +42,18 @@ Step *graph_add(KernelGraph *graph, StepKind kind, const Operand *operands, size
     return &g_array_index(graph->steps, Step, graph->steps->len - 1);
 }
 
+uint32_t graph_add_reading(KernelGraph *graph, StepKind kind, uint32_t result, Operand head,
+                           const uint32_t *objects, uint32_t count) {
+    bool has_result = result != NO_ID;
+    g_autofree Operand *operands = g_new(Operand, count + 2);
+    operands[0] = writes(result);
+    operands[1] = head;
+    for (uint32_t i = 0; i < count; i++)
+        operands[i + 2] = reads(objects[i]);
+    graph_add(graph, kind, operands + !has_result, count + 1 + has_result);
+    return result;
+}
+
 void graph_add_shaped(KernelGraph *graph, StepKind kind, const Operand *head, size_t count,
                       const Stage *stage) {
     const Shape *shape = &stage->shape;

@@ -181,6 +181,11 @@ Step *graph_add(KernelGraph *graph, StepKind kind, const Operand *operands, size
     graph_add(graph, kind, (const Operand[]){__VA_ARGS__},                                         \
               sizeof((const Operand[]){__VA_ARGS__}) / sizeof(Operand))
 
+/* Adds a step that writes `result` unless that is NO_ID, and whose other operands are `head` and
+ * then the objects. Returns `result`. */
+uint32_t graph_add_reading(KernelGraph *graph, StepKind kind, uint32_t result, Operand head,
+                           const uint32_t *objects, uint32_t count);
+
 /* Adds a step about `stage`, whose operands are `head` and then the stage's dimensions. */
 void graph_add_shaped(KernelGraph *graph, StepKind kind, const Operand *head, size_t count,
                       const Stage *stage);

@@ -27,30 +27,19 @@ static Shape counter_shape(const Expr *trips) {
     return (Shape){.dtype = DP_BOOL, .rank = 2, .dims = {trips, expr_size(trips->pool, 0)}};
 }
 
-/* Adds a step that reads the objects, and writes a new one unless it is a tail call. */
-static uint32_t add_step(KernelGraph *graph, StepKind kind, Operand head, const uint32_t *objects,
-                         uint32_t count) {
-    bool has_result = kind != STEP_TAIL_CALL;
-    g_autofree Operand *operands = g_new(Operand, count + 2);
-    operands[0] = writes(has_result ? graph_new_object(graph) : NO_ID);
-    operands[1] = head;
-    for (uint32_t i = 0; i < count; i++)
-        operands[i + 2] = reads(objects[i]);
-    graph_add(graph, kind, operands + !has_result, count + 1 + has_result);
-    return operands[0].number;
-}
-
 static uint32_t call_body(Translator *translator, StepKind kind, NodeId loop,
                           const GArray *arguments) {
     uint32_t body =
         kernel_program_add_function(translator->program, loop_function(translator->module, loop));
-    return add_step(translator->graph, kind, numbered(OPERAND_FUNCTION, body), ids_data(arguments),
-                    arguments->len);
+    KernelGraph *graph = translator->graph;
+    return graph_add_reading(graph, kind, kind == STEP_CALL ? graph_new_object(graph) : NO_ID,
+                             numbered(OPERAND_FUNCTION, body), ids_data(arguments), arguments->len);
 }
 
 static uint32_t gather_results(Translator *translator, NodeId loop, const GArray *arguments) {
-    return add_step(translator->graph, STEP_RECORD, number(0), ids_data(arguments) + RESULTS,
-                    result_count(translator->module, loop));
+    KernelGraph *graph = translator->graph;
+    return graph_add_reading(graph, STEP_RECORD, graph_new_object(graph), number(0),
+                             ids_data(arguments) + RESULTS, result_count(translator->module, loop));
 }
 
 static uint32_t allocate_empty(Translator *translator, const Shape *shape, DeviceId device) {

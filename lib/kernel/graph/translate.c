@@ -42,13 +42,11 @@ static Operand function_operand(Translator *translator, FunctionId id) {
  * does. */
 static uint32_t add_with_objects(Translator *translator, StepKind kind, bool has_result,
                                  Operand head, const NodeId *nodes, uint32_t count) {
-    g_autofree Operand *operands = g_new(Operand, count + 2);
-    operands[0] = writes(has_result ? graph_new_object(translator->graph) : NO_ID);
-    operands[1] = head;
+    uint32_t result = has_result ? graph_new_object(translator->graph) : NO_ID;
+    g_autofree uint32_t *objects = ids_unset(count);
     for (uint32_t i = 0; i < count; i++)
-        operands[i + 2] = reads(value_to_object(translator, translator->values[nodes[i]]));
-    graph_add(translator->graph, kind, operands + !has_result, count + 1 + has_result);
-    return operands[0].number;
+        objects[i] = value_to_object(translator, translator->values[nodes[i]]);
+    return graph_add_reading(translator->graph, kind, result, head, objects, count);
 }
 
 static const NodeId *operands_of(const Translator *translator, const Node *node) {

@@ -90,13 +90,10 @@ uint32_t value_to_object(Translator *translator, const Translated *value) {
         EMIT(graph, STEP_CLOSURE, writes(object), numbered(OPERAND_FUNCTION, function));
         return object;
     }
-    g_autofree Operand *operands = g_new(Operand, value->number + 2);
-    operands[0] = writes(object);
-    operands[1] = number(0);
+    g_autofree uint32_t *fields = ids_unset(value->number);
     for (uint32_t i = 0; i < value->number; i++)
-        operands[i + 2] = reads(value_to_object(translator, value->fields[i]));
-    graph_add(graph, STEP_RECORD, operands, value->number + 2);
-    return object;
+        fields[i] = value_to_object(translator, value->fields[i]);
+    return graph_add_reading(graph, STEP_RECORD, object, number(0), fields, value->number);
 }
 
 const Translated *value_field(Translator *translator, const Translated *tuple, const Type *type,
