@@ -191,10 +191,10 @@ static uint32_t estimate_grain(const Kernel *kernel, const GPtrArray *reductions
     return (uint32_t)MAX(GRAIN_OPERATIONS / operations, 1);
 }
 
-static const Expr *count_tiles(const Contraction *product, unsigned rows, unsigned columns) {
-    const Expr *down = ceil_divide(product->rows.count, int_like(product->rows.count, rows));
-    const Expr *across = ceil_divide(product->columns.count, int_like(down, columns));
-    return times(product->batch.count, times(down, across));
+static const Expr *count_tiles(const Contraction *matmul, unsigned rows, unsigned columns) {
+    const Expr *down = ceil_divide(matmul->rows.count, int_like(matmul->rows.count, rows));
+    const Expr *across = ceil_divide(matmul->columns.count, int_like(down, columns));
+    return times(matmul->batch.count, times(down, across));
 }
 
 /* Whether the factor reads neighbours along `down` sooner than along `across`. */
@@ -203,60 +203,59 @@ static bool is_transposed(const Expr *factor, const Axes *down, const Axes *acro
                              count_gathers(factor, axes_last_index(across));
 }
 
-/* Only a plain matrix product has a way to do without tiles when it finds that it has few rows. */
-static const Expr *has_few_rows(const Contraction *product) {
-    bool possible = product->depth.rank == 1 && product->columns.rank == 1;
-    for (int axis = 0; axis < product->rows.rank; axis++)
-        possible &= product->rows.extents[axis]->bounds.low < FEWEST_TILED_ROWS;
-    return possible ? less_int(product->rows.count, FEWEST_TILED_ROWS)
-                    : expr_integer(product->sum->pool, DP_BOOL, false);
+/* Only a plain matmul has a way to do without tiles when it finds that it has few rows. */
+static const Expr *has_few_rows(const Contraction *matmul) {
+    bool possible = matmul->depth.rank == 1 && matmul->columns.rank == 1;
+    for (int axis = 0; axis < matmul->rows.rank; axis++)
+        possible &= matmul->rows.extents[axis]->bounds.low < FEWEST_TILED_ROWS;
+    return possible ? less_int(matmul->rows.count, FEWEST_TILED_ROWS)
+                    : expr_integer(matmul->sum->pool, DP_BOOL, false);
 }
 
 /* A thread should take tiles enough to be worth its start, and to share their packing: a column of
  * them, if that is short. The rows may be unknown, but the grain is a constant, so a tile counts as
  * its part of the grain. Reading the right factor takes about as long as multiplying it. */
 static void schedule_host_tiles(Schedule *schedule) {
-    const Contraction *product = &schedule->contraction;
-    unsigned columns = host_tile_columns(product->sum->dtype);
-    double operations = 2 * guess_extent(product->depth.count) * TILE_ROWS * columns / HOST_LANES;
-    const Expr *down = ceil_divide(product->rows.count, int_like(product->rows.count, TILE_ROWS));
+    const Contraction *matmul = &schedule->contraction;
+    unsigned columns = host_tile_columns(matmul->sum->dtype);
+    double operations = 2 * guess_extent(matmul->depth.count) * TILE_ROWS * columns / HOST_LANES;
+    const Expr *down = ceil_divide(matmul->rows.count, int_like(matmul->rows.count, TILE_ROWS));
     const Expr *together = maximum_int(minimum_int(down, MOST_SHARING_TILES),
                                        (int64_t)MAX(GRAIN_OPERATIONS / operations, 1));
     schedule->grain = TILED_GRAIN;
     schedule->tile_items = maximum_int(divide(int_like(down, TILED_GRAIN), together), 1);
-    schedule->items = times(count_tiles(product, TILE_ROWS, columns), schedule->tile_items);
+    schedule->items = times(count_tiles(matmul, TILE_ROWS, columns), schedule->tile_items);
 }
 
 static void schedule_blocks(Schedule *schedule) {
-    const Contraction *product = &schedule->contraction;
-    const Expr *large = count_tiles(product, LARGE_SIDE, LARGE_SIDE);
+    const Contraction *matmul = &schedule->contraction;
+    const Expr *large = count_tiles(matmul, LARGE_SIDE, LARGE_SIDE);
     schedule->threads_per_item = CUDA_BLOCK_THREADS;
     schedule->grain = 1;
-    schedule->large_tiles = is_below(product->columns.count, SMALL_SIDE + 1)
+    schedule->large_tiles = is_below(matmul->columns.count, SMALL_SIDE + 1)
                                 ? expr_integer(large->pool, DP_BOOL, false)
                                 : at_least_int(large, ENOUGH_BLOCKS);
     schedule->items = expr_select(
-        schedule->thin, count_tiles(product, 1, THIN_COLUMNS),
-        expr_select(schedule->large_tiles, large, count_tiles(product, SMALL_SIDE, SMALL_SIDE)));
+        schedule->thin, count_tiles(matmul, 1, THIN_COLUMNS),
+        expr_select(schedule->large_tiles, large, count_tiles(matmul, SMALL_SIDE, SMALL_SIDE)));
 }
 
 static bool schedule_tiles(Schedule *schedule, const Kernel *kernel) {
-    Contraction *product = &schedule->contraction;
-    if (!contraction_find(kernel, product) || is_below(product->depth.count, SHORTEST_TILED) ||
-        is_below(product->columns.count, SHORTEST_TILED))
+    Contraction *matmul = &schedule->contraction;
+    if (!contraction_find(kernel, matmul) || is_below(matmul->depth.count, SHORTEST_TILED) ||
+        is_below(matmul->columns.count, SHORTEST_TILED))
         return false;
-    schedule->thin = has_few_rows(product);
-    if (is_below(product->rows.count, FEWEST_TILED_ROWS) && expr_is(schedule->thin, 0))
+    schedule->thin = has_few_rows(matmul);
+    if (is_below(matmul->rows.count, FEWEST_TILED_ROWS) && expr_is(schedule->thin, 0))
         return false;
     /* A block is too much for each of many tiny matrices. */
     if (schedule->for_cuda &&
-        is_below(times(product->rows.count, product->columns.count), CUDA_BLOCK_THREADS) &&
-        is_below(product->depth.count, SMALL_SIDE))
+        is_below(times(matmul->rows.count, matmul->columns.count), CUDA_BLOCK_THREADS) &&
+        is_below(matmul->depth.count, SMALL_SIDE))
         return false;
     schedule->division = BY_TILES;
-    schedule->left_is_transposed = is_transposed(product->left, &product->rows, &product->depth);
-    schedule->right_is_transposed =
-        is_transposed(product->right, &product->depth, &product->columns);
+    schedule->left_is_transposed = is_transposed(matmul->left, &matmul->rows, &matmul->depth);
+    schedule->right_is_transposed = is_transposed(matmul->right, &matmul->depth, &matmul->columns);
 
     if (schedule->for_cuda)
         schedule_blocks(schedule);
@@ -269,16 +268,16 @@ static bool schedule_queries(Schedule *schedule, const Kernel *kernel) {
     Axes axes = axes_of_kernel(kernel);
     if (!schedule->for_cuda || !attention_find(kernel->body, &axes, &schedule->attention))
         return false;
-    const Contraction *product = &schedule->attention.product;
+    const Contraction *matmul = &schedule->attention.matmul;
     unsigned width = schedule->attention.width;
-    const Expr *tall = count_tiles(product, TALL_TILE_OUTPUTS / width, width);
+    const Expr *tall = count_tiles(matmul, TALL_TILE_OUTPUTS / width, width);
     schedule->division = BY_QUERIES;
     schedule->threads_per_item = CUDA_BLOCK_THREADS;
     schedule->grain = 1;
     schedule->large_tiles = bit_and(at_least_int(tall, ENOUGH_TALL_TILES),
-                                    greater_int(product->rows.count, (int64_t)2 * SHORT_TILE_ROWS));
+                                    greater_int(matmul->rows.count, (int64_t)2 * SHORT_TILE_ROWS));
     schedule->items =
-        expr_select(schedule->large_tiles, tall, count_tiles(product, SHORT_TILE_ROWS, width));
+        expr_select(schedule->large_tiles, tall, count_tiles(matmul, SHORT_TILE_ROWS, width));
     return true;
 }
 

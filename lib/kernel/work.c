@@ -122,7 +122,7 @@ static void count_tiles(WorkCounter *counter) {
 
 static void count_attention(WorkCounter *counter) {
     const Attention *attention = &counter->schedule->attention;
-    const Contraction *sum = &attention->product;
+    const Contraction *sum = &attention->matmul;
     counter->work.matmul = multiply_adds(counter, sum, &attention->features) +
                            multiply_adds(counter, sum, &sum->columns);
     counter->contracted = variables_of(&attention->features);

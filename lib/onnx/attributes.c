@@ -9,7 +9,7 @@ static BoundAttribute *find(const Conversion *conversion, const char *name) {
 }
 
 /* What the caller of the enclosing function gave, or else the function's default. */
-static BoundAttribute follow_reference(const Scope *scope, const char *name) {
+static BoundAttribute follow_reference(const NameScope *scope, const char *name) {
     const BoundAttribute *given = scope->call ? find(scope->call, name) : NULL;
     if (given)
         return *given;

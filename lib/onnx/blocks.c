@@ -2,7 +2,7 @@
 #include "ir/loop.h"
 #include "onnx/importer.h"
 
-struct Branch {
+struct IfBlocks {
     const Value *condition;
     BlockId outer;
     BlockId first_arm;
@@ -10,7 +10,7 @@ struct Branch {
 };
 
 typedef struct {
-    Loop loop; /* first, so that a Loop is one of these */
+    LoopBody loop; /* first, so that a LoopBody is one of these */
     const Value *trips;
     const Value *condition;
     Values initial;
@@ -84,15 +84,15 @@ static const Value *emit_condition(Import *import, const Value *condition) {
     return emit_scalar(import, condition);
 }
 
-Branch *open_branch(Import *import, const Value *condition) {
-    Branch *branch = ARENA_NEW(&import->arena, Branch, 1);
+IfBlocks *open_branch(Import *import, const Value *condition) {
+    IfBlocks *branch = ARENA_NEW(&import->arena, IfBlocks, 1);
     branch->condition = emit_condition(import, condition);
     branch->outer = import->block;
     branch->first_arm = open_block(import, current_function(import));
     return branch;
 }
 
-void switch_branch(Import *import, Branch *branch, Values then_results) {
+void switch_branch(Import *import, IfBlocks *branch, Values then_results) {
     branch->then_results = joined(import, then_results, NO_VALUES);
     /* The arm gets its result when the other arm's types are known. */
     close_block(import, import->harmless, branch->outer);
@@ -132,7 +132,7 @@ static bool sizes_clash(const Value *a, const Value *b) {
     return clash;
 }
 
-Values close_branch(Import *import, Branch *branch, Values else_results) {
+Values close_branch(Import *import, IfBlocks *branch, Values else_results) {
     Values then_results = branch->then_results;
     Values like = all_merged(import, then_results, else_results, "its branches");
     BlockId second_arm = import->block;
@@ -161,7 +161,7 @@ static bool is_true(const Value *condition) {
     return condition->data && dtype_read_integer(condition->dtype, condition->data, 0);
 }
 
-Loop *open_loop(Import *import, const Value *trips, const Value *condition, Values state) {
+LoopBody *open_loop(Import *import, const Value *trips, const Value *condition, Values state) {
     OpenLoop *open = ARENA_NEW(&import->arena, OpenLoop, 1);
     open->trips = trips ? EMIT(import, "as_size", emit_scalar(import, trips))
                         : make_integer(import, DP_INT64, INT64_MAX);
@@ -190,7 +190,8 @@ static const Value *stack_of(Import *import, const Value *slice) {
     return type ? value_retyped(import, slice, type) : import->harmless;
 }
 
-Values close_loop(Import *import, Loop *loop, const Value *condition, Values state, Values slices) {
+Values close_loop(Import *import, LoopBody *loop, const Value *condition, Values state,
+                  Values slices) {
     OpenLoop *open = (OpenLoop *)loop;
     condition = emit_condition(import, condition);
     Values like = joined(import, all_merged(import, loop->state, state, "its trips"), slices);

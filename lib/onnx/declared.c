@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-const OnnxDeclaration *find_declaration(const Scope *scope, const char *name) {
+const OnnxDeclaration *find_declaration(const NameScope *scope, const char *name) {
     return g_hash_table_lookup(scope->declarations, name);
 }
 

@@ -22,7 +22,7 @@ const char *function_key(Import *import, const char *kind, const char *overload)
     return *overload ? import_text(import, "%s:%s", kind, overload) : kind;
 }
 
-static void declare_all(Scope *scope, OnnxDeclarations declarations) {
+static void declare_all(NameScope *scope, OnnxDeclarations declarations) {
     for (int i = 0; i < declarations.count; i++) {
         const OnnxDeclaration *declaration = &declarations.at[i];
         if (declaration->element || declaration->foreign)
@@ -31,30 +31,30 @@ static void declare_all(Scope *scope, OnnxDeclarations declarations) {
     }
 }
 
-static Scope scope_open(const OnnxGraph *graph, const Scope *parent) {
-    Scope scope = {.parent = parent,
-                   .values = g_hash_table_new(g_str_hash, g_str_equal),
-                   .declarations = g_hash_table_new(g_str_hash, g_str_equal),
-                   .call = parent ? parent->call : NULL,
-                   .function = parent ? parent->function : NULL};
+static NameScope scope_open(const OnnxGraph *graph, const NameScope *parent) {
+    NameScope scope = {.parent = parent,
+                       .values = g_hash_table_new(g_str_hash, g_str_equal),
+                       .declarations = g_hash_table_new(g_str_hash, g_str_equal),
+                       .call = parent ? parent->call : NULL,
+                       .function = parent ? parent->function : NULL};
     declare_all(&scope, graph->others);
     declare_all(&scope, graph->outputs);
     return scope;
 }
 
-static void scope_close(Scope *scope) {
+static void scope_close(NameScope *scope) {
     g_hash_table_unref(scope->declarations);
     g_hash_table_unref(scope->values);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Scope, scope_close)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(NameScope, scope_close)
 
-static void define(Import *import, const Scope *scope, const char *name, const Value *value) {
+static void define(Import *import, const NameScope *scope, const char *name, const Value *value) {
     if (!g_hash_table_insert(scope->values, (gpointer)name, (gpointer)value))
         import_refuse(import, "bad-model", "`%s` is defined twice", name);
 }
 
 /* NULL for an input that is left out. */
-static const Value *look_up(Import *import, const Scope *scope, const char *name) {
+static const Value *look_up(Import *import, const NameScope *scope, const char *name) {
     gpointer value = NULL;
     if (!*name)
         return NULL;
@@ -73,7 +73,7 @@ static void name_value(Import *import, const Value *value, NodeId first, const c
         node->name = store_string(import->module->store, name, strlen(name));
 }
 
-static void define_initializers(Import *import, const Scope *scope, OnnxTensors tensors,
+static void define_initializers(Import *import, const NameScope *scope, OnnxTensors tensors,
                                 bool sparse) {
     for (int i = 0; i < tensors.count && !import->refused; i++) {
         const char *name = onnx_tensor_name(&import->wire, tensors.at[i], sparse);
@@ -111,19 +111,19 @@ static void bind_inputs(Import *import, Conversion *conversion) {
         conversion->inputs.count--;
 }
 
-static Values import_body(Import *import, const OnnxGraph *graph, const Scope *scope);
+static Values import_body(Import *import, const OnnxGraph *graph, const NameScope *scope);
 
 static void inline_function(Import *import, const OnnxFunction *function) {
     const Conversion *call = import->current;
     const OnnxGraph *body = &function->body;
-    for (const Scope *above = call->scope; above->call; above = above->call->scope)
+    for (const NameScope *above = call->scope; above->call; above = above->call->scope)
         if (above->function == function)
             import_refuse(import, "bad-model", "the function calls itself");
     if (call->inputs.count > body->inputs.count ||
         wanted_output_count(import) > body->outputs.count)
         import_refuse(import, "bad-model", "the function has only %d inputs and %d outputs",
                       body->inputs.count, body->outputs.count);
-    g_auto(Scope) scope = scope_open(body, NULL);
+    g_auto(NameScope) scope = scope_open(body, NULL);
     scope.call = call;
     scope.function = function;
     for (int i = 0; i < body->inputs.count; i++)
@@ -154,7 +154,7 @@ static void check_nothing_is_left(Import *import, const Conversion *conversion) 
 }
 
 static void run_converter(Import *import, Conversion *conversion) {
-    const Scope *scope = conversion->scope;
+    const NameScope *scope = conversion->scope;
     const char *domain = conversion->node->domain;
     conversion->opset = scope->function ? find_opset(scope->function->opsets, domain) : 0;
     if (!conversion->opset)
@@ -176,7 +176,7 @@ static void run_converter(Import *import, Conversion *conversion) {
     check_nothing_is_left(import, conversion);
 }
 
-static void convert_node(Import *import, const OnnxNode *node, const Scope *scope) {
+static void convert_node(Import *import, const OnnxNode *node, const NameScope *scope) {
     Conversion conversion = {
         .node = node,
         .scope = scope,
@@ -213,7 +213,7 @@ static void convert_node(Import *import, const OnnxNode *node, const Scope *scop
 }
 
 /* `scope` holds the graph's inputs and initializers. */
-static Values import_body(Import *import, const OnnxGraph *graph, const Scope *scope) {
+static Values import_body(Import *import, const OnnxGraph *graph, const NameScope *scope) {
     if (++import->depth > MAX_GRAPH_DEPTH)
         import_refuse(import, "too-deep", "subgraphs and functions nest more than %d deep",
                       MAX_GRAPH_DEPTH);
@@ -233,7 +233,8 @@ static Values import_body(Import *import, const OnnxGraph *graph, const Scope *s
     return results;
 }
 
-static void define_all_initializers(Import *import, const Scope *scope, const OnnxGraph *graph) {
+static void define_all_initializers(Import *import, const NameScope *scope,
+                                    const OnnxGraph *graph) {
     define_initializers(import, scope, graph->initializers, false);
     define_initializers(import, scope, graph->sparse_initializers, true);
 }
@@ -257,7 +258,7 @@ Values import_subgraph(Import *import, const BoundAttribute *attribute, Values a
                 arguments.count);
     if (import_failed(import))
         return new_values(import, graph->outputs.count);
-    g_auto(Scope) scope = scope_open(graph, attribute->scope);
+    g_auto(NameScope) scope = scope_open(graph, attribute->scope);
     for (int i = 0; i < inputs.count; i++)
         define(import, &scope, inputs.at[i].name, arguments.at[i]);
     define_all_initializers(import, &scope, graph);
@@ -267,7 +268,7 @@ Values import_subgraph(Import *import, const BoundAttribute *attribute, Values a
 Values import_main_graph(Import *import) {
     const OnnxGraph *graph = import->model.graph;
     OnnxDeclarations inputs = true_inputs(import, graph);
-    g_auto(Scope) scope = scope_open(graph, NULL);
+    g_auto(NameScope) scope = scope_open(graph, NULL);
     g_autoptr(GHashTable) dimensions = g_hash_table_new(g_str_hash, g_str_equal);
     Values parameters = new_values(import, inputs.count);
     for (int i = 0; i < inputs.count; i++)

@@ -219,22 +219,23 @@ IntegerList dims_of(Import *import, const Value *value);
 /* Control flow. What is emitted inside an arm or a loop is not seen after it. */
 
 /* `condition` has one bool element. Both arms give as many values, alike in type and rank. */
-typedef struct Branch Branch;
-Branch *open_branch(Import *import, const Value *condition);
-void switch_branch(Import *import, Branch *branch, Values then_results);
-Values close_branch(Import *import, Branch *branch, Values else_results);
+typedef struct IfBlocks IfBlocks;
+IfBlocks *open_branch(Import *import, const Value *condition);
+void switch_branch(Import *import, IfBlocks *branch, Values then_results);
+Values close_branch(Import *import, IfBlocks *branch, Values else_results);
 
 typedef struct {
     const Value *trip; /* an int64 scalar that counts from 0 */
     Values state;      /* as the trip finds it */
-} Loop;
+} LoopBody;
 
 /* Opens the body of a loop that makes at most `trips` trips, an int64 scalar, and none unless
  * `condition` holds. Either may be NULL. A fixed dimension of the state must stay as it is. */
-Loop *open_loop(Import *import, const Value *trips, const Value *condition, Values state);
+LoopBody *open_loop(Import *import, const Value *trips, const Value *condition, Values state);
 
 /* Ends the body. `condition` says whether to go on, and may be NULL. Returns the last state, then
  * each of `slices` stacked over the trips along a new first axis. */
-Values close_loop(Import *import, Loop *loop, const Value *condition, Values state, Values slices);
+Values close_loop(Import *import, LoopBody *loop, const Value *condition, Values state,
+                  Values slices);
 
 #endif

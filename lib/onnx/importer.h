@@ -8,20 +8,20 @@
 
 #include <devplan/onnx.h>
 
-typedef struct Scope Scope;
+typedef struct NameScope NameScope;
 typedef struct Conversion Conversion;
 
 /* An attribute of the node being converted, after references are followed. */
 typedef struct {
     const char *name;
     const OnnxAttribute *value;
-    const Scope *scope; /* where it was written, and so what a subgraph sees */
+    const NameScope *scope; /* where it was written, and so what a subgraph sees */
     bool read;
 } BoundAttribute;
 
 /* The names of one graph, or of one call of a local function. */
-struct Scope {
-    const Scope *parent;
+struct NameScope {
+    const NameScope *parent;
     GHashTable *values;       /* name to Value; to NULL for a function's input that is left out */
     GHashTable *declarations; /* name to OnnxDeclaration */
     const Conversion *call;   /* of the local function that holds it, or NULL */
@@ -30,7 +30,7 @@ struct Scope {
 
 struct Conversion {
     const OnnxNode *node;
-    const Scope *scope;
+    const NameScope *scope;
     const char *name; /* its own or else its first output's, after those of the calls above it */
     const char *kind; /* "Conv", "com.microsoft.Gelu" */
     const char *span; /* for the IR's nodes */
@@ -127,7 +127,7 @@ const Type *common_type(Import *import, const Type *a, const Type *b);
 /* declared.c */
 
 /* NULL if the model says nothing of that name. */
-const OnnxDeclaration *find_declaration(const Scope *scope, const char *name);
+const OnnxDeclaration *find_declaration(const NameScope *scope, const char *name);
 
 /* The type that is declared, completed from `guess` where it is not. The result has no node. */
 Value declared_value(Import *import, const OnnxDeclaration *declaration, const Value *guess);

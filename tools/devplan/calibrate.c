@@ -43,7 +43,7 @@ static const struct {
     {recipe_suppression, 100, 0},    {recipe_suppression, 4000, 0},
 };
 
-/* A copy's rate changes with its size, and a tariff has one: the geometric mean of these. */
+/* A copy's rate changes with its size, and a transfer cost has one: the geometric mean of these. */
 static const int COPY_BYTES[] = {64 << 10, 256 << 10, 1 << 20, 4 << 20};
 
 /* The probes of a link. One for each of COPY_BYTES comes first. */

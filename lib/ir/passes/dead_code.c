@@ -12,9 +12,9 @@ typedef struct {
     bool *live;    /* by node */
     bool *dropped; /* by function */
     GArray *pending;
-} Liveness;
+} LiveNodes;
 
-static void find_kept(Liveness *liveness) {
+static void find_kept(LiveNodes *liveness) {
     const DpModule *module = liveness->module;
     bool calls_are_pure = module_is_pure(module);
     g_autofree bool *holds_kept = g_new0(bool, (size_t)module->blocks->len + 1);
@@ -30,26 +30,26 @@ static void find_kept(Liveness *liveness) {
     }
 }
 
-static void mark_node(Liveness *liveness, NodeId id) {
+static void mark_node(LiveNodes *liveness, NodeId id) {
     if (!liveness->live[id])
         ids_push(liveness->pending, id);
     liveness->live[id] = true;
 }
 
-static void mark_block(Liveness *liveness, const Block *block) {
+static void mark_block(LiveNodes *liveness, const Block *block) {
     mark_node(liveness, block->result);
     for (uint32_t i = 0; i < block->nodes->len; i++)
         if (liveness->kept[ids_at(block->nodes, i)])
             mark_node(liveness, ids_at(block->nodes, i));
 }
 
-static void mark_function(Liveness *liveness, FunctionId id) {
+static void mark_function(LiveNodes *liveness, FunctionId id) {
     if (liveness->dropped[id])
         mark_block(liveness, module_body(liveness->module, id));
     liveness->dropped[id] = false;
 }
 
-static void mark_needs(Liveness *liveness, NodeId id) {
+static void mark_needs(LiveNodes *liveness, NodeId id) {
     const DpModule *module = liveness->module;
     const Node *node = module_node(module, id);
     for (uint32_t i = 0; i < node->operand_count; i++)
@@ -82,7 +82,7 @@ static void drop_unused_constants(Rewriter *rewriter) {
 }
 
 /* Every function has a result, so one that is dropped shows in its nodes. */
-static bool all_is_live(const Liveness *liveness) {
+static bool all_is_live(const LiveNodes *liveness) {
     const DpModule *module = liveness->module;
     g_autofree bool *used = g_new0(bool, (size_t)module->constants->len + 1);
     for (NodeId id = 0; id < module->nodes->len; id++) {
@@ -99,7 +99,7 @@ DpModule *module_remove_dead_code(const DpModule *module) {
     g_autofree bool *live = g_new0(bool, (size_t)module->nodes->len + 1);
     g_autofree bool *dropped = g_new(bool, (size_t)module->functions->len + 1);
     g_autoptr(GArray) pending = ids_new();
-    Liveness liveness = {module, kept, live, dropped, pending};
+    LiveNodes liveness = {module, kept, live, dropped, pending};
     find_kept(&liveness);
     for (FunctionId id = 0; id < module->functions->len; id++)
         dropped[id] = true;

@@ -11,17 +11,17 @@ typedef struct {
     const Type *operands;
 } TypeQuery;
 
-static guint hash_question(gconstpointer key) {
+static guint hash_query(gconstpointer key) {
     const TypeQuery *query = key;
     return query->operands->hash * 31 + g_direct_hash(query->op) + g_direct_hash(query->attributes);
 }
 
-static gboolean same_question(gconstpointer a, gconstpointer b) {
+static gboolean same_query(gconstpointer a, gconstpointer b) {
     return memcmp(a, b, sizeof(TypeQuery)) == 0;
 }
 
 GHashTable *operator_type_cache_new(void) {
-    return g_hash_table_new_full(hash_question, same_question, g_free, NULL);
+    return g_hash_table_new_full(hash_query, same_query, g_free, NULL);
 }
 
 const Type *constant_type(Store *store, const Constant *constant) {

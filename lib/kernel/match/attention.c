@@ -28,7 +28,7 @@ static int count_reductions(const Expr *expr, const Expr **first) {
 
 /* Notes the choices that put zeros in place of whole rows of weights, and returns what is left. */
 static const Expr *strip_guards(const Expr *weight, Attention *found) {
-    const Expr *key_index = axes_last_index(&found->product.depth);
+    const Expr *key_index = axes_last_index(&found->matmul.depth);
     found->fully_masked = expr_integer(weight->pool, DP_BOOL, false);
     for (; weight->kind == EXPR_SELECT && weight->operands[1] == real_like(weight, 0);
          weight = weight->operands[2]) {
@@ -68,7 +68,7 @@ static const Expr *score_of(const Expr *weight, const Axes *keys) {
 /* A tile computes the dot for every query and key. So it must have no guard, as it has in scores
  * that are padded or joined to others, where its loads are out of range. */
 static bool match_dot(Attention *found) {
-    uint64_t keys = axes_last_index(&found->product.depth)->indices;
+    uint64_t keys = axes_last_index(&found->matmul.depth)->indices;
     g_autoptr(GPtrArray) unguarded = expr_certain_parts(found->score);
     if (count_reductions(found->score, &found->dot) != 1 || !is_sum_of_products(found->dot) ||
         !g_ptr_array_find(unguarded, found->dot, NULL))
@@ -83,17 +83,17 @@ static bool match_dot(Attention *found) {
 
 /* The weights must depend on every axis but the last, which runs along the values. */
 static bool assign_axes(const Axes *axes, Attention *found) {
-    Contraction *product = &found->product;
-    uint64_t shared = found->key->indices | product->right->indices;
+    Contraction *matmul = &found->matmul;
+    uint64_t shared = found->key->indices | matmul->right->indices;
     for (int axis = 0; axis < axes->rank - 1; axis++) {
         const Expr *index = axes->indices[axis];
         if (!(found->score->indices & index->indices))
             return false;
-        axes_append(shared & index->indices ? &product->batch : &product->rows, index,
+        axes_append(shared & index->indices ? &matmul->batch : &matmul->rows, index,
                     axes->extents[axis]);
     }
-    axes_append(&product->columns, axes_last_index(axes), axes_last_extent(axes));
-    return !(product->left->indices & axes_last_index(axes)->indices);
+    axes_append(&matmul->columns, axes_last_index(axes), axes_last_extent(axes));
+    return !(matmul->left->indices & axes_last_index(axes)->indices);
 }
 
 static bool is_head_size(const Expr *size) {
@@ -102,8 +102,8 @@ static bool is_head_size(const Expr *size) {
 }
 
 static bool choose_width(Attention *found) {
-    const Expr *queries = found->product.rows.count;
-    const Expr *columns = found->product.columns.count;
+    const Expr *queries = found->matmul.rows.count;
+    const Expr *columns = found->matmul.columns.count;
     if (!is_head_size(found->features.count) || !is_head_size(columns) ||
         (expr_is_constant(queries) && expr_value(queries) < FEWEST_QUERIES))
         return false;
@@ -115,9 +115,9 @@ static bool choose_width(Attention *found) {
 static bool match(const Expr *sum, const Axes *axes, Attention *found) {
     const Expr *const *factors = sum->operands[2]->operands;
     Axes none = axes_none(sum->pool);
-    *found = (Attention){.product = {sum, factors[0], factors[1], none, none, none,
-                                     .depth = axes_of_reduction(sum)}};
-    found->score = score_of(strip_guards(factors[0], found), &found->product.depth);
+    *found = (Attention){
+        .matmul = {sum, factors[0], factors[1], none, none, none, .depth = axes_of_reduction(sum)}};
+    found->score = score_of(strip_guards(factors[0], found), &found->matmul.depth);
     return found->score && match_dot(found) && assign_axes(axes, found) && choose_width(found);
 }
 

@@ -2,7 +2,7 @@
  *
  *     dot    = sum over the features of query * key
  *     score  = any expression that always needs the dot, such as dot * scale + mask
- *     weight = exp(score - peak) / total, with the peak and the total taken over all keys
+ *     weight = exp(score - maximum) / total, with the row maximum and the total taken over all keys
  *     sum    = sum over the keys of weight * value
  *
  * The three reductions over the keys have the same variable, so the score is one expression. */
@@ -18,7 +18,7 @@ enum { NARROW_HEAD = 32, WIDE_HEAD = 64, HEAD_LANES = 4 };
 enum { SHORT_TILE_ROWS = 16, TALL_TILE_OUTPUTS = 4096 };
 
 typedef struct {
-    Contraction product; /* rows are queries, the depth is keys, and `right` is the value */
+    Contraction matmul; /* rows are queries, the depth is keys, and `right` is the value */
     const Expr *score;
     const Expr *dot;
     const Expr *query;

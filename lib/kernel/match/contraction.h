@@ -1,4 +1,4 @@
-/* Finds the matrix product in a kernel, whichever operator it came from.
+/* Finds the matmul in a kernel, whichever operator it came from.
  *
  * A contraction is a sum of products that every element of a MAP needs. Its two factors are any
  * expressions, so a convolution is one too: its left factor is the padded image. */

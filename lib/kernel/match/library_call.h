@@ -18,6 +18,7 @@ bool library_call_fits(LibraryCandidate candidate);
 
 /* Gives the kernel of a candidate that fits its library call, and the arguments that this needs.
  * Returns the operand that the library does better to overwrite, or NULL. */
-const Stage *library_call_attach(LibraryCandidate candidate, KernelTable *table, KernelCall *call);
+const Stage *library_call_attach(LibraryCandidate candidate, KernelTable *table,
+                                 KernelCall *launch);
 
 #endif

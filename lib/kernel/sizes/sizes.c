@@ -16,14 +16,14 @@ typedef struct {
     const Operator *op;
     const Attributes *attributes;
     const Extent *operands;
-} Question;
+} InstanceQuery;
 
 struct Sizes {
     const DpModule *module;
     Extents extents;
     const Extent **of_node;
     ExprPool *pool;
-    GHashTable *instances; /* by Question */
+    GHashTable *instances; /* by InstanceQuery */
     GPtrArray *scratch;
     FunctionId *callees;
     NodeId *loops; /* by function: the loop node whose body it is, or NO_ID */
@@ -42,14 +42,14 @@ typedef struct {
     float *frequencies; /* NULL until a loop grows something */
 } Spreading;
 
-static guint hash_question(gconstpointer key) {
-    const Question *question = key;
-    return (g_direct_hash(question->operands) * 31 + g_direct_hash(question->op)) * 31 +
-           g_direct_hash(question->attributes);
+static guint hash_query(gconstpointer key) {
+    const InstanceQuery *query = key;
+    return (g_direct_hash(query->operands) * 31 + g_direct_hash(query->op)) * 31 +
+           g_direct_hash(query->attributes);
 }
 
-static gboolean same_question(gconstpointer a, gconstpointer b) {
-    return memcmp(a, b, sizeof(Question)) == 0;
+static gboolean same_query(gconstpointer a, gconstpointer b) {
+    return memcmp(a, b, sizeof(InstanceQuery)) == 0;
 }
 
 /* NULL while one of them is unset. */
@@ -66,13 +66,12 @@ static const Extent *operand_tuple(Sizes *sizes, NodeId id) {
 }
 
 static Instance *shared_instance(Sizes *sizes, const Node *node, const Extent *operands) {
-    Question question = {node->op, node->attributes, operands};
-    Instance *instance = g_hash_table_lookup(sizes->instances, &question);
+    InstanceQuery query = {node->op, node->attributes, operands};
+    Instance *instance = g_hash_table_lookup(sizes->instances, &query);
     if (!instance) {
         instance = instance_of_call(sizes->pool, node, operands, sizes->extents.unknown_size);
         g_hash_table_insert(sizes->instances,
-                            arena_copy(&sizes->extents.arena, &question, sizeof question),
-                            instance);
+                            arena_copy(&sizes->extents.arena, &query, sizeof query), instance);
     }
     return instance;
 }
@@ -317,7 +316,7 @@ Sizes *sizes_new(const DpModule *module, const SizeOptions *options, DpDiagnosti
     *sizes = (Sizes){.module = module,
                      .of_node = g_new0(const Extent *, (size_t)module->nodes->len + 1),
                      .pool = expr_pool_new(),
-                     .instances = g_hash_table_new_full(hash_question, same_question, NULL,
+                     .instances = g_hash_table_new_full(hash_query, same_query, NULL,
                                                         (GDestroyNotify)instance_free),
                      .scratch = g_ptr_array_new(),
                      .callees = module_find_callees(module),

@@ -18,7 +18,7 @@ typedef struct {
     BlockId body;
     NodeId entry; /* the call from outside, or the loop node */
     NodeId again; /* the call from inside, or the tuple that the body gives */
-} Loop;
+} CountedLoop;
 
 /* A number that is start + step * k on trip k, counted from 0. Either is NaN if it is unknown. */
 typedef struct {
@@ -63,7 +63,7 @@ static NodeId argument_of(const DpModule *module, NodeId call, uint32_t index) {
 
 /* What `call` passes for a parameter of the loop, or for a field of one. NO_ID if that is unknown.
  */
-static NodeId passed_for(const Loop *loop, NodeId call, NodeId id) {
+static NodeId passed_for(const CountedLoop *loop, NodeId call, NodeId id) {
     const DpModule *module = loop->module;
     const Node *node = module_node(module, id);
     if (node->kind == NODE_FIELD &&
@@ -88,15 +88,15 @@ static bool is_same_variable(const DpModule *module, NodeId a, NodeId b) {
                       module_operand(module, a, 0) == module_operand(module, b, 0));
 }
 
-static Line line_of(const Loop *loop, NodeId id, int depth);
+static Line line_of(const CountedLoop *loop, NodeId id, int depth);
 
-static double constant_of(const Loop *loop, NodeId id, int depth) {
+static double constant_of(const CountedLoop *loop, NodeId id, int depth) {
     Line line = line_of(loop, id, depth);
     return line.step == 0 ? line.start : NAN;
 }
 
 /* By how much `next` exceeds `variable`. */
-static double step_between(const Loop *loop, NodeId variable, NodeId next, int depth) {
+static double step_between(const CountedLoop *loop, NodeId variable, NodeId next, int depth) {
     const DpModule *module = loop->module;
     if (is_same_variable(module, variable, next))
         return 0;
@@ -108,13 +108,13 @@ static double step_between(const Loop *loop, NodeId variable, NodeId next, int d
     return NAN;
 }
 
-static Line combine(const Loop *loop, NodeId id, double sign, int depth) {
+static Line combine(const CountedLoop *loop, NodeId id, double sign, int depth) {
     Line left = line_of(loop, module_operand(loop->module, id, 0), depth);
     Line right = line_of(loop, module_operand(loop->module, id, 1), depth);
     return (Line){left.start + sign * right.start, left.step + sign * right.step};
 }
 
-static Line line_of(const Loop *loop, NodeId id, int depth) {
+static Line line_of(const CountedLoop *loop, NodeId id, int depth) {
     const DpModule *module = loop->module;
     id = underlying(module, id);
     const Node *node = module_node(module, id);
@@ -155,7 +155,7 @@ static double first_failure(Line difference, unsigned signs) {
 
 /* For how many trips a condition is `wanted`, or NaN. Of two that must both hold, one that can be
  * counted bounds the loop, and is taken as its count. */
-static double trips_while(const Loop *loop, NodeId id, bool wanted, int depth) {
+static double trips_while(const CountedLoop *loop, NodeId id, bool wanted, int depth) {
     static const struct {
         const char *name;
         unsigned signs;
@@ -180,8 +180,8 @@ static double trips_while(const Loop *loop, NodeId id, bool wanted, int depth) {
 
 double trips_count(const DpModule *module, const NodeId *owners, NodeId entry, NodeId again) {
     BlockId block = module_node(module, again)->block;
-    Loop loop = {module, module_function(module, module_block(module, block)->function)->body,
-                 entry, again};
+    CountedLoop loop = {
+        module, module_function(module, module_block(module, block)->function)->body, entry, again};
     double trips = NAN;
     for (; block != loop.body; block = module_block(module, block)->parent) {
         const Node *branch = module_node(module, owners[block]);
@@ -196,7 +196,8 @@ double trips_of_loop(const DpModule *module, NodeId id, double count) {
     const Block *body = loop_body(module, id);
     double trips = count;
     if (module_node(module, body->result)->kind == NODE_TUPLE) {
-        Loop loop = {module, module_function(module, body->function)->body, id, body->result};
+        CountedLoop loop = {module, module_function(module, body->function)->body, id,
+                            body->result};
         trips =
             fmin(trips, 1 + trips_while(&loop, module_operand(module, body->result, 0), true, 0));
     }

@@ -216,7 +216,7 @@ static LLVMValueRef own_column(const Emitter *emitter, const TileLayout *layout,
 static Phase begin_busy_warps(Emitter *emitter, const AttentionTile *tile) {
     unsigned rows = warp_rows(&tile->layout);
     Span span = span_within(emitter, tile->first_row, build_size(emitter, tile->layout.rows),
-                            emit_scalar(emitter, tile->attention->product.rows.count));
+                            emit_scalar(emitter, tile->attention->matmul.rows.count));
     Corner warps = split_number(emitter, past(emitter, span_length(emitter, span), rows - 1), rows);
     return phase_begin_for(emitter, size_times(emitter, warps.row, WARP_THREADS));
 }
@@ -271,17 +271,17 @@ static void score_row(Emitter *emitter, const AttentionTile *tile, Phase phase,
     LLVMValueRef new_max = own_get(emitter, tile->row_maxima, phase, row);
     LLVMValueRef first = size_plus(emitter, first_key, own_member(emitter, layout, phase));
     scope_push(emitter);
-    set_nearest(emitter, &attention->product.rows,
+    set_nearest(emitter, &attention->matmul.rows,
                 size_plus(emitter, tile->first_row, own_row(emitter, layout, phase, row)));
     for (unsigned key = 0; key < layout->own_keys; key++) {
         unsigned element = row * layout->own_keys + key;
         LLVMValueRef position = past(emitter, first, key * layout->team);
         scope_push(emitter);
-        set_nearest(emitter, &attention->product.depth, position);
+        set_nearest(emitter, &attention->matmul.depth, position);
         scope_remember(emitter, attention->dot,
-                       (Value){.base = own_get(emitter, tile->scores, phase, element)});
+                       (LaneValue){.base = own_get(emitter, tile->scores, phase, element)});
         LLVMValueRef score = emit_scalar(emitter, attention->score);
-        score = choose(emitter, is_among(emitter, position, &attention->product.depth), score,
+        score = choose(emitter, is_among(emitter, position, &attention->matmul.depth), score,
                        build_real(emitter, -INFINITY));
         scope_pop(emitter);
         own_set(emitter, tile->scores, phase, element, score);
@@ -298,7 +298,7 @@ static LLVMValueRef build_weight(Emitter *emitter, const AttentionTile *tile, LL
     const Expr *least = real_like(gap, UNDERFLOW_EXPONENT);
     const Expr *weight = expr_unary(EXPR_EXP, expr_select(less(least, gap), gap, least));
     scope_push(emitter);
-    scope_remember(emitter, gap, (Value){.base = on_reals(emitter, EXPR_SUBTRACT, x, row_max)});
+    scope_remember(emitter, gap, (LaneValue){.base = on_reals(emitter, EXPR_SUBTRACT, x, row_max)});
     LLVMValueRef result = emit_scalar(emitter, elementary_expand(weight));
     scope_pop(emitter);
     return result;
@@ -381,22 +381,22 @@ static LLVMValueRef final_factor(Emitter *emitter, const Attention *attention, L
     LLVMValueRef factor =
         choose(emitter, is_finite, on_reals(emitter, EXPR_DIVIDE, build_real(emitter, 1), total),
                attention->zeroes_nan ? zero : build_real(emitter, NAN));
-    const Expr *no_keys = equal_int(attention->product.depth.count, 0);
+    const Expr *no_keys = equal_int(attention->matmul.depth.count, 0);
     return choose(emitter, emit_scalar(emitter, bit_or(no_keys, attention->fully_masked)), zero,
                   factor);
 }
 
 static void finish_row(Emitter *emitter, const AttentionTile *tile, Phase phase, unsigned row) {
     const TileLayout *layout = &tile->layout;
-    const Contraction *product = &tile->attention->product;
+    const Contraction *matmul = &tile->attention->matmul;
     LLVMValueRef total =
         thread_array_combine(emitter, tile->totals, phase, row, EXPR_ADD, layout->team);
     Corner place = {size_plus(emitter, tile->first_row, own_row(emitter, layout, phase, row)),
                     own_column(emitter, layout, phase)};
     Branch inside = branch_begin(
-        emitter, LLVMBuildAnd(emitter->builder, is_among(emitter, place.row, &product->rows),
-                              is_among(emitter, place.column, &product->columns), ""));
-    scope_set_axes(emitter, &product->rows, place.row);
+        emitter, LLVMBuildAnd(emitter->builder, is_among(emitter, place.row, &matmul->rows),
+                              is_among(emitter, place.column, &matmul->columns), ""));
+    scope_set_axes(emitter, &matmul->rows, place.row);
     LLVMValueRef factor = final_factor(emitter, tile->attention,
                                        own_get(emitter, tile->row_maxima, phase, row), total);
     LLVMValueRef results[MOST_OWN] = {0};
@@ -404,9 +404,9 @@ static void finish_row(Emitter *emitter, const AttentionTile *tile, Phase phase,
         results[column] =
             on_reals(emitter, EXPR_MULTIPLY, factor,
                      own_get(emitter, tile->sums, phase, row * layout->own_columns + column));
-    scope_spread_index(emitter, axes_last_index(&product->columns), place.column,
+    scope_spread_index(emitter, axes_last_index(&matmul->columns), place.column,
                        layout->own_columns);
-    emit_epilogue(emitter, tile->kernel, product, pack(emitter, results, layout->own_columns));
+    emit_epilogue(emitter, tile->kernel, matmul, pack(emitter, results, layout->own_columns));
     branch_end(emitter, inside);
 }
 
@@ -414,12 +414,12 @@ static void finish_row(Emitter *emitter, const AttentionTile *tile, Phase phase,
 
 static AttentionTile tile_new(const Emitter *emitter, const Kernel *kernel,
                               const Attention *attention, TileLayout layout, Buffer shared) {
-    const Contraction *product = &attention->product;
+    const Contraction *matmul = &attention->matmul;
     const Axes *features = &attention->features;
     AttentionTile tile = {kernel, attention, .layout = layout};
-    Panel queries = {attention->query, &product->rows, features, .height = layout.rows};
-    Panel keys = {attention->key, &product->depth, features, .height = layout.chunk};
-    Panel values = {product->right, &product->depth, &product->columns, .height = layout.chunk};
+    Panel queries = {attention->query, &matmul->rows, features, .height = layout.rows};
+    Panel keys = {attention->key, &matmul->depth, features, .height = layout.chunk};
+    Panel values = {matmul->right, &matmul->depth, &matmul->columns, .height = layout.chunk};
     tile.queries = panel_new(emitter, &tile, queries, &shared);
     tile.keys = panel_new(emitter, &tile, keys, &shared);
     tile.values = panel_new(emitter, &tile, values, &shared);
@@ -444,7 +444,7 @@ static void emit_tile(Emitter *emitter, const AttentionTile *tile) {
     phase_leave(emitter, phase);
 
     Loop loop =
-        loop_begin(emitter, zero, emit_scalar(emitter, tile->attention->product.depth.count));
+        loop_begin(emitter, zero, emit_scalar(emitter, tile->attention->matmul.depth.count));
     phase = phase_begin(emitter);
     share_panel(emitter, tile, &tile->keys, phase);
     share_panel(emitter, tile, &tile->values, phase);
@@ -475,9 +475,9 @@ void emit_attention_tiles(Emitter *emitter, const Kernel *kernel, const Schedule
         AttentionTile tile = tile_new(emitter, kernel, attention, layouts[i], shared);
         Branch branch = branch_begin(emitter, emit_scalar(emitter, conditions[i]));
         Loop loop = loop_begin(emitter, range.begin, range.end);
-        tile.first_row = enter_tile(emitter, &attention->product, loop.counter, layouts[i].rows,
-                                    attention->width)
-                             .row;
+        tile.first_row =
+            enter_tile(emitter, &attention->matmul, loop.counter, layouts[i].rows, attention->width)
+                .row;
         emit_tile(emitter, &tile);
         loop_end(emitter, loop, range.step);
         branch_end(emitter, branch);

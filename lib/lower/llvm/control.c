@@ -17,9 +17,9 @@ void scope_pop(Emitter *emitter) {
     g_free(scope);
 }
 
-const Value *scope_find(const Emitter *emitter, const Expr *expr) {
+const LaneValue *scope_find(const Emitter *emitter, const Expr *expr) {
     for (const Scope *scope = emitter->scope; scope; scope = scope->outer) {
-        const Value *value = g_hash_table_lookup(scope->values, expr);
+        const LaneValue *value = g_hash_table_lookup(scope->values, expr);
         /* Further out, a variable that is bound here is another one of the same number. */
         if (value || expr->indices & scope->bound)
             return value;
@@ -27,14 +27,14 @@ const Value *scope_find(const Emitter *emitter, const Expr *expr) {
     return NULL;
 }
 
-void scope_remember(Emitter *emitter, const Expr *expr, Value value) {
+void scope_remember(Emitter *emitter, const Expr *expr, LaneValue value) {
     g_hash_table_insert(emitter->scope->values, (gpointer)expr, g_memdup2(&value, sizeof value));
 }
 
 void scope_set_index(Emitter *emitter, const Expr *index, LLVMValueRef value) {
     emitter->scope->bound |= index->indices;
     emitter->scope->spread &= ~index->indices;
-    scope_remember(emitter, index, (Value){.base = value});
+    scope_remember(emitter, index, (LaneValue){.base = value});
 }
 
 void scope_set_axes(Emitter *emitter, const Axes *axes, LLVMValueRef flat) {
@@ -68,7 +68,7 @@ void scope_spread_index(Emitter *emitter, const Expr *index, LLVMValueRef first,
     scope->lanes = lanes;
     scope->mask = NULL;
     scope_remember(emitter, index,
-                   (Value){first, build_size(emitter, 1), g_bit_storage(lanes) - 1});
+                   (LaneValue){first, build_size(emitter, 1), g_bit_storage(lanes) - 1});
 }
 
 LLVMValueRef scope_narrowed_mask(const Emitter *emitter, LLVMValueRef condition) {
@@ -151,7 +151,7 @@ static LLVMValueRef leading_lanes(const Emitter *emitter, LLVMValueRef count) {
     unsigned lanes = emitter->scope->lanes;
     LLVMTypeRef narrow = register_type(emitter, DP_INT32);
     count = size_least(emitter, count, build_size(emitter, lanes));
-    Value numbers = {.base = build_int32(emitter, 0), .stride = build_int32(emitter, 1)};
+    LaneValue numbers = {.base = build_int32(emitter, 0), .stride = build_int32(emitter, 1)};
     return build_binary(
         emitter, EXPR_LESS, DP_INT32, value_vector(emitter, numbers),
         build_splat(emitter, LLVMBuildTrunc(emitter->builder, count, narrow, ""), lanes));
@@ -162,7 +162,7 @@ static void sweep_part(Emitter *emitter, const Sweep *sweep, LLVMValueRef begin,
     Loop loop = loop_begin(emitter, begin, end);
     scope_spread_index(emitter, sweep->index, loop.counter, sweep->lanes);
     if (masked && sweep->unaligned)
-        scope_remember(emitter, sweep->index, (Value){loop.counter, build_size(emitter, 1), 0});
+        scope_remember(emitter, sweep->index, (LaneValue){loop.counter, build_size(emitter, 1), 0});
     if (masked)
         emitter->scope->mask = leading_lanes(emitter, size_minus(emitter, end, loop.counter));
     sweep->body(emitter, sweep->data);

@@ -26,7 +26,7 @@ typedef struct {
 } Elimination;
 
 static void update_flag(Emitter *emitter, const Elimination *elimination) {
-    Value stays = emit_value(emitter, elimination->stays);
+    LaneValue stays = emit_value(emitter, elimination->stays);
     build_store(emitter, DP_BOOL, emit_value(emitter, flag_offset(elimination->kernel, CANDIDATE)),
                 stays, NULL);
 }

@@ -20,13 +20,13 @@ typedef struct {
     LLVMValueRef base;
     LLVMValueRef stride;
     unsigned zero_bits; /* the low bits of a scalar integer `base` that are known to be zero */
-} Value;
+} LaneValue;
 
 /* What holds in one loop body or one side of a branch. */
 typedef struct Scope Scope;
 struct Scope {
     Scope *outer;
-    GHashTable *values; /* Expr to Value, for those first computed here */
+    GHashTable *values; /* Expr to LaneValue, for those first computed here */
     uint64_t bound;     /* the loop variables that get their values here */
     uint64_t spread;    /* the loop variable that differs between lanes, if any */
     unsigned lanes;
@@ -129,8 +129,8 @@ void scope_push(Emitter *emitter);
 void scope_pop(Emitter *emitter);
 
 /* NULL if `expr` has not been computed on every path to here. */
-const Value *scope_find(const Emitter *emitter, const Expr *expr);
-void scope_remember(Emitter *emitter, const Expr *expr, Value value);
+const LaneValue *scope_find(const Emitter *emitter, const Expr *expr);
+void scope_remember(Emitter *emitter, const Expr *expr, LaneValue value);
 
 /* Gives a loop variable one value in all lanes. */
 void scope_set_index(Emitter *emitter, const Expr *index, LLVMValueRef value);
@@ -201,14 +201,14 @@ static inline void build_barrier(const Emitter *emitter) {
 
 /* memory.c: tensors. */
 
-LLVMValueRef build_load(Emitter *emitter, uint64_t tensor, DpDType dtype, Value offset);
+LLVMValueRef build_load(Emitter *emitter, uint64_t tensor, DpDType dtype, LaneValue offset);
 
 /* Asks the host's second cache for a line, at a scalar offset that need not be in the tensor. */
 void build_prefetch(const Emitter *emitter, uint64_t tensor, DpDType dtype, LLVMValueRef offset);
 
 /* Stores to the output, at a scalar offset or a ramp of stride 1. `streaming` may be NULL; where
  * it is true at run time, whole aligned vectors bypass the caches. */
-void build_store(Emitter *emitter, DpDType dtype, Value offset, Value value,
+void build_store(Emitter *emitter, DpDType dtype, LaneValue offset, LaneValue value,
                  LLVMValueRef streaming);
 
 /* Combines a scalar of 4 or 8 bytes with an element of the output, atomically. */
@@ -243,7 +243,7 @@ void buffer_store(const Emitter *emitter, Buffer buffer, LLVMValueRef value);
 
 /* expression.c */
 
-Value emit_value(Emitter *emitter, const Expr *expr);
+LaneValue emit_value(Emitter *emitter, const Expr *expr);
 
 /* For an expression that is the same in all lanes. */
 static inline LLVMValueRef emit_scalar(Emitter *emitter, const Expr *expr) {
@@ -257,10 +257,10 @@ void emit_invariants(Emitter *emitter, const Expr *expr, const Expr *index);
  * some active lane. Otherwise it is always taken. */
 Branch branch_unless_idle(Emitter *emitter, const Expr *expr, const Expr *idle);
 
-LLVMValueRef value_vector(const Emitter *emitter, Value value);
+LLVMValueRef value_vector(const Emitter *emitter, LaneValue value);
 
 /* As a vector if `model` differs between lanes, and otherwise as a scalar. */
-LLVMValueRef value_shaped_like(const Emitter *emitter, Value value, const Expr *model);
+LLVMValueRef value_shaped_like(const Emitter *emitter, LaneValue value, const Expr *model);
 
 /* reduction.c */
 

@@ -4,7 +4,7 @@
 
 enum { MAX_OPERANDS = 3, SIZE_BITS = 64 };
 
-LLVMValueRef value_vector(const Emitter *emitter, Value value) {
+LLVMValueRef value_vector(const Emitter *emitter, LaneValue value) {
     if (is_vector(value.base))
         return value.base;
     unsigned lanes = emitter->scope->lanes;
@@ -23,11 +23,11 @@ static bool varies(const Emitter *emitter, const Expr *expr) {
     return expr->indices & emitter->scope->spread;
 }
 
-LLVMValueRef value_shaped_like(const Emitter *emitter, Value value, const Expr *model) {
+LLVMValueRef value_shaped_like(const Emitter *emitter, LaneValue value, const Expr *model) {
     return varies(emitter, model) ? value_vector(emitter, value) : value.base;
 }
 
-static Value value_of(Emitter *emitter, const Expr *expr);
+static LaneValue value_of(Emitter *emitter, const Expr *expr);
 
 static void emit_common_parts(Emitter *emitter, const Expr *a, const Expr *b) {
     g_autoptr(GPtrArray) first = expr_certain_parts(a);
@@ -73,7 +73,7 @@ static LLVMValueRef emit_when(Emitter *emitter, const Expr *when) {
         LLVMValueRef second = emit_masked_side(emitter, b, opposite);
         return LLVMBuildSelect(emitter->builder, condition, first, second, "");
     }
-    Value zero = {.base = LLVMConstNull(register_type(emitter, when->dtype))};
+    LaneValue zero = {.base = LLVMConstNull(register_type(emitter, when->dtype))};
     LLVMValueRef result = variable_new(emitter, value_shaped_like(emitter, zero, when));
     Branch branch = branch_begin(emitter, condition);
     variable_set(emitter, result, value_shaped_like(emitter, emit_value(emitter, a), when));
@@ -91,7 +91,7 @@ static LLVMValueRef emit_fault(const Emitter *emitter, const Expr *fault) {
 }
 
 /* Whether scalars and ramps give a scalar or a ramp. */
-static bool stays_linear(const Expr *expr, const Value *operands) {
+static bool stays_linear(const Expr *expr, const LaneValue *operands) {
     bool sums = expr->kind == EXPR_ADD || expr->kind == EXPR_SUBTRACT;
     if (expr->dtype != DP_INT64 || (!sums && expr->kind != EXPR_MULTIPLY))
         return false;
@@ -99,8 +99,8 @@ static bool stays_linear(const Expr *expr, const Value *operands) {
            (sums || !operands[0].stride || !operands[1].stride);
 }
 
-static Value combine_linearly(const Emitter *emitter, ExprKind kind, Value a, Value b) {
-    Value result = {.base = build_on_sizes(emitter, kind, a.base, b.base)};
+static LaneValue combine_linearly(const Emitter *emitter, ExprKind kind, LaneValue a, LaneValue b) {
+    LaneValue result = {.base = build_on_sizes(emitter, kind, a.base, b.base)};
     if (kind == EXPR_MULTIPLY) {
         result.zero_bits = MIN(a.zero_bits + b.zero_bits, SIZE_BITS);
         if (a.stride || b.stride)
@@ -116,8 +116,8 @@ static Value combine_linearly(const Emitter *emitter, ExprKind kind, Value a, Va
     return result;
 }
 
-static Value emit_operation(Emitter *emitter, const Expr *expr) {
-    Value values[MAX_OPERANDS] = {0};
+static LaneValue emit_operation(Emitter *emitter, const Expr *expr) {
+    LaneValue values[MAX_OPERANDS] = {0};
     for (int i = 0; i < expr->count; i++)
         values[i] = value_of(emitter, expr->operands[i]);
     if (stays_linear(expr, values))
@@ -126,35 +126,35 @@ static Value emit_operation(Emitter *emitter, const Expr *expr) {
     for (int i = 0; i < expr->count; i++)
         operands[i] = value_shaped_like(emitter, values[i], expr);
     if (expr->kind == EXPR_SELECT)
-        return (Value){
+        return (LaneValue){
             .base = LLVMBuildSelect(emitter->builder, operands[0], operands[1], operands[2], "")};
-    return (Value){.base = build_primitive(emitter, expr->kind, expr->operands[0]->dtype,
-                                           expr->dtype, operands)};
+    return (LaneValue){.base = build_primitive(emitter, expr->kind, expr->operands[0]->dtype,
+                                               expr->dtype, operands)};
 }
 
 /* A loop variable never gets here: its scope knows it. */
-static Value compute(Emitter *emitter, const Expr *expr) {
+static LaneValue compute(Emitter *emitter, const Expr *expr) {
     switch (expr->kind) {
     case EXPR_CONSTANT:
-        return (Value){.base = build_constant(emitter, expr),
-                       .zero_bits =
-                           expr->value ? (unsigned)__builtin_ctzll(expr->value) : SIZE_BITS};
-    case EXPR_SYMBOL: return (Value){.base = emitter->sizes[expr->value]};
+        return (LaneValue){.base = build_constant(emitter, expr),
+                           .zero_bits =
+                               expr->value ? (unsigned)__builtin_ctzll(expr->value) : SIZE_BITS};
+    case EXPR_SYMBOL: return (LaneValue){.base = emitter->sizes[expr->value]};
     case EXPR_LOAD:
-        return (Value){.base = build_load(emitter, expr->value, expr->dtype,
-                                          value_of(emitter, expr->operands[0]))};
-    case EXPR_FAULT: return (Value){.base = emit_fault(emitter, expr)};
-    case EXPR_REDUCE: return (Value){.base = emit_reduction(emitter, expr)};
-    case EXPR_WHEN: return (Value){.base = emit_when(emitter, expr)};
+        return (LaneValue){.base = build_load(emitter, expr->value, expr->dtype,
+                                              value_of(emitter, expr->operands[0]))};
+    case EXPR_FAULT: return (LaneValue){.base = emit_fault(emitter, expr)};
+    case EXPR_REDUCE: return (LaneValue){.base = emit_reduction(emitter, expr)};
+    case EXPR_WHEN: return (LaneValue){.base = emit_when(emitter, expr)};
     default: return emit_operation(emitter, expr);
     }
 }
 
-static Value value_of(Emitter *emitter, const Expr *expr) {
-    const Value *known = scope_find(emitter, expr);
+static LaneValue value_of(Emitter *emitter, const Expr *expr) {
+    const LaneValue *known = scope_find(emitter, expr);
     if (known)
         return *known;
-    Value value = compute(emitter, expr);
+    LaneValue value = compute(emitter, expr);
     scope_remember(emitter, expr, value);
     return value;
 }
@@ -179,7 +179,7 @@ Branch branch_unless_idle(Emitter *emitter, const Expr *expr, const Expr *idle) 
                                      : holds);
 }
 
-Value emit_value(Emitter *emitter, const Expr *expr) {
+LaneValue emit_value(Emitter *emitter, const Expr *expr) {
     emit_parts_without(emitter, expr, 0);
     return value_of(emitter, expr);
 }

@@ -1,9 +1,11 @@
-/* A contraction on the host, a block of the output at a time.
+/* A matmul or convolution on the host, by the method of GotoBLAS: cache blocking, packing and a
+ * register micro-kernel.
  *
- * For each chunk of the depth, both factors are evaluated into small buffers on the stack. Whatever
- * they are (transposed, padded, 16-bit), the loop that multiplies them then reads neighbours from
- * the nearest cache, with no mask and no test. The epilogue runs once the block's sums are whole.
- */
+ * A thread makes one block of the output at a time. For each chunk of the depth, it packs both
+ * factors: it evaluates them into small buffers on the stack. Whatever they are (transposed,
+ * padded, 16-bit), the micro-kernel then reads neighbours from the nearest cache, with no mask
+ * and no test, and keeps a tile of sums in registers. The epilogue runs once the block's sums
+ * are whole. */
 #include "lower/llvm/tiles.h"
 
 enum {
@@ -24,7 +26,7 @@ G_STATIC_ASSERT((THIN_ROWS * THIN_TILES) <= (TILE_ROWS * BLOCK_TILES));
 typedef struct {
     const Kernel *kernel;
     const Schedule *schedule;
-    const Contraction *product;
+    const Contraction *matmul;
     unsigned width;        /* the most columns of a block */
     unsigned strip;        /* those of a tile, which stays in registers */
     unsigned right_stride; /* the width, and any slack */
@@ -34,31 +36,31 @@ typedef struct {
     LLVMValueRef sums_stride;
     Span rows;
     Span columns;
-} Block;
+} OutputBlock;
 
 /* Positions of some axes, paired with a row of a buffer. */
-typedef struct Walk Walk;
-struct Walk {
-    const Block *block;
+typedef struct RowWalk RowWalk;
+struct RowWalk {
+    const OutputBlock *block;
     const Axes *axes;
     Span span;
     unsigned lanes;
     Buffer row;
     const Expr *value;
-    void (*visit)(Emitter *emitter, const Walk *walk, Buffer place);
+    void (*visit)(Emitter *emitter, const RowWalk *walk, Buffer place);
     const void *data;
     LLVMValueRef shift; /* from the last variable to its place in the row */
 };
 
 static void visit_lanes(Emitter *emitter, const void *data) {
-    const Walk *walk = data;
+    const RowWalk *walk = data;
     LLVMValueRef index = emit_scalar(emitter, axes_last_index(walk->axes));
     walk->visit(emitter, walk,
                 buffer_at(emitter, walk->row, size_plus(emitter, index, walk->shift)));
 }
 
 /* Visits the span in runs along the last axis. It begins at a multiple of the lanes. */
-static void walk_runs(Emitter *emitter, Walk walk) {
+static void walk_runs(Emitter *emitter, RowWalk walk) {
     const Axes *axes = walk.axes;
     Sweep sweep = {.index = axes_last_index(axes),
                    .extent = axes_last_extent(axes),
@@ -81,56 +83,57 @@ static void walk_runs(Emitter *emitter, Walk walk) {
     loop_end(emitter, loop, size_minus(emitter, end, first));
 }
 
-static void put_value(Emitter *emitter, const Walk *walk, Buffer place) {
-    Value value = emit_value(emitter, walk->value);
+static void put_value(Emitter *emitter, const RowWalk *walk, Buffer place) {
+    LaneValue value = emit_value(emitter, walk->value);
     buffer_store(emitter, place, walk->lanes > 1 ? value_vector(emitter, value) : value.base);
 }
 
 static void pack(Emitter *emitter, const Expr *value, const Axes *axes, Span span, Buffer row) {
-    walk_runs(emitter, (Walk){.axes = axes,
-                              .span = span,
-                              .lanes = schedule_lanes(axes_last_extent(axes), HOST_LANES),
-                              .row = row,
-                              .value = value,
-                              .visit = put_value});
+    walk_runs(emitter, (RowWalk){.axes = axes,
+                                 .span = span,
+                                 .lanes = schedule_lanes(axes_last_extent(axes), HOST_LANES),
+                                 .row = row,
+                                 .value = value,
+                                 .visit = put_value});
 }
 
-static LLVMValueRef zeros(const Block *block) {
+static LLVMValueRef zeros(const OutputBlock *block) {
     return LLVMConstNull(LLVMVectorType(block->sums.element, block->strip));
 }
 
-static void pack_right(Emitter *emitter, const Block *block, Span chunk) {
-    const Contraction *product = block->product;
+static void pack_right(Emitter *emitter, const OutputBlock *block, Span chunk) {
+    const Contraction *matmul = block->matmul;
     Loop loop = loop_begin(emitter, chunk.begin, chunk.end);
-    scope_set_axes(emitter, &product->depth, loop.counter);
+    scope_set_axes(emitter, &matmul->depth, loop.counter);
     Buffer row = buffer_row(emitter, block->right, size_minus(emitter, loop.counter, chunk.begin),
                             block->right_stride);
-    if (!expr_is(modulo_int(product->columns.count, block->strip), 0)) {
+    if (!expr_is(modulo_int(matmul->columns.count, block->strip), 0)) {
         /* Whatever the stack held might be subnormal, and slow. */
         LLVMValueRef last =
             size_minus(emitter, span_length(emitter, block->columns), build_size(emitter, 1));
         last = build_on_sizes(emitter, EXPR_AND, last, build_size(emitter, -(int64_t)block->strip));
         buffer_store(emitter, buffer_at(emitter, row, last), zeros(block));
     }
-    pack(emitter, product->right, &product->columns, block->columns, row);
+    pack(emitter, matmul->right, &matmul->columns, block->columns, row);
     loop_end(emitter, loop, build_size(emitter, 1));
 }
 
 /* A tile that passes the last row repeats it. */
-static void pack_left(Emitter *emitter, const Block *block, LLVMValueRef first_row, Span chunk) {
-    const Contraction *product = block->product;
+static void pack_left(Emitter *emitter, const OutputBlock *block, LLVMValueRef first_row,
+                      Span chunk) {
+    const Contraction *matmul = block->matmul;
     LLVMValueRef one = build_size(emitter, 1);
     Loop loop = loop_begin(emitter, build_size(emitter, 0), build_size(emitter, TILE_ROWS));
-    scope_set_axes(emitter, &product->rows,
+    scope_set_axes(emitter, &matmul->rows,
                    size_least(emitter, size_plus(emitter, first_row, loop.counter),
                               size_minus(emitter, block->rows.end, one)));
-    pack(emitter, product->left, &product->depth, chunk,
+    pack(emitter, matmul->left, &matmul->depth, chunk,
          buffer_row(emitter, block->left, loop.counter, LEFT_STRIDE));
     loop_end(emitter, loop, one);
 }
 
 /* Adds the chunk's products to the tile at `sums`. */
-static void multiply_tile(Emitter *emitter, const Block *block, Buffer right, Buffer sums,
+static void multiply_tile(Emitter *emitter, const OutputBlock *block, Buffer right, Buffer sums,
                           Span chunk) {
     LLVMValueRef totals[TILE_ROWS];
     Buffer places[TILE_ROWS];
@@ -152,7 +155,7 @@ static void multiply_tile(Emitter *emitter, const Block *block, Buffer right, Bu
         LLVMValueRef factor = buffer_load(
             emitter, buffer_row(emitter, left, build_size(emitter, row), LEFT_STRIDE), 1);
         variable_set(emitter, totals[row],
-                     build_multiply_add(emitter, block->product->sum->dtype,
+                     build_multiply_add(emitter, block->matmul->sum->dtype,
                                         build_splat(emitter, factor, block->strip), across,
                                         variable_get(emitter, totals[row])));
     }
@@ -171,13 +174,13 @@ static bool reads_memory(const Expr *expr) {
 
 /* The right factor's first load that depends on all its variables: the weight, and not its
  * scale. NULL if there is none, or if finding its place would take other loads. */
-static const Expr *streaming_load(const Contraction *product) {
-    g_autoptr(GPtrArray) parts = expr_parts(&product->right, 1);
+static const Expr *streaming_load(const Contraction *matmul) {
+    g_autoptr(GPtrArray) parts = expr_parts(&matmul->right, 1);
     for (guint i = 0; i < parts->len; i++) {
         const Expr *part = parts->pdata[i];
         if (part->kind == EXPR_REDUCE || part->kind == EXPR_FAULT)
             return NULL;
-        if (part->kind == EXPR_LOAD && part->indices == product->right->indices)
+        if (part->kind == EXPR_LOAD && part->indices == matmul->right->indices)
             return reads_memory(part->operands[0]) ? NULL : part;
     }
     return NULL;
@@ -185,19 +188,20 @@ static const Expr *streaming_load(const Contraction *product) {
 
 /* While one tile is multiplied, a few rows of the next chunk are on their way: the processor does
  * not foresee such short runs itself. `turn` counts the tiles of this chunk. */
-static void prefetch_right(Emitter *emitter, const Block *block, Span chunk, LLVMValueRef turn) {
-    const Contraction *product = block->product;
-    const Expr *load = streaming_load(product);
+static void prefetch_right(Emitter *emitter, const OutputBlock *block, Span chunk,
+                           LLVMValueRef turn) {
+    const Contraction *matmul = block->matmul;
+    const Expr *load = streaming_load(matmul);
     if (!load || block->schedule->right_is_transposed)
         return;
     Span next = span_within(emitter, chunk.end, build_size(emitter, CHUNK),
-                            emit_scalar(emitter, product->depth.count));
+                            emit_scalar(emitter, matmul->depth.count));
     Span steps = span_within(
         emitter, size_plus(emitter, next.begin, size_times(emitter, turn, PREFETCHED_STEPS)),
         build_size(emitter, PREFETCHED_STEPS), next.end);
     Loop loop = loop_begin(emitter, steps.begin, steps.end);
-    scope_set_axes(emitter, &product->depth, loop.counter);
-    scope_set_axes(emitter, &product->columns, block->columns.begin);
+    scope_set_axes(emitter, &matmul->depth, loop.counter);
+    scope_set_axes(emitter, &matmul->columns, block->columns.begin);
     LLVMValueRef offset = emit_scalar(emitter, load->operands[0]);
     for (unsigned i = 0; i < block->width; i += CACHE_LINE / (unsigned)dp_dtype_size(load->dtype))
         build_prefetch(emitter, load->value, load->dtype,
@@ -205,16 +209,16 @@ static void prefetch_right(Emitter *emitter, const Block *block, Span chunk, LLV
     loop_end(emitter, loop, build_size(emitter, 1));
 }
 
-static Buffer sums_of_row(const Emitter *emitter, const Block *block, LLVMValueRef row) {
+static Buffer sums_of_row(const Emitter *emitter, const OutputBlock *block, LLVMValueRef row) {
     return buffer_at(emitter, block->sums,
                      build_on_sizes(emitter, EXPR_MULTIPLY,
                                     size_minus(emitter, row, block->rows.begin),
                                     block->sums_stride));
 }
 
-static void sum_by_tiles(Emitter *emitter, const Block *block) {
+static void sum_by_tiles(Emitter *emitter, const OutputBlock *block) {
     LLVMValueRef zero = build_size(emitter, 0);
-    const Expr *depth = block->product->depth.count;
+    const Expr *depth = block->matmul->depth.count;
     /* With no depth, one empty chunk still clears the sums. */
     Loop chunks = loop_begin(emitter, zero, emit_scalar(emitter, maximum_int(depth, 1)));
     Span chunk = span_within(emitter, chunks.counter, build_size(emitter, CHUNK),
@@ -236,11 +240,11 @@ static void sum_by_tiles(Emitter *emitter, const Block *block) {
 }
 
 /* Walks over the columns of each of the block's rows, beside their sums. */
-static void walk_sums(Emitter *emitter, const Block *block, Walk walk) {
+static void walk_sums(Emitter *emitter, const OutputBlock *block, RowWalk walk) {
     Loop loop = loop_begin(emitter, block->rows.begin, block->rows.end);
-    scope_set_axes(emitter, &block->product->rows, loop.counter);
+    scope_set_axes(emitter, &block->matmul->rows, loop.counter);
     walk.block = block;
-    walk.axes = &block->product->columns;
+    walk.axes = &block->matmul->columns;
     walk.span = block->columns;
     walk.lanes = schedule_lanes(axes_last_extent(walk.axes), walk.lanes);
     walk.row = sums_of_row(emitter, block, loop.counter);
@@ -256,9 +260,9 @@ typedef struct {
     LLVMValueRef left[THIN_ROWS][STREAMED_STEPS];
 } DepthSteps;
 
-static void add_steps(Emitter *emitter, const Walk *walk, Buffer place) {
+static void add_steps(Emitter *emitter, const RowWalk *walk, Buffer place) {
     const DepthSteps *steps = walk->data;
-    const Contraction *product = walk->block->product;
+    const Contraction *matmul = walk->block->matmul;
     unsigned stride = THIN_TILES * walk->block->width;
     Buffer places[THIN_ROWS];
     LLVMValueRef totals[THIN_ROWS];
@@ -266,15 +270,15 @@ static void add_steps(Emitter *emitter, const Walk *walk, Buffer place) {
         places[row] = buffer_row(emitter, place, build_size(emitter, row), stride);
         totals[row] = buffer_load(emitter, places[row], walk->lanes);
     }
-    emit_invariants(emitter, product->right, axes_last_index(&product->depth));
+    emit_invariants(emitter, matmul->right, axes_last_index(&matmul->depth));
     for (unsigned step = 0; step < steps->count; step++) {
         scope_push(emitter);
-        scope_set_axes(emitter, &product->depth,
+        scope_set_axes(emitter, &matmul->depth,
                        size_plus(emitter, steps->first, build_size(emitter, step)));
-        LLVMValueRef right = value_vector(emitter, emit_value(emitter, product->right));
+        LLVMValueRef right = value_vector(emitter, emit_value(emitter, matmul->right));
         for (unsigned row = 0; row < steps->rows; row++)
             totals[row] = build_multiply_add(
-                emitter, product->sum->dtype,
+                emitter, matmul->sum->dtype,
                 build_splat(emitter, steps->left[row][step], walk->lanes), right, totals[row]);
         scope_pop(emitter);
     }
@@ -284,33 +288,33 @@ static void add_steps(Emitter *emitter, const Walk *walk, Buffer place) {
 
 /* Adds the products of a span of the depth, `count` steps at a time. Rows past the last repeat it.
  */
-static void stream_span(Emitter *emitter, const Block *block, unsigned rows, unsigned count,
+static void stream_span(Emitter *emitter, const OutputBlock *block, unsigned rows, unsigned count,
                         Span depth) {
-    const Contraction *product = block->product;
+    const Contraction *matmul = block->matmul;
     LLVMValueRef last_row = size_minus(emitter, block->rows.end, build_size(emitter, 1));
     Loop loop = loop_begin(emitter, depth.begin, depth.end);
     DepthSteps steps = {rows, count, .first = loop.counter};
     for (unsigned i = 0; i < rows * count; i++) {
         scope_push(emitter);
-        scope_set_axes(emitter, &product->rows,
+        scope_set_axes(emitter, &matmul->rows,
                        size_least(emitter, build_size(emitter, i / count), last_row));
-        scope_set_axes(emitter, &product->depth,
+        scope_set_axes(emitter, &matmul->depth,
                        size_plus(emitter, loop.counter, build_size(emitter, i % count)));
-        steps.left[i / count][i % count] = emit_scalar(emitter, product->left);
+        steps.left[i / count][i % count] = emit_scalar(emitter, matmul->left);
         scope_pop(emitter);
     }
-    walk_runs(emitter, (Walk){.block = block,
-                              .axes = &product->columns,
-                              .span = block->columns,
-                              .lanes = schedule_lanes(product->columns.count, HOST_LANES),
-                              .row = block->sums,
-                              .value = product->right,
-                              .visit = add_steps,
-                              .data = &steps});
+    walk_runs(emitter, (RowWalk){.block = block,
+                                 .axes = &matmul->columns,
+                                 .span = block->columns,
+                                 .lanes = schedule_lanes(matmul->columns.count, HOST_LANES),
+                                 .row = block->sums,
+                                 .value = matmul->right,
+                                 .visit = add_steps,
+                                 .data = &steps});
     loop_end(emitter, loop, build_size(emitter, count));
 }
 
-static void stream_rows(Emitter *emitter, const Block *block, unsigned rows) {
+static void stream_rows(Emitter *emitter, const OutputBlock *block, unsigned rows) {
     LLVMValueRef zero = build_size(emitter, 0);
     Loop loop = loop_begin(emitter, zero, span_length(emitter, block->columns));
     for (unsigned row = 0; row < rows; row++)
@@ -320,7 +324,7 @@ static void stream_rows(Emitter *emitter, const Block *block, unsigned rows) {
             LLVMConstNull(LLVMVectorType(block->sums.element, HOST_LANES)));
     loop_end(emitter, loop, build_size(emitter, HOST_LANES));
 
-    const Expr *depth = block->product->depth.count;
+    const Expr *depth = block->matmul->depth.count;
     LLVMValueRef whole = emit_scalar(emitter, bit_and_int(depth, -STREAMED_STEPS));
     stream_span(emitter, block, rows, STREAMED_STEPS, (Span){zero, whole});
     if (!expr_is(modulo_int(depth, STREAMED_STEPS), 0))
@@ -328,8 +332,8 @@ static void stream_rows(Emitter *emitter, const Block *block, unsigned rows) {
 }
 
 /* Reads the right factor in the order of memory, and converts each element once for all rows. */
-static void sum_by_streaming(Emitter *emitter, const Block *block) {
-    const Expr *rows = block->product->rows.count;
+static void sum_by_streaming(Emitter *emitter, const OutputBlock *block) {
+    const Expr *rows = block->matmul->rows.count;
     if (expr_is_constant(rows)) {
         stream_rows(emitter, block, (unsigned)expr_value(rows));
         return;
@@ -341,22 +345,22 @@ static void sum_by_streaming(Emitter *emitter, const Block *block) {
     branch_end(emitter, branch);
 }
 
-static bool streams(const Block *block) {
-    return !block->schedule->right_is_transposed && block->product->right->kind != EXPR_LOAD;
+static bool streams(const OutputBlock *block) {
+    return !block->schedule->right_is_transposed && block->matmul->right->kind != EXPR_LOAD;
 }
 
 /* For so few rows that packing would cost more than it saves. */
-static void sum_directly(Emitter *emitter, const Block *block) {
+static void sum_directly(Emitter *emitter, const OutputBlock *block) {
     if (streams(block))
         sum_by_streaming(emitter, block);
     else
         walk_sums(emitter, block,
-                  (Walk){.lanes = block->schedule->right_is_transposed ? 1 : block->width,
-                         .value = block->product->sum,
-                         .visit = put_value});
+                  (RowWalk){.lanes = block->schedule->right_is_transposed ? 1 : block->width,
+                            .value = block->matmul->sum,
+                            .visit = put_value});
 }
 
-static void sum_block(Emitter *emitter, const Block *block) {
+static void sum_block(Emitter *emitter, const OutputBlock *block) {
     const Expr *thin = block->schedule->thin;
     if (expr_is_constant(thin)) {
         (expr_is(thin, 0) ? sum_by_tiles : sum_directly)(emitter, block);
@@ -369,21 +373,21 @@ static void sum_block(Emitter *emitter, const Block *block) {
     branch_end(emitter, branch);
 }
 
-static void finish_elements(Emitter *emitter, const Walk *walk, Buffer place) {
-    emit_epilogue(emitter, walk->block->kernel, walk->block->product,
+static void finish_elements(Emitter *emitter, const RowWalk *walk, Buffer place) {
+    emit_epilogue(emitter, walk->block->kernel, walk->block->matmul,
                   buffer_load(emitter, place, walk->lanes));
 }
 
-static Block describe_block(const Emitter *emitter, const Kernel *kernel,
-                            const Schedule *schedule) {
-    const Contraction *product = &schedule->contraction;
-    DpDType dtype = product->sum->dtype;
-    Block block = {kernel, schedule, product, .width = host_tile_columns(dtype)};
+static OutputBlock describe_block(const Emitter *emitter, const Kernel *kernel,
+                                  const Schedule *schedule) {
+    const Contraction *matmul = &schedule->contraction;
+    DpDType dtype = matmul->sum->dtype;
+    OutputBlock block = {kernel, schedule, matmul, .width = host_tile_columns(dtype)};
     /* A tile's sums take 12 of 16 registers, or 24 of the 32 that come with 512 bits. */
     unsigned strip_bytes = emitter->vector_bytes * (emitter->vector_bytes < 64 ? 2 : 4);
-    block.strip = schedule_lanes(product->columns.count, block.width * strip_bytes / TILE_BYTES);
+    block.strip = schedule_lanes(matmul->columns.count, block.width * strip_bytes / TILE_BYTES);
     block.strip = MAX(block.strip, 2);
-    block.right_stride = block.width + (product->columns.rank > 1 ? SLACK : 0);
+    block.right_stride = block.width + (matmul->columns.rank > 1 ? SLACK : 0);
     block.left = buffer_new(emitter, dtype, TILE_ROWS * LEFT_STRIDE);
     block.right = buffer_new(emitter, dtype, CHUNK * block.right_stride);
     block.sums = buffer_new(emitter, dtype, BLOCK_TILES * TILE_ROWS * block.width + SLACK);
@@ -406,7 +410,7 @@ static LLVMValueRef count_tiles(Emitter *emitter, Span span, unsigned side) {
 /* Neighbouring tiles make one block. They lie in a column, or in a row if it is thin. */
 void emit_host_tiles(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                      ItemRange range) {
-    Block block = describe_block(emitter, kernel, schedule);
+    OutputBlock block = describe_block(emitter, kernel, schedule);
     const Expr *one = int_like(schedule->items, 1);
     const Expr *most_across =
         streams(&block) ? expr_select(schedule->thin, int_like(one, THIN_TILES), one) : one;
@@ -415,16 +419,16 @@ void emit_host_tiles(Emitter *emitter, const Kernel *kernel, const Schedule *sch
     range.begin = tile_from(emitter, schedule, range.begin);
     range.end = tile_from(emitter, schedule, range.end);
     Loop loop = loop_begin(emitter, range.begin, range.end);
-    Corner corner = enter_tile(emitter, block.product, loop.counter, TILE_ROWS, block.width);
+    Corner corner = enter_tile(emitter, block.matmul, loop.counter, TILE_ROWS, block.width);
     LLVMValueRef left = size_minus(emitter, range.end, loop.counter);
     LLVMValueRef down = size_least(emitter, left, build_size(emitter, BLOCK_TILES));
     block.rows = span_within(emitter, corner.row, size_times(emitter, down, TILE_ROWS),
-                             emit_scalar(emitter, block.product->rows.count));
+                             emit_scalar(emitter, block.matmul->rows.count));
     block.columns = span_within(emitter, corner.column,
                                 size_times(emitter, size_least(emitter, left, across), block.width),
-                                emit_scalar(emitter, block.product->columns.count));
+                                emit_scalar(emitter, block.matmul->columns.count));
     sum_block(emitter, &block);
-    walk_sums(emitter, &block, (Walk){.lanes = HOST_LANES, .visit = finish_elements});
+    walk_sums(emitter, &block, (RowWalk){.lanes = HOST_LANES, .visit = finish_elements});
     loop_end(emitter, loop,
              build_on_sizes(emitter, EXPR_MULTIPLY, count_tiles(emitter, block.rows, TILE_ROWS),
                             count_tiles(emitter, block.columns, block.width)));

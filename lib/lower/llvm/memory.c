@@ -7,7 +7,7 @@
 typedef struct {
     uint64_t tensor;
     DpDType dtype;
-    Value offset;
+    LaneValue offset;
 } TensorAccess;
 
 enum { SPLIT_LEVELS = 3 };
@@ -109,7 +109,7 @@ static LLVMValueRef load_ramp(Emitter *emitter, const TensorAccess *access) {
     return variable_get(emitter, result);
 }
 
-LLVMValueRef build_load(Emitter *emitter, uint64_t tensor, DpDType dtype, Value offset) {
+LLVMValueRef build_load(Emitter *emitter, uint64_t tensor, DpDType dtype, LaneValue offset) {
     TensorAccess access = {tensor, dtype, offset};
     LLVMValueRef loaded = NULL;
     if (offset.stride)
@@ -155,7 +155,7 @@ static void store_active_lanes(Emitter *emitter, const TensorAccess *access, LLV
     branch_end(emitter, branch);
 }
 
-void build_store(Emitter *emitter, DpDType dtype, Value offset, Value value,
+void build_store(Emitter *emitter, DpDType dtype, LaneValue offset, LaneValue value,
                  LLVMValueRef streaming) {
     TensorAccess access = {0, dtype, offset};
     LLVMValueRef stored =

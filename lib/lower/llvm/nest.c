@@ -27,7 +27,7 @@ static void bind_axes(Emitter *emitter, const Nest *nest, int count, LLVMValueRe
     scope_set_axes(emitter, &leading, flat);
 }
 
-static void store(Emitter *emitter, const Nest *nest, Value value) {
+static void store(Emitter *emitter, const Nest *nest, LaneValue value) {
     build_store(emitter, nest->kernel->dtype, emit_value(emitter, nest->offset), value,
                 nest->streaming);
 }
@@ -89,7 +89,7 @@ static void emit_host_map(Emitter *emitter, Nest *nest, ItemRange range) {
 static void emit_team_element(Emitter *emitter, const Nest *nest, LLVMValueRef item) {
     bind_axes(emitter, nest, nest->kernel->rank, item);
     emitter->scope->whole_team = true;
-    Value value = emit_value(emitter, nest->value);
+    LaneValue value = emit_value(emitter, nest->value);
     Branch branch = branch_begin(
         emitter, build_on_sizes(emitter, EXPR_EQUAL, emitter->member, build_size(emitter, 0)));
     store(emitter, nest, value);
@@ -136,8 +136,8 @@ static const Expr *renamed(const Expr *expr, const Expr *index, const Expr *repl
     return expr_substitute(expr, replacements);
 }
 
-/* If a reduction's terms are costly, and are needed again for the output, as softmax's powers are,
- * stores them in the output's row first. Returns the value in terms of what was stored. */
+/* If a reduction's terms are costly, and are needed again for the output, as softmax's exponentials
+ * are, stores them in the output's row first. Returns the value in terms of what was stored. */
 static const Expr *stash_terms(Emitter *emitter, const Nest *nest) {
     g_autoptr(GPtrArray) parts = expr_certain_parts(nest->value);
     for (guint i = parts->len; i-- > 0;) {
@@ -191,7 +191,7 @@ static void emit_scan_row(Emitter *emitter, const Nest *nest, LLVMValueRef item)
     LLVMValueRef term = emit_scalar(emitter, nest->value);
     LLVMValueRef sum = build_binary(emitter, EXPR_ADD, dtype, variable_get(emitter, total), term);
     variable_set(emitter, total, sum);
-    store(emitter, nest, (Value){.base = sum});
+    store(emitter, nest, (LaneValue){.base = sum});
     loop_end(emitter, loop, build_size(emitter, 1));
 }
 

@@ -21,7 +21,7 @@ static LLVMValueRef next_total(Emitter *emitter, const ReductionLoop *reduction)
     LLVMValueRef total = variable_get(emitter, reduction->total);
     LLVMValueRef operands[] = {NULL, NULL, total};
     for (int i = 0; i < count; i++) {
-        Value value = emit_value(emitter, fuses ? body->operands[i] : body);
+        LaneValue value = emit_value(emitter, fuses ? body->operands[i] : body);
         operands[i] = is_vector(total) ? value_vector(emitter, value) : value.base;
     }
     if (fuses)
@@ -183,7 +183,7 @@ static void bisect(Emitter *emitter, const ReductionLoop *reduction, const Expr 
         emitter, left, build_on_sizes(emitter, EXPR_SHIFT_RIGHT, left, build_size(emitter, 1)));
     LLVMValueRef found = variable_get(emitter, reduction->total);
     LLVMValueRef tried =
-        size_plus(emitter, found, value_shaped_like(emitter, (Value){.base = stride}, expr));
+        size_plus(emitter, found, value_shaped_like(emitter, (LaneValue){.base = stride}, expr));
     tried = size_least(emitter, tried, extent);
     scope_set_index(emitter, reduction->index,
                     size_plus(emitter, tried, LLVMConstAllOnes(LLVMTypeOf(tried))));
@@ -218,7 +218,7 @@ LLVMValueRef emit_reduction(Emitter *emitter, const Expr *expr) {
                                .index = expr->operands[0],
                                .extent = expr->operands[1],
                                .body = expr->operands[2]};
-    Value identity =
+    LaneValue identity =
         emit_value(emitter, expr_identity(expr->pool, reduction.combiner, expr->dtype));
     reduction.total = variable_new(emitter, value_shaped_like(emitter, identity, expr));
     if (reduction.combiner == EXPR_BISECT)

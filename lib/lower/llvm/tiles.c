@@ -23,7 +23,7 @@ Corner enter_tile(Emitter *emitter, const Contraction *matmul, LLVMValueRef item
 void emit_epilogue(Emitter *emitter, const Kernel *kernel, const Contraction *matmul,
                    LLVMValueRef sum) {
     Axes axes = axes_of_kernel(kernel);
-    scope_remember(emitter, matmul->sum, (Value){.base = sum});
-    Value value = emit_value(emitter, kernel->body);
+    scope_remember(emitter, matmul->sum, (LaneValue){.base = sum});
+    LaneValue value = emit_value(emitter, kernel->body);
     build_store(emitter, kernel->dtype, emit_value(emitter, axes_offset(&axes)), value, NULL);
 }

@@ -38,7 +38,7 @@ static void convert_if(Import *import) {
         set_outputs(import, import_subgraph(import, taken ? then_graph : else_graph, NO_VALUES));
         return;
     }
-    Branch *branch = open_branch(import, condition);
+    IfBlocks *branch = open_branch(import, condition);
     switch_branch(import, branch, import_subgraph(import, then_graph, NO_VALUES));
     set_outputs(import,
                 close_branch(import, branch, import_subgraph(import, else_graph, NO_VALUES)));
@@ -76,7 +76,7 @@ static void convert_loop(Import *import) {
         invalid(import, "its body must give a condition and %d carried values", state.count);
     /* A body that changes a size of its state is dropped, and converted again without that size. */
     for (BlockId outer = import->block; body && !import_failed(import); import->block = outer) {
-        Loop *loop = open_loop(import, trips, condition, state);
+        LoopBody *loop = open_loop(import, trips, condition, state);
         Values arguments = new_values(import, 2 + state.count);
         arguments.at[0] = as_declared(import, loop->trip, body, 0);
         arguments.at[1] = as_declared(import, make_integer(import, DP_BOOL, true), body, 1);
@@ -124,7 +124,7 @@ static Values scan(Import *import, const BoundAttribute *body, Values inputs, in
     Values scanned = new_values(import, inputs.count - carried);
     for (int i = 0; i < scanned.count; i++)
         scanned.at[i] = reversed_if(import, inputs.at[carried + i], backwards.at[i]);
-    Loop *loop =
+    LoopBody *loop =
         open_loop(import, common_length(import, scanned), NULL, part_of(inputs, 0, carried));
     Values rows = rows_at(import, scanned, loop->trip);
     Values arguments = new_values(import, inputs.count);
@@ -140,7 +140,7 @@ static Values scan_batches(Import *import, const BoundAttribute *body, Values in
     if (optional_input(import, 0))
         unsupported(import, "it has sequence_lens");
     IntegerList backwards = get_each(import, "directions", inputs.count - carried, 0);
-    Loop *loop = open_loop(import, common_length(import, inputs), NULL, NO_VALUES);
+    LoopBody *loop = open_loop(import, common_length(import, inputs), NULL, NO_VALUES);
     Values results = scan(import, body, rows_at(import, inputs, loop->trip), carried, backwards);
     return close_loop(import, loop, NULL, NO_VALUES, results);
 }

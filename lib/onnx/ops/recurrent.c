@@ -298,7 +298,7 @@ static Values emit_direction(const Layer *layer, int direction, bool backwards) 
         layer->lengths ? EMIT(import, "less", emit_new_axes(import, emit_iota(import, steps), 1, 2),
                               layer->lengths)
                        : NULL;
-    Loop *loop = open_loop(import, steps, NULL, initial_state(layer, direction));
+    LoopBody *loop = open_loop(import, steps, NULL, initial_state(layer, direction));
     const Value *time =
         backwards ? EMIT(import, "subtract", emit_with(import, "subtract", steps, 1), loop->trip)
                   : loop->trip;

@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     const LoweredModule *lowered;
     const Device *device;
-    Figures figures;
+    CostParameters parameters;
     double download;
     NodeCosts costs;
 } Pricer;
@@ -32,8 +32,8 @@ static double pass_time(const Pricer *pricer, Ranges *ranges, const Stage *stage
     Work pass = {.bytes = 2 * bytes,
                  .span = 2 * bytes,
                  .outputs = ranges_count(ranges, &stage->shape),
-                 .grains = pricer->figures.of[FIGURE_THREADS]};
-    return kernel_time(&pass, &pricer->figures).busy;
+                 .grains = pricer->parameters.of[COST_THREADS]};
+    return kernel_time(&pass, &pricer->parameters).busy;
 }
 
 static void share_times(const Pricer *pricer, uint32_t index, const Stage *const *kernels,
@@ -94,7 +94,7 @@ NodeCosts node_costs_new(const LoweredModule *lowered, const Workload *workload,
     size_t count = (size_t)lowered->module->nodes->len + 1;
     Pricer pricer = {lowered,
                      device,
-                     costs_figures(costs, device),
+                     costs_parameters(costs, device),
                      costs_link(costs, device, &HOST_DEVICE).latency,
                      {g_new0(double, count), g_new0(double, count)}};
     uint32_t next = 0;
@@ -106,7 +106,7 @@ NodeCosts node_costs_new(const LoweredModule *lowered, const Workload *workload,
             const CountedLaunch *launch = workload_launch(workload, next);
             if (is_priced(&pricer, launch->device))
                 launches[launch->stage->number] =
-                    (PricedLaunch){kernel_time(workload_work(workload, launch), &pricer.figures),
+                    (PricedLaunch){kernel_time(workload_work(workload, launch), &pricer.parameters),
                                    launch->frequency, 0};
         }
         g_autofree const Stage **kernels = graph_find_kernels(graph);

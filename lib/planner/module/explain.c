@@ -7,27 +7,27 @@ typedef struct {
     const char *function; /* NULL for any */
     const char *name;
     uint32_t line; /* 0 unless a line was asked for */
-} Question;
+} ValueSelector;
 
 static const char *global_name(const DpModule *module, BlockId block) {
     return module_function(module, module_global_of(module, block))->name;
 }
 
-static bool answers(const DpModule *module, const Question *question, NodeId id) {
+static bool answers(const DpModule *module, const ValueSelector *selector, NodeId id) {
     const Node *node = module_node(module, id);
-    if (question->line)
+    if (selector->line)
         return node->kind > NODE_FUNCTION && (node->kind != NODE_LET || node->is_label) &&
-               dp_node_line(module, id) == question->line;
+               dp_node_line(module, id) == selector->line;
     if (node->kind == NODE_SELF ||
-        (question->function && !g_str_equal(question->function, global_name(module, node->block))))
+        (selector->function && !g_str_equal(selector->function, global_name(module, node->block))))
         return false;
     g_autofree char *layer = node->kind == NODE_ON_DEVICE ? NULL : node_layer(node);
-    return text_is_variable(question->name, node->name) || text_is_variable(question->name, layer);
+    return text_is_variable(selector->name, node->name) || text_is_variable(selector->name, layer);
 }
 
-static bool refuse(const DpModule *module, const char *value, const Question *question,
+static bool refuse(const DpModule *module, const char *value, const ValueSelector *selector,
                    DpDiagnostics *diagnostics) {
-    Suggestion suggestion = suggestion_for(question->name + (*question->name == '%'));
+    Suggestion suggestion = suggestion_for(selector->name + (*selector->name == '%'));
     for (NodeId id = 0; id < module->nodes->len; id++)
         if (module_node(module, id)->name && !g_ascii_isdigit(*module_node(module, id)->name))
             suggestion_offer(&suggestion, module_node(module, id)->name);
@@ -77,17 +77,17 @@ bool dp_plan_explain(const DpPlan *plan, const char *value, DpDiagnostics *diagn
     }
     const char *slash = *value == '@' ? strchr(value, '/') : NULL;
     g_autofree char *function = slash ? g_strndup(value + 1, (gsize)(slash - value - 1)) : NULL;
-    Question question = {function, slash ? slash + 1 : value, text_named_line(value)};
+    ValueSelector selector = {function, slash ? slash + 1 : value, text_named_line(value)};
     g_autofree bool *survives = find_survivors(plan);
     g_autofree bool *explained = g_new0(bool, (size_t)module->nodes->len + 1);
     bool any = false;
     for (NodeId id = 0; id < module->nodes->len; id++) {
-        if (!answers(module, &question, id) ||
+        if (!answers(module, &selector, id) ||
             walk_is_split(&plan->walk, plan->walk.nodes[id].value) ||
             !survives[module_block(module, module_node(module, id)->block)->function])
             continue;
         explain_node(plan, id, explained, diagnostics);
         any = true;
     }
-    return any || refuse(module, value, &question, diagnostics);
+    return any || refuse(module, value, &selector, diagnostics);
 }

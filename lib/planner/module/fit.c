@@ -1,13 +1,13 @@
-/* Fits a device's figures to measured times, by a pattern search. The model has steps and corners,
- * which would mislead a method that follows gradients. */
+/* Fits a device's parameters to measured times, by a pattern search. The model has steps and
+ * corners, which would mislead a method that follows gradients. */
 #include "planner/module/costs.h"
 #include "planner/module/speed.h"
 #include "support/diagnostics.h"
 
 #include <math.h>
 
-/* The unknowns are the figures, and last the time that a run takes besides its kernels. */
-enum { RUN_OVERHEAD = FIGURE_COUNT, UNKNOWN_COUNT };
+/* The unknowns are the parameters, and last the time that a run takes besides its kernels. */
+enum { RUN_OVERHEAD = COST_PARAMETER_COUNT, UNKNOWN_COUNT };
 
 /* Each step is a factor, and the square root of the one before. */
 enum { STEP_COUNT = 7, MOST_MOVES = 100 };
@@ -21,7 +21,8 @@ static const double FARTHEST = 1e5;
  * so that one disturbed measurement does not bend the rest. */
 static const double USUAL_ERROR = 0.15;
 
-/* The weight of a figure's distance from where it began, which settles what the times leave open.
+/* The weight of a parameter's distance from where it began, which settles what the times leave
+ * open.
  */
 static const double INERTIA = 0.015;
 
@@ -32,18 +33,18 @@ typedef struct {
 typedef struct {
     GPtrArray *kernels; /* by module: an array of Work */
     const double *times;
-    Figures start;
+    CostParameters start;
     double least_time;
     Guess best; /* as logarithms of factors on `start` and `least_time` */
     double loss;
 } Fit;
 
-static Figures figures_of(const Fit *fit, const Guess *guess) {
-    Figures figures = fit->start;
-    for (Figure figure = 0; figure < FIGURE_COUNT; figure++)
-        figures.of[figure] *= exp(guess->of[figure]);
-    figures.of[FIGURE_THREADS] = fmax(figures.of[FIGURE_THREADS], 1);
-    return figures;
+static CostParameters parameters_of(const Fit *fit, const Guess *guess) {
+    CostParameters parameters = fit->start;
+    for (CostParameter parameter = 0; parameter < COST_PARAMETER_COUNT; parameter++)
+        parameters.of[parameter] *= exp(guess->of[parameter]);
+    parameters.of[COST_THREADS] = fmax(parameters.of[COST_THREADS], 1);
+    return parameters;
 }
 
 static double overhead_of(const Fit *fit, const Guess *guess) {
@@ -51,13 +52,13 @@ static double overhead_of(const Fit *fit, const Guess *guess) {
 }
 
 static double error_of(const Fit *fit, const Guess *guess) {
-    Figures figures = figures_of(fit, guess);
+    CostParameters parameters = parameters_of(fit, guess);
     double error = 0;
     for (guint i = 0; i < fit->kernels->len; i++) {
         const GArray *works = fit->kernels->pdata[i];
         double predicted = overhead_of(fit, guess);
         for (guint k = 0; k < works->len; k++)
-            predicted += kernel_total(kernel_time(&g_array_index(works, Work, k), &figures));
+            predicted += kernel_total(kernel_time(&g_array_index(works, Work, k), &parameters));
         error += hypot(log(predicted / fit->times[i]), USUAL_ERROR);
     }
     return error;
@@ -78,8 +79,8 @@ static void try_move(Fit *fit, Guess from, int first, double by, int second, dou
     }
 }
 
-/* Takes the best move and not the first that helps, lest one figure come to stand in for another.
- * Returns whether it gained much. */
+/* Takes the best move and not the first that helps, lest one parameter come to stand in for
+ * another. Returns whether it gained much. */
 static bool take_best_move(Fit *fit, double step, bool in_pairs) {
     static const double PARTS[] = {-1, 1, -0.25, 0.25};
     Guess from = fit->best;
@@ -106,9 +107,9 @@ static void search(Fit *fit) {
     }
 }
 
-static bool matters(const Fit *fit, Figure figure) {
+static bool matters(const Fit *fit, CostParameter parameter) {
     Guess other = fit->best;
-    other.of[figure] = other.of[figure] != 0 ? 0 : log(FIRST_STEP);
+    other.of[parameter] = other.of[parameter] != 0 ? 0 : log(FIRST_STEP);
     return error_of(fit, &other) != error_of(fit, &fit->best);
 }
 
@@ -124,7 +125,8 @@ double dp_costs_fit(DpCosts *costs, const char *device, const DpModule *const *m
     if (!device_parse(device, &parsed, diagnostics))
         return NAN;
     g_autoptr(GPtrArray) kernels = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
-    Fit fit = {kernels, times, costs_figures(costs, &parsed), .least_time = count ? times[0] : 0};
+    Fit fit = {kernels, times, costs_parameters(costs, &parsed),
+               .least_time = count ? times[0] : 0};
     for (size_t i = 0; i < count; i++) {
         if (!(times[i] > 0 && isfinite(times[i]))) {
             diagnostics_error(diagnostics, "bad-costs", "a measured time must be a number above 0");
@@ -140,10 +142,11 @@ double dp_costs_fit(DpCosts *costs, const char *device, const DpModule *const *m
         g_ptr_array_add(kernels, works);
     }
     search(&fit);
-    Figures found = figures_of(&fit, &fit.best);
-    for (Figure figure = 0; figure < FIGURE_COUNT; figure++)
-        if (matters(&fit, figure) && !dp_costs_set_figure(costs, device, figure_name(figure),
-                                                          rounded(found.of[figure]), diagnostics))
+    CostParameters found = parameters_of(&fit, &fit.best);
+    for (CostParameter parameter = 0; parameter < COST_PARAMETER_COUNT; parameter++)
+        if (matters(&fit, parameter) &&
+            !dp_costs_set_figure(costs, device, cost_parameter_name(parameter),
+                                 rounded(found.of[parameter]), diagnostics))
             return NAN;
     return overhead_of(&fit, &fit.best);
 }

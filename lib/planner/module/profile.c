@@ -11,7 +11,7 @@
 
 enum { PROFILE_VERSION = 1 };
 
-/* Figures within these keep every time finite. */
+/* Parameters within these keep every time finite. */
 static const double LEAST_RATE = 1e-6;
 static const double MOST = 1e15;
 
@@ -19,27 +19,27 @@ static const struct {
     const char *name;
     bool may_be_zero; /* unlike a rate */
     double host, accelerator;
-} FIGURES[FIGURE_COUNT] = {
-    [FIGURE_LAUNCH] = {"launch_us", true, 0.3, 1.5},
-    [FIGURE_FORK] = {"fork_us", true, 15, 0},
-    [FIGURE_WAKE] = {"wake_us", true, 50, 0},
-    [FIGURE_THREADS] = {"threads", false, 16, 100000},
-    [FIGURE_MEMORY] = {"memory_gb_per_s", false, 80, 3000},
-    [FIGURE_CACHE] = {"cache_gb_per_s", false, 800, 8000},
-    [FIGURE_CACHE_SIZE] = {"cache_mb", false, 20, 32},
-    [FIGURE_ARITHMETIC] = {"arithmetic_gops", false, 600, 18000},
-    [FIGURE_MATMUL] = {"matmul_gflops", false, 850, 50000},
-    [FIGURE_MATMUL_CALL] = {"matmul_call_us", true, 10, 4.5},
-    [FIGURE_MATMUL_RAMP] = {"matmul_ramp_us", true, 30, 2},
-    [FIGURE_SMALL_MATMUL] = {"small_matmul_gflops", false, 30, 90},
-    [FIGURE_CONVOLUTION] = {"convolution_gflops", false, 400, 20000},
-    [FIGURE_CONVOLUTION_CALL] = {"convolution_call_us", true, 10, 4},
-    [FIGURE_CONVOLUTION_RAMP] = {"convolution_ramp_us", true, 100, 10},
-    [FIGURE_CONVOLUTION_OUTPUT] = {"convolution_output_taps", true, 190, 30},
-    [FIGURE_SMALL_CONVOLUTION] = {"small_convolution_gflops", false, 20, 360},
-    [FIGURE_STEP] = {"step_us", true, 0, 0.03},
-    [FIGURE_ELIMINATION] = {"elimination_us", true, 0.01, 0.09},
-    [FIGURE_HANDOVER] = {"handover_us", true, 0, 5},
+} PARAMETERS[COST_PARAMETER_COUNT] = {
+    [COST_LAUNCH] = {"launch_us", true, 0.3, 1.5},
+    [COST_FORK] = {"fork_us", true, 15, 0},
+    [COST_WAKE] = {"wake_us", true, 50, 0},
+    [COST_THREADS] = {"threads", false, 16, 100000},
+    [COST_MEMORY] = {"memory_gb_per_s", false, 80, 3000},
+    [COST_CACHE] = {"cache_gb_per_s", false, 800, 8000},
+    [COST_CACHE_SIZE] = {"cache_mb", false, 20, 32},
+    [COST_ARITHMETIC] = {"arithmetic_gops", false, 600, 18000},
+    [COST_MATMUL] = {"matmul_gflops", false, 850, 50000},
+    [COST_MATMUL_CALL] = {"matmul_call_us", true, 10, 4.5},
+    [COST_MATMUL_RAMP] = {"matmul_ramp_us", true, 30, 2},
+    [COST_SMALL_MATMUL] = {"small_matmul_gflops", false, 30, 90},
+    [COST_CONVOLUTION] = {"convolution_gflops", false, 400, 20000},
+    [COST_CONVOLUTION_CALL] = {"convolution_call_us", true, 10, 4},
+    [COST_CONVOLUTION_RAMP] = {"convolution_ramp_us", true, 100, 10},
+    [COST_CONVOLUTION_OUTPUT] = {"convolution_output_taps", true, 190, 30},
+    [COST_SMALL_CONVOLUTION] = {"small_convolution_gflops", false, 20, 360},
+    [COST_STEP] = {"step_us", true, 0, 0.03},
+    [COST_ELIMINATION] = {"elimination_us", true, 0.01, 0.09},
+    [COST_HANDOVER] = {"handover_us", true, 0, 5},
 };
 
 /* Tensors are pageable, so the host moves them through pinned memory, far below the bus's rate. */
@@ -50,13 +50,13 @@ static const TransferCost WITHIN_HOST = {0.1, 2.5e-5};
 
 typedef struct {
     Device device;
-    Figures figures; /* NaN where unset */
-} Entry;
+    CostParameters parameters; /* NaN where unset */
+} ParameterEntry;
 
 typedef struct {
     Device from, to;
     TransferCost transfer;
-} Link;
+} LinkEntry;
 
 struct DpCosts {
     GArray *entries;
@@ -65,8 +65,8 @@ struct DpCosts {
 
 DpCosts *dp_costs_new(void) {
     DpCosts *costs = g_new(DpCosts, 1);
-    *costs = (DpCosts){g_array_new(FALSE, FALSE, sizeof(Entry)),
-                       g_array_new(FALSE, FALSE, sizeof(Link))};
+    *costs = (DpCosts){g_array_new(FALSE, FALSE, sizeof(ParameterEntry)),
+                       g_array_new(FALSE, FALSE, sizeof(LinkEntry))};
     return costs;
 }
 
@@ -97,20 +97,22 @@ static int closeness(const Device *pattern, const Device *device) {
     return stated;
 }
 
-Figures costs_figures(const DpCosts *costs, const Device *device) {
-    Figures figures = {.of_host = device->kind == DEVICE_CPU};
-    for (Figure figure = 0; figure < FIGURE_COUNT; figure++) {
-        figures.of[figure] = figures.of_host ? FIGURES[figure].host : FIGURES[figure].accelerator;
+CostParameters costs_parameters(const DpCosts *costs, const Device *device) {
+    CostParameters parameters = {.of_host = device->kind == DEVICE_CPU};
+    for (CostParameter parameter = 0; parameter < COST_PARAMETER_COUNT; parameter++) {
+        parameters.of[parameter] =
+            parameters.of_host ? PARAMETERS[parameter].host : PARAMETERS[parameter].accelerator;
         int best = -1;
         for (uint32_t i = 0; costs && i < costs->entries->len; i++) {
-            const Entry *entry = &g_array_index(costs->entries, Entry, i);
-            if (!isnan(entry->figures.of[figure]) && closeness(&entry->device, device) > best) {
+            const ParameterEntry *entry = &g_array_index(costs->entries, ParameterEntry, i);
+            if (!isnan(entry->parameters.of[parameter]) &&
+                closeness(&entry->device, device) > best) {
                 best = closeness(&entry->device, device);
-                figures.of[figure] = entry->figures.of[figure];
+                parameters.of[parameter] = entry->parameters.of[parameter];
             }
         }
     }
-    return figures;
+    return parameters;
 }
 
 TransferCost costs_link(const DpCosts *costs, const Device *from, const Device *to) {
@@ -119,7 +121,7 @@ TransferCost costs_link(const DpCosts *costs, const Device *from, const Device *
         transfer = to->kind == DEVICE_CPU ? WITHIN_HOST : UPLOAD;
     int best = -1;
     for (uint32_t i = 0; costs && i < costs->links->len; i++) {
-        const Link *link = &g_array_index(costs->links, Link, i);
+        const LinkEntry *link = &g_array_index(costs->links, LinkEntry, i);
         int both = closeness(&link->from, from) + closeness(&link->to, to);
         if (both > best) {
             best = both;
@@ -129,20 +131,20 @@ TransferCost costs_link(const DpCosts *costs, const Device *from, const Device *
     return transfer;
 }
 
-const char *figure_name(Figure figure) {
-    return FIGURES[figure].name;
+const char *cost_parameter_name(CostParameter parameter) {
+    return PARAMETERS[parameter].name;
 }
 
-static Figure find_figure(const char *name, DpDiagnostics *diagnostics) {
+static CostParameter find_parameter(const char *name, DpDiagnostics *diagnostics) {
     Suggestion suggestion = suggestion_for(name);
-    for (Figure figure = 0; figure < FIGURE_COUNT; figure++) {
-        if (g_str_equal(name, FIGURES[figure].name))
-            return figure;
-        suggestion_offer(&suggestion, FIGURES[figure].name);
+    for (CostParameter parameter = 0; parameter < COST_PARAMETER_COUNT; parameter++) {
+        if (g_str_equal(name, PARAMETERS[parameter].name))
+            return parameter;
+        suggestion_offer(&suggestion, PARAMETERS[parameter].name);
     }
     diagnostic_suggest(diagnostics_error(diagnostics, "bad-costs", "there is no figure `%s`", name),
                        "", &suggestion);
-    return FIGURE_COUNT;
+    return COST_PARAMETER_COUNT;
 }
 
 static bool check_range(double value, double least, const char *name, const char *owner,
@@ -154,39 +156,39 @@ static bool check_range(double value, double least, const char *name, const char
     return false;
 }
 
-static Entry *entry_for(DpCosts *costs, const Device *device) {
+static ParameterEntry *entry_for(DpCosts *costs, const Device *device) {
     for (uint32_t i = 0; i < costs->entries->len; i++)
-        if (device_equal(&g_array_index(costs->entries, Entry, i).device, device))
-            return &g_array_index(costs->entries, Entry, i);
-    Entry entry = {.device = *device};
-    for (Figure figure = 0; figure < FIGURE_COUNT; figure++)
-        entry.figures.of[figure] = NAN;
+        if (device_equal(&g_array_index(costs->entries, ParameterEntry, i).device, device))
+            return &g_array_index(costs->entries, ParameterEntry, i);
+    ParameterEntry entry = {.device = *device};
+    for (CostParameter parameter = 0; parameter < COST_PARAMETER_COUNT; parameter++)
+        entry.parameters.of[parameter] = NAN;
     g_array_append_val(costs->entries, entry);
-    return &g_array_index(costs->entries, Entry, costs->entries->len - 1);
+    return &g_array_index(costs->entries, ParameterEntry, costs->entries->len - 1);
 }
 
 bool dp_costs_set_figure(DpCosts *costs, const char *device, const char *figure, double value,
                          DpDiagnostics *diagnostics) {
     Device parsed;
-    Figure found = find_figure(figure, diagnostics);
-    if (found == FIGURE_COUNT || !device_parse(device, &parsed, diagnostics) ||
-        !check_range(value, FIGURES[found].may_be_zero ? 0 : LEAST_RATE, figure, device,
+    CostParameter found = find_parameter(figure, diagnostics);
+    if (found == COST_PARAMETER_COUNT || !device_parse(device, &parsed, diagnostics) ||
+        !check_range(value, PARAMETERS[found].may_be_zero ? 0 : LEAST_RATE, figure, device,
                      diagnostics))
         return false;
-    entry_for(costs, &parsed)->figures.of[found] = value;
+    entry_for(costs, &parsed)->parameters.of[found] = value;
     return true;
 }
 
 bool dp_costs_set_link(DpCosts *costs, const char *from, const char *to, double latency,
                        double per_byte, DpDiagnostics *diagnostics) {
-    Link link = {.transfer = {latency, per_byte}};
+    LinkEntry link = {.transfer = {latency, per_byte}};
     g_autofree char *name = g_strdup_printf("the link from %s to %s", from, to);
     if (!device_parse(from, &link.from, diagnostics) || !device_parse(to, &link.to, diagnostics) ||
         !check_range(latency, 0, "latency", name, diagnostics) ||
         !check_range(per_byte, 0, "per_byte", name, diagnostics))
         return false;
     for (uint32_t i = costs->links->len; i-- > 0;) {
-        const Link *old = &g_array_index(costs->links, Link, i);
+        const LinkEntry *old = &g_array_index(costs->links, LinkEntry, i);
         if (device_equal(&old->from, &link.from) && device_equal(&old->to, &link.to))
             g_array_remove_index(costs->links, i);
     }
@@ -196,10 +198,10 @@ bool dp_costs_set_link(DpCosts *costs, const char *from, const char *to, double 
 
 double dp_costs_figure(const DpCosts *costs, const char *device, const char *figure) {
     Device parsed;
-    Figure found = find_figure(figure, NULL);
-    if (found == FIGURE_COUNT || !device_parse(device, &parsed, NULL))
+    CostParameter found = find_parameter(figure, NULL);
+    if (found == COST_PARAMETER_COUNT || !device_parse(device, &parsed, NULL))
         return NAN;
-    return costs_figures(costs, &parsed).of[found];
+    return costs_parameters(costs, &parsed).of[found];
 }
 
 double dp_costs_copy_time(const DpCosts *costs, const char *from, const char *to, uint64_t bytes) {
@@ -210,21 +212,21 @@ double dp_costs_copy_time(const DpCosts *costs, const char *from, const char *to
     return transfer.latency + (double)bytes * transfer.per_byte;
 }
 
-static void append_entry(GString *out, const Entry *entry) {
+static void append_entry(GString *out, const ParameterEntry *entry) {
     text_append_json(out, device_name(&entry->device).text);
     g_string_append(out, ": {");
     const char *separator = "";
-    for (Figure figure = 0; figure < FIGURE_COUNT; figure++) {
-        if (isnan(entry->figures.of[figure]))
+    for (CostParameter parameter = 0; parameter < COST_PARAMETER_COUNT; parameter++) {
+        if (isnan(entry->parameters.of[parameter]))
             continue;
-        g_string_append_printf(out, "%s\n      \"%s\": %s", separator, FIGURES[figure].name,
-                               text_of_real(entry->figures.of[figure], false).text);
+        g_string_append_printf(out, "%s\n      \"%s\": %s", separator, PARAMETERS[parameter].name,
+                               text_of_real(entry->parameters.of[parameter], false).text);
         separator = ",";
     }
     g_string_append(out, "\n    }");
 }
 
-static void append_link(GString *out, const Link *link) {
+static void append_link(GString *out, const LinkEntry *link) {
     g_string_append(out, "{\"from\": ");
     text_append_json(out, device_name(&link->from).text);
     g_string_append(out, ", \"to\": ");
@@ -239,12 +241,12 @@ bool dp_costs_save(const DpCosts *costs, const char *path, DpDiagnostics *diagno
     g_string_printf(out, "{\n  \"version\": %d,\n  \"devices\": {", PROFILE_VERSION);
     for (uint32_t i = 0; i < costs->entries->len; i++) {
         g_string_append(out, i ? ",\n    " : "\n    ");
-        append_entry(out, &g_array_index(costs->entries, Entry, i));
+        append_entry(out, &g_array_index(costs->entries, ParameterEntry, i));
     }
     g_string_append(out, "\n  },\n  \"links\": [");
     for (uint32_t i = 0; i < costs->links->len; i++) {
         g_string_append(out, i ? ",\n    " : "\n    ");
-        append_link(out, &g_array_index(costs->links, Link, i));
+        append_link(out, &g_array_index(costs->links, LinkEntry, i));
     }
     g_string_append(out, "\n  ]\n}\n");
     return dp_file_write(path, out->str, out->len, diagnostics);
@@ -258,13 +260,13 @@ static bool refuse(const char *reason, DpDiagnostics *diagnostics) {
 static bool read_devices(DpCosts *costs, json_t *devices, DpDiagnostics *diagnostics) {
     if (devices && !json_is_object(devices))
         return refuse("`devices` must be an object, with a key for each device", diagnostics);
-    const char *device = NULL, *figure = NULL;
-    json_t *figures = NULL, *value = NULL;
-    json_object_foreach(devices, device, figures) {
-        if (!json_is_object(figures))
+    const char *device = NULL, *parameter = NULL;
+    json_t *parameters = NULL, *value = NULL;
+    json_object_foreach(devices, device, parameters) {
+        if (!json_is_object(parameters))
             return refuse("each device must be an object of figures", diagnostics);
-        json_object_foreach(figures, figure, value) {
-            if (!dp_costs_set_figure(costs, device, figure,
+        json_object_foreach(parameters, parameter, value) {
+            if (!dp_costs_set_figure(costs, device, parameter,
                                      json_is_number(value) ? json_number_value(value) : NAN,
                                      diagnostics))
                 return false;

@@ -1,4 +1,5 @@
-/* The figures of a machine. Each function takes NULL for the default profile. */
+/* The cost parameters of a machine, which the public API calls figures. Each function takes NULL
+ * for the default profile. */
 #ifndef DP_PLANNER_MODULE_PROFILE_H
 #define DP_PLANNER_MODULE_PROFILE_H
 
@@ -9,41 +10,41 @@
 
 /* docs/costs.md says what each means. */
 typedef enum {
-    FIGURE_LAUNCH,
-    FIGURE_FORK,
-    FIGURE_WAKE,
-    FIGURE_THREADS,
-    FIGURE_MEMORY,
-    FIGURE_CACHE,
-    FIGURE_CACHE_SIZE,
-    FIGURE_ARITHMETIC,
-    FIGURE_MATMUL,
-    FIGURE_MATMUL_CALL,
-    FIGURE_MATMUL_RAMP,
-    FIGURE_SMALL_MATMUL,
-    FIGURE_CONVOLUTION,
-    FIGURE_CONVOLUTION_CALL,
-    FIGURE_CONVOLUTION_RAMP,
-    FIGURE_CONVOLUTION_OUTPUT,
-    FIGURE_SMALL_CONVOLUTION,
-    FIGURE_STEP,
-    FIGURE_ELIMINATION,
-    FIGURE_HANDOVER,
-    FIGURE_COUNT
-} Figure;
+    COST_LAUNCH,
+    COST_FORK,
+    COST_WAKE,
+    COST_THREADS,
+    COST_MEMORY,
+    COST_CACHE,
+    COST_CACHE_SIZE,
+    COST_ARITHMETIC,
+    COST_MATMUL,
+    COST_MATMUL_CALL,
+    COST_MATMUL_RAMP,
+    COST_SMALL_MATMUL,
+    COST_CONVOLUTION,
+    COST_CONVOLUTION_CALL,
+    COST_CONVOLUTION_RAMP,
+    COST_CONVOLUTION_OUTPUT,
+    COST_SMALL_CONVOLUTION,
+    COST_STEP,
+    COST_ELIMINATION,
+    COST_HANDOVER,
+    COST_PARAMETER_COUNT
+} CostParameter;
 
 typedef struct {
-    double of[FIGURE_COUNT];
+    double of[COST_PARAMETER_COUNT];
     bool of_host;
-} Figures;
+} CostParameters;
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DpCosts, dp_costs_free)
 
 /* As in a profile. */
-const char *figure_name(Figure figure);
+const char *cost_parameter_name(CostParameter parameter);
 
 DpCosts *costs_copy(const DpCosts *costs);
-Figures costs_figures(const DpCosts *costs, const Device *device);
+CostParameters costs_parameters(const DpCosts *costs, const Device *device);
 
 /* Any two devices have one. */
 TransferCost costs_link(const DpCosts *costs, const Device *from, const Device *to);

@@ -14,104 +14,104 @@ static const double HOST_GATHER = 24;
 static const double ACCELERATOR_GATHER = 8;
 static const double JOIN = 160;
 
-/* The figures of one kind of contraction. */
+/* The parameters of one kind of contraction. */
 typedef struct {
-    Figure rate, call, ramp;
+    CostParameter rate, call, ramp;
 } ContractionParameters;
 
-static const ContractionParameters MATMUL = {FIGURE_MATMUL, FIGURE_MATMUL_CALL, FIGURE_MATMUL_RAMP};
-static const ContractionParameters CONVOLUTION = {FIGURE_CONVOLUTION, FIGURE_CONVOLUTION_CALL,
-                                                  FIGURE_CONVOLUTION_RAMP};
+static const ContractionParameters MATMUL = {COST_MATMUL, COST_MATMUL_CALL, COST_MATMUL_RAMP};
+static const ContractionParameters CONVOLUTION = {COST_CONVOLUTION, COST_CONVOLUTION_CALL,
+                                                  COST_CONVOLUTION_RAMP};
 
 /* `part` is the share of the device's threads that are at work. A few cannot fill the memory bus.
  */
-static double memory_time(const Work *work, const double *figures, double part) {
-    double cached = figures[FIGURE_CACHE] * part;
-    double missed = work->span / (work->span + figures[FIGURE_CACHE_SIZE] * MEGABYTE);
+static double memory_time(const Work *work, const double *parameters, double part) {
+    double cached = parameters[COST_CACHE] * part;
+    double missed = work->span / (work->span + parameters[COST_CACHE_SIZE] * MEGABYTE);
     return work->bytes / GIGA *
-           ((1 - missed) / cached + missed / fmin(figures[FIGURE_MEMORY], cached));
+           ((1 - missed) / cached + missed / fmin(parameters[COST_MEMORY], cached));
 }
 
 /* With all of the device's threads. */
-static double arithmetic_time(const Work *work, const Figures *device) {
+static double arithmetic_time(const Work *work, const CostParameters *device) {
     double operations = work->operations + JOIN * work->joins +
                         (device->of_host ? work->idle + work->outputs + HOST_GATHER * work->gathers
                                          : ACCELERATOR_GATHER * work->gathers);
-    return operations / device->of[FIGURE_ARITHMETIC] / GIGA;
+    return operations / device->of[COST_ARITHMETIC] / GIGA;
 }
 
-static double small_contraction_time(const Work *work, const double *figures) {
+static double small_contraction_time(const Work *work, const double *parameters) {
     return 2 *
-           (work->matmul / figures[FIGURE_SMALL_MATMUL] +
-            work->convolution / figures[FIGURE_SMALL_CONVOLUTION]) /
+           (work->matmul / parameters[COST_SMALL_MATMUL] +
+            work->convolution / parameters[COST_SMALL_CONVOLUTION]) /
            GIGA;
 }
 
 /* How a library or a tiled kernel divides its work is its own affair, so this is only a curve that
  * calibration can bend: a fixed cost, the time at full rate, and between the two a term for work
  * that is too little to fill the device. */
-static KernelTime large_contraction_time(const Work *work, const Figures *device) {
-    const double *figures = device->of;
+static KernelTime large_contraction_time(const Work *work, const CostParameters *device) {
+    const double *parameters = device->of;
     ContractionParameters kind = work->convolution > 0 ? CONVOLUTION : MATMUL;
     /* An output has a cost of its own, which shows where there are few channels to sum over. */
     double convolution =
         work->convolution > 0
-            ? work->convolution + work->outputs * figures[FIGURE_CONVOLUTION_OUTPUT]
+            ? work->convolution + work->outputs * parameters[COST_CONVOLUTION_OUTPUT]
             : 0;
-    double full = 2 * (work->matmul + convolution) / figures[kind.rate] / GIGA +
-                  fmax(memory_time(work, figures, 1), arithmetic_time(work, device));
-    return (KernelTime){figures[FIGURE_LAUNCH] + figures[kind.call],
-                        full + sqrt(full * figures[kind.ramp])};
+    double full = 2 * (work->matmul + convolution) / parameters[kind.rate] / GIGA +
+                  fmax(memory_time(work, parameters, 1), arithmetic_time(work, device));
+    return (KernelTime){parameters[COST_LAUNCH] + parameters[kind.call],
+                        full + sqrt(full * parameters[kind.ramp])};
 }
 
 /* Each round compares its survivor with the candidates to the right of it, `lanes` at a time. */
-static double elimination_time(const Work *work, const double *figures, double lanes,
+static double elimination_time(const Work *work, const double *parameters, double lanes,
                                double at_once) {
     double turns = work->rounds * (1 + (work->candidates - work->rounds / 2) / lanes);
-    return ceil(work->outputs / fmax(at_once, 1)) * turns * figures[FIGURE_ELIMINATION];
+    return ceil(work->outputs / fmax(at_once, 1)) * turns * parameters[COST_ELIMINATION];
 }
 
-static double time_on_threads(const Work *work, const Figures *device, double threads) {
-    double part = threads / device->of[FIGURE_THREADS];
+static double time_on_threads(const Work *work, const CostParameters *device, double threads) {
+    double part = threads / device->of[COST_THREADS];
     return fmax(memory_time(work, device->of, part),
                 arithmetic_time(work, device) / part + small_contraction_time(work, device->of));
 }
 
 /* The caller takes part, and works alone until the other threads are awake. */
-static KernelTime host_time(const Work *work, const Figures *device) {
-    const double *figures = device->of;
-    double threads = fmax(fmin(floor(work->grains), figures[FIGURE_THREADS]), 1);
+static KernelTime host_time(const Work *work, const CostParameters *device) {
+    const double *parameters = device->of;
+    double threads = fmax(fmin(floor(work->grains), parameters[COST_THREADS]), 1);
     double alone = time_on_threads(work, device, 1);
-    double late = alone > figures[FIGURE_WAKE] ? 1 - figures[FIGURE_WAKE] / alone : 0;
+    double late = alone > parameters[COST_WAKE] ? 1 - parameters[COST_WAKE] / alone : 0;
     double together = time_on_threads(work, device, threads);
-    return (KernelTime){figures[FIGURE_LAUNCH] +
-                            figures[FIGURE_FORK] * (threads - 1) / figures[FIGURE_THREADS],
-                        alone - late * (alone - together) +
-                            elimination_time(work, figures, HOST_LANES, figures[FIGURE_THREADS])};
-}
-
-static KernelTime accelerator_time(const Work *work, const Figures *device) {
-    const double *figures = device->of;
-    double arithmetic = arithmetic_time(work, device) + small_contraction_time(work, figures);
     return (KernelTime){
-        figures[FIGURE_LAUNCH],
-        fmax(fmax(memory_time(work, figures, 1), arithmetic), work->depth * figures[FIGURE_STEP]) +
-            elimination_time(work, figures, CUDA_BLOCK_THREADS,
-                             figures[FIGURE_THREADS] / CUDA_BLOCK_THREADS)};
+        parameters[COST_LAUNCH] + parameters[COST_FORK] * (threads - 1) / parameters[COST_THREADS],
+        alone - late * (alone - together) +
+            elimination_time(work, parameters, HOST_LANES, parameters[COST_THREADS])};
 }
 
-KernelTime kernel_time(const Work *work, const Figures *device) {
+static KernelTime accelerator_time(const Work *work, const CostParameters *device) {
+    const double *parameters = device->of;
+    double arithmetic = arithmetic_time(work, device) + small_contraction_time(work, parameters);
+    return (KernelTime){parameters[COST_LAUNCH],
+                        fmax(fmax(memory_time(work, parameters, 1), arithmetic),
+                             work->depth * parameters[COST_STEP]) +
+                            elimination_time(work, parameters, CUDA_BLOCK_THREADS,
+                                             parameters[COST_THREADS] / CUDA_BLOCK_THREADS)};
+}
+
+KernelTime kernel_time(const Work *work, const CostParameters *device) {
     KernelTime plain = device->of_host ? host_time(work, device) : accelerator_time(work, device);
     if (work->matmul + work->convolution < (device->of_host ? LEAST_HOST_WORK : LEAST_CUDA_WORK))
         return plain;
     KernelTime large = large_contraction_time(work, device);
     /* On the host, work that is not worth waking threads for goes as a small contraction does. */
     if (device->of_host) {
-        large.busy = fmax(large.busy, 2 * work->undivided / device->of[FIGURE_SMALL_MATMUL] / GIGA);
+        large.busy = fmax(large.busy, 2 * work->undivided / device->of[COST_SMALL_MATMUL] / GIGA);
         return kernel_total(plain) < kernel_total(large) ? plain : large;
     }
     /* One thread takes all the multiply-adds of an output. */
     large.busy =
-        fmax(large.busy, work->convolution / fmax(work->outputs, 1) * device->of[FIGURE_STEP]);
+        fmax(large.busy, work->convolution / fmax(work->outputs, 1) * device->of[COST_STEP]);
     return large;
 }

@@ -10,7 +10,7 @@ typedef struct {
     double busy;
 } KernelTime;
 
-KernelTime kernel_time(const Work *work, const Figures *device);
+KernelTime kernel_time(const Work *work, const CostParameters *device);
 
 static inline double kernel_total(KernelTime time) {
     return time.overhead + time.busy;

@@ -102,7 +102,7 @@ static void set_times_on(const Timing *timing, const LoweredModule *trial, const
             cuts[value] = priced.cuts[id];
     }
     double handover =
-        costs_figures(timing->costs, problem_device(problem, device)).of[FIGURE_HANDOVER];
+        costs_parameters(timing->costs, problem_device(problem, device)).of[COST_HANDOVER];
     for (ValueId value = 0; value < problem->values->len; value++) {
         float *overhead = &problem_value(problem, value)->copy_overhead;
         if (timing->is_operand[value])
