@@ -93,22 +93,6 @@ const Stage *constant_stage_with(Formula *formula, const Type *type, const void 
     return formula_add(formula, input);
 }
 
-/* Long contents are sampled in a few runs. `mappings` is NULL for bytes that are in memory. */
-static guint hash_bytes(const Mappings *mappings, GBytes *contents) {
-    enum { RUNS = 16, RUN_BYTES = 256 };
-    size_t size = 0;
-    const uint8_t *bytes = g_bytes_get_data(contents, &size);
-    guint hash = (guint)size;
-    for (size_t start = 0; start < size; start += MAX(size / RUNS, RUN_BYTES)) {
-        uint8_t run[RUN_BYTES];
-        size_t length = MIN(size - start, sizeof run);
-        mappings_copy(mappings, run, bytes + start, length);
-        for (size_t i = 0; i < length; i++)
-            hash = hash * 33 + run[i];
-    }
-    return hash;
-}
-
 static const void *identity_of(const Constant *constant) {
     return constant->recipe ? (const void *)constant->recipe
                             : g_bytes_get_data(constant->data, NULL);
@@ -117,7 +101,7 @@ static const void *identity_of(const Constant *constant) {
 guint constant_hash(gconstpointer key) {
     const Constant *constant = key;
     return constant->type->hash * 31 + constant->result +
-           (constant_small_data(constant) ? hash_bytes(NULL, constant->data)
+           (constant_small_data(constant) ? g_bytes_hash(constant->data)
                                           : g_direct_hash(identity_of(constant)));
 }
 
@@ -140,47 +124,4 @@ uint32_t *constants_number(const GArray *constants) {
         numbers[i] = first ? (uint32_t)(first - constants_at(constants, 0)) : i;
     }
     return numbers;
-}
-
-typedef struct {
-    GBytes *bytes;
-    const Mappings *mappings;
-    guint hash;
-} Contents;
-
-static guint hash_contents(gconstpointer key) {
-    return ((const Contents *)key)->hash;
-}
-
-static gboolean same_contents(gconstpointer first, gconstpointer second) {
-    const Contents *a = first;
-    const Contents *b = second;
-    return mappings_equal(a->mappings, a->bytes, b->bytes);
-}
-
-static void contents_free(gpointer contents) {
-    g_bytes_unref(((Contents *)contents)->bytes);
-    g_free(contents);
-}
-
-/* A small constant must stay in memory, even if a weight in a file has the same bytes. */
-static bool would_leave_memory(const Constant *constant, const Contents *equal) {
-    return constant_small_data(constant) &&
-           mappings_contain(equal->mappings, g_bytes_get_data(equal->bytes, NULL));
-}
-
-GHashTable *constant_contents_new(void) {
-    return g_hash_table_new_full(hash_contents, same_contents, contents_free, NULL);
-}
-
-void constant_intern(GHashTable *contents, const Mappings *mappings, Constant *constant) {
-    Contents key = {constant->data, mappings, hash_bytes(mappings, constant->data)};
-    const Contents *first = g_hash_table_lookup(contents, &key);
-    if (!first) {
-        g_bytes_ref(key.bytes);
-        g_hash_table_add(contents, g_memdup2(&key, sizeof key));
-    } else if (first->bytes != constant->data && !would_leave_memory(constant, first)) {
-        g_bytes_unref(constant->data);
-        constant->data = g_bytes_ref(first->bytes);
-    }
 }

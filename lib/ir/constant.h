@@ -67,10 +67,4 @@ gboolean constant_same(gconstpointer first, gconstpointer second);
 /* By constant: the index of the first that is the same. For g_free(). */
 uint32_t *constants_number(const GArray *constants);
 
-/* A set of bytes, for g_hash_table_unref(), that constant_intern() fills. */
-GHashTable *constant_contents_new(void);
-
-/* Makes a constant that has its data share that of an equal one in the set, or else adds it. */
-void constant_intern(GHashTable *contents, const Mappings *mappings, Constant *constant);
-
 #endif

@@ -3,6 +3,23 @@
 #include "ir/formula/algebra.h"
 #include "kernel/element.h"
 
+/* Expressions are interned, so their addresses identify them. */
+GBytes *kernel_key(const Kernel *kernel, bool for_cuda) {
+    enum { FIELDS = 9 };
+    uintptr_t words[FIELDS + DP_MAX_RANK] = {for_cuda,
+                                             kernel->kind,
+                                             kernel->combiner,
+                                             kernel->dtype,
+                                             kernel->tensor_count,
+                                             kernel->size_count,
+                                             kernel->library_call,
+                                             (uintptr_t)kernel->body,
+                                             (uintptr_t)kernel->extra};
+    for (int axis = 0; axis < kernel->rank; axis++)
+        words[FIELDS + axis] = (uintptr_t)kernel->extents[axis];
+    return g_bytes_new(words, sizeof words);
+}
+
 static int find_operand(const Expr *expr, const Expr *operand, int from) {
     while (from < expr->count && expr->operands[from] != operand)
         from++;

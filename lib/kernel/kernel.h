@@ -9,7 +9,7 @@
 /* One loop nest. It names nothing outside itself, so equal kernels compare equal:
  * - EXPR_LOAD has one operand, a flat offset in elements, and `value` is a tensor argument;
  * - EXPR_SYMBOL k is size argument k;
- * - EXPR_FAULT's `value` is a message of the program.
+ * - EXPR_FAULT's `value` is a message of the program, unless it has that as its operand.
  * With the fault word, it has at most MAX_KERNEL_ARGUMENTS arguments.
  * Elementary functions are not yet expanded. Tensor 0 is the output and overlaps no other, unless
  * it is a library call's residual. So a MAP that has a library call must compute each element only
@@ -31,6 +31,9 @@ typedef struct {
     uint32_t size_count;
     uint32_t library_call; /* 1 + the number of one that may run in its place, or 0 */
 } Kernel;
+
+/* Equal for equal kernels, and for no others. */
+GBytes *kernel_key(const Kernel *kernel, bool for_cuda);
 
 /* Whether code can be generated for it. Any other device is scheduled as a GPU is, to be priced. */
 static inline bool device_has_kernels(const Device *device) {

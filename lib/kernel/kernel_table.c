@@ -1,6 +1,7 @@
 #include "kernel/kernel_table.h"
 
 #include "ir/formula/elementary.h"
+#include "kernel/variants.h"
 
 enum { MAX_LABEL_LENGTH = 60 };
 
@@ -16,11 +17,13 @@ static GHashTable *index_new(void) {
 KernelTable *kernel_table_new(void) {
     KernelTable *table = g_new(KernelTable, 1);
     *table = (KernelTable){g_ptr_array_new_with_free_func(scheduled_kernel_free),
-                           g_ptr_array_new_with_free_func(g_free), index_new(), index_new()};
+                           g_ptr_array_new_with_free_func(g_free), index_new(), index_new(),
+                           kernel_patterns_new()};
     return table;
 }
 
 void kernel_table_free(KernelTable *table) {
+    g_hash_table_unref(table->patterns);
     g_hash_table_unref(table->library_call_index);
     g_hash_table_unref(table->kernel_index);
     g_ptr_array_unref(table->library_calls);
@@ -35,23 +38,6 @@ static uint32_t find_or_enter(GHashTable *index, GBytes *key) {
         known = g_hash_table_size(index) + 1;
     g_hash_table_insert(index, key, GUINT_TO_POINTER(known));
     return known - 1;
-}
-
-/* Expressions are interned, so their addresses identify them. */
-static GBytes *kernel_key(const Kernel *kernel, bool for_cuda) {
-    enum { FIELDS = 9 };
-    uintptr_t words[FIELDS + DP_MAX_RANK] = {for_cuda,
-                                             kernel->kind,
-                                             kernel->combiner,
-                                             kernel->dtype,
-                                             kernel->tensor_count,
-                                             kernel->size_count,
-                                             kernel->library_call,
-                                             (uintptr_t)kernel->body,
-                                             (uintptr_t)kernel->extra};
-    for (int axis = 0; axis < kernel->rank; axis++)
-        words[FIELDS + axis] = (uintptr_t)kernel->extents[axis];
-    return g_bytes_new(words, sizeof words);
 }
 
 /* The prefix makes it unique, and keeps it from being a keyword of PTX or a name LLVM knows. */
@@ -72,9 +58,13 @@ static Kernel in_primitives(Kernel kernel) {
     return kernel;
 }
 
+static bool runs_as_cuda(const Device *device) {
+    return device->kind != DEVICE_CPU;
+}
+
 uint32_t kernel_table_add(KernelTable *table, const Kernel *kernel, const Device *device,
                           const char *label) {
-    bool for_cuda = device->kind != DEVICE_CPU;
+    bool for_cuda = runs_as_cuda(device);
     uint32_t index = find_or_enter(table->kernel_index, kernel_key(kernel, for_cuda));
     if (index < table->kernels->len)
         return index;
@@ -83,6 +73,14 @@ uint32_t kernel_table_add(KernelTable *table, const Kernel *kernel, const Device
     entry.schedule = schedule_choose(&entry.expanded, for_cuda);
     g_ptr_array_add(table->kernels, g_memdup2(&entry, sizeof entry));
     return index;
+}
+
+uint32_t kernel_table_add_call(KernelTable *table, KernelCall *call, const Device *device,
+                               const char *label) {
+    g_autoptr(GBytes) key = kernel_key(&call->kernel, runs_as_cuda(device));
+    if (!g_hash_table_contains(table->kernel_index, key))
+        kernel_call_generalize(call, table->patterns, runs_as_cuda(device));
+    return kernel_table_add(table, &call->kernel, device, label);
 }
 
 uint32_t kernel_table_add_library_call(KernelTable *table, const LibraryCallTemplate *call) {

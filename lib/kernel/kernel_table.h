@@ -18,6 +18,7 @@ typedef struct {
     GPtrArray *library_calls; /* LibraryCallTemplate */
     GHashTable *kernel_index; /* these two lead from contents to 1 + the index */
     GHashTable *library_call_index;
+    GHashTable *patterns; /* see variants.h */
 } KernelTable;
 
 KernelTable *kernel_table_new(void);
@@ -27,6 +28,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(KernelTable, kernel_table_free)
 /* Returns the kernel's index. `label` says what it computes, and becomes part of its name. */
 uint32_t kernel_table_add(KernelTable *table, const Kernel *kernel, const Device *device,
                           const char *label);
+
+/* The same for a call, which may be given more arguments so that it can share a kernel. */
+uint32_t kernel_table_add_call(KernelTable *table, KernelCall *call, const Device *device,
+                               const char *label);
 
 /* Returns the number by which a kernel refers to it. */
 uint32_t kernel_table_add_library_call(KernelTable *table, const LibraryCallTemplate *call);

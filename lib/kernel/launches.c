@@ -23,7 +23,7 @@ static void add_launch(const Launching *launching, const Stage *stage) {
         info->donor = library_call_attach(candidate, table, &call);
     }
     uint32_t kernel =
-        kernel_table_add(table, &call.kernel, graph_device(graph, stage), anchor->label);
+        kernel_table_add_call(table, &call, graph_device(graph, stage), anchor->label);
     const Expr *items = kernel_table_at(table, kernel)->schedule.items;
 
     g_autofree Operand *operands =

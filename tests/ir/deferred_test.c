@@ -1,5 +1,6 @@
 /* Folding that leaves large constants deferred, and the computing of them. */
 #include "common/modules.h"
+#include "ir/contents.h"
 #include "ir/passes/folder.h"
 #include "ir/passes/passes.h"
 #include "runtime/format/executable.h"
@@ -129,4 +130,24 @@ Test(deferred, a_long_chain_is_computed_once_without_recursion) {
     cr_assert(constants_compute(optimized->constants, optimized->store, NULL));
     const float *data = g_bytes_get_data(module_constant(optimized, 0)->data, NULL);
     cr_assert_eq(data[259], -259);
+}
+
+/* They differ in one element each, which a sample misses. Each is there twice. */
+Test(deferred, sparse_constants_are_told_apart_by_hashing) {
+    enum { COUNT = 500, BYTES = 1 << 14, UNSAMPLED = 300 };
+    g_autoptr(DpModule) module = test_parse("def @main() { 1 }");
+    const Type *type = type_static_tensor(module->store, DP_UINT8, 2, (int64_t[]){2, BYTES / 2});
+    g_auto(ContentSet) set = content_set_new(module->store->mappings);
+    g_autoptr(GArray) constants = constants_new();
+    for (int i = 0; i < 2 * COUNT; i++) {
+        uint8_t *bytes = g_malloc0(BYTES);
+        bytes[UNSAMPLED + i % COUNT] = 1;
+        Constant constant = {type, g_bytes_new_take(bytes, BYTES)};
+        content_set_intern(&set, &constant);
+        g_array_append_val(constants, constant);
+    }
+    cr_assert_eq(g_hash_table_size(set.by_whole), COUNT - 1);
+    g_autofree uint32_t *numbers = constants_number(constants);
+    for (int i = 0; i < 2 * COUNT; i++)
+        cr_assert_eq(numbers[i], i % COUNT);
 }

@@ -7,11 +7,17 @@
 
 enum { KERNELS = 24 };
 
-/* Result k is (k + 1) * x, the long way round. */
+/* Result k is (k + 1) * x, the long way round. No two kernels differ only in a number. */
 static char *many_kernels(void) {
     GString *text = g_string_new("def @main(%x: Tensor[(?), float32]) { (");
-    for (int k = 1; k <= KERNELS; k++)
-        g_string_append_printf(text, "%sexp(log(multiply(%%x, %df)))", k > 1 ? ", " : "", k);
+    for (int k = 1; k <= KERNELS; k++) {
+        g_string_append(text, k > 1 ? ", exp(log(" : "exp(log(");
+        for (int depth = 0; depth < k; depth++)
+            g_string_append(text, "abs(");
+        g_string_append_printf(text, "multiply(%%x, %df)))", k);
+        for (int depth = 0; depth < k; depth++)
+            g_string_append_c(text, ')');
+    }
     return g_string_free(g_string_append(text, ") }"), FALSE);
 }
 

@@ -49,23 +49,49 @@ static Shape common_shape(OperatorCall *call, AxisSet free) {
     return shape;
 }
 
-static void define_concatenate(OperatorCall *call) {
-    int axis = attribute_axis(call, 0, call->operands[0]->shape.rank);
-    Shape shape = common_shape(call, axis_bit(axis));
-    if (call->error)
-        return;
-    int count = call->operand_count;
+/* Joins tensors along `axis`. Those of a stack lack that axis, and take one place along it. */
+static const Stage *join_directly(OperatorCall *call, Shape shape, int axis,
+                                  const Stage *const *parts, int count) {
+    bool stacks = parts[0]->shape.rank < shape.rank;
     const Expr **lengths = ARENA_NEW(&call->formula->arena, const Expr *, count);
     for (int i = 0; i < count; i++)
-        lengths[i] = call->operands[i]->shape.dims[axis];
+        lengths[i] = stacks ? size_of(call, 1) : parts[i]->shape.dims[axis];
     const Expr **edges = edges_of_lengths(call, count, lengths);
     const Expr *index = call->axes.at[axis];
+    Position stacked = call->axes;
+    for (int later = axis; later < shape.rank - 1; later++)
+        stacked.at[later] = call->axes.at[later + 1];
     Piece *pieces = ARENA_NEW(&call->formula->arena, Piece, count);
     for (int i = 0; i < count; i++)
         pieces[i] =
-            (Piece){edges[i], element_along(call, call->operands[i], axis, minus(index, edges[i]))};
+            (Piece){edges[i], stacks ? stage_load(parts[i], &stacked)
+                                     : element_along(call, parts[i], axis, minus(index, edges[i]))};
     shape.dims[axis] = edges[count];
-    set_map_result(call, &shape, choose_piece(index, pieces, count));
+    return add_map(call, &shape, choose_piece(index, pieces, count));
+}
+
+/* Each operand is an argument of the kernel, so many are joined in rounds. */
+static void join_operands(OperatorCall *call, Shape shape, int axis) {
+    enum { MOST_JOINED = 48 };
+    const Stage *const *parts = call->operands;
+    int count = call->operand_count;
+    do {
+        const Stage **joined = ARENA_NEW(&call->formula->arena, const Stage *, count);
+        int done = 0;
+        for (int first = 0; first < count; first += MOST_JOINED)
+            joined[done++] =
+                join_directly(call, shape, axis, parts + first, MIN(MOST_JOINED, count - first));
+        parts = joined;
+        count = done;
+    } while (count > 1 && !call->error);
+    set_result(call, parts[0]);
+}
+
+static void define_concatenate(OperatorCall *call) {
+    int axis = attribute_axis(call, 0, call->operands[0]->shape.rank);
+    Shape shape = common_shape(call, axis_bit(axis));
+    if (!call->error)
+        join_operands(call, shape, axis);
 }
 
 static void define_stack(OperatorCall *call) {
@@ -75,15 +101,8 @@ static void define_stack(OperatorCall *call) {
     shape_extend(call, &shape, &each, 0, axis);
     shape_append(call, &shape, size_of(call, call->operand_count));
     shape_extend(call, &shape, &each, axis, each.rank);
-    if (call->error)
-        return;
-    Position position = call->axes;
-    for (int later = axis; later < each.rank; later++)
-        position.at[later] = call->axes.at[later + 1];
-    Piece *pieces = ARENA_NEW(&call->formula->arena, Piece, call->operand_count);
-    for (int i = 0; i < call->operand_count; i++)
-        pieces[i] = (Piece){size_of(call, i), stage_load(call->operands[i], &position)};
-    set_map_result(call, &shape, choose_piece(call->axes.at[axis], pieces, call->operand_count));
+    if (!call->error)
+        join_operands(call, shape, axis);
 }
 
 static void define_tile(OperatorCall *call) {

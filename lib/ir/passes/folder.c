@@ -1,5 +1,6 @@
 #include "ir/passes/folder.h"
 
+#include "ir/contents.h"
 #include "ir/formula/evaluate.h"
 #include "ir/formula/forecast.h"
 #include "support/diagnostics.h"
@@ -170,7 +171,7 @@ typedef struct {
     ExprPool *pool;
     GHashTable *states; /* by recipe */
     GPtrArray *pending; /* a stack of recipes */
-    GHashTable *contents;
+    ContentSet *contents;
     GHashTable *weights; /* WeightState, by the bytes in the file */
 } Computation;
 
@@ -302,17 +303,17 @@ static bool compute(Computation *computation, Constant *constant) {
 static bool settle(Computation *computation, Constant *constant) {
     if (constant->recipe && !compute(computation, constant))
         return false;
-    constant_intern(computation->contents, computation->store->mappings, constant);
+    content_set_intern(computation->contents, constant);
     return true;
 }
 
 bool constants_compute(GArray *constants, const Store *store, DpDiagnostics *diagnostics) {
     g_autoptr(GHashTable) states = g_hash_table_new_full(NULL, NULL, NULL, state_free);
     g_autoptr(GPtrArray) pending = g_ptr_array_new();
-    g_autoptr(GHashTable) contents = constant_contents_new();
+    g_auto(ContentSet) contents = content_set_new(store->mappings);
     g_autoptr(GHashTable) weights = g_hash_table_new_full(NULL, NULL, NULL, weight_free);
     Computation computation = {store,   diagnostics, expr_pool_new(), states,
-                               pending, contents,    weights};
+                               pending, &contents,   weights};
     note_readers(&computation, constants);
     while (pending->len) {
         const GArray *operands = pop(&computation)->operands;

@@ -256,6 +256,14 @@ static const Stage *find_donor(const Match *match) {
     return residual && residual->kind == STAGE_MAP && is_added_in_place(match) ? residual : NULL;
 }
 
+/* So that calls on different slices of a tensor are equal, and can share a kernel. */
+static void pass_as_argument(Match *match, int64_t *word) {
+    if (!*word || !is_known(match, word))
+        return;
+    match->sizes[word - match->found.words] = expr_size(match->pool, *word);
+    *word = PRESUMED_SIZE;
+}
+
 const Stage *library_call_attach(LibraryCandidate candidate, KernelTable *table,
                                  KernelCall *launch) {
     Match match;
@@ -265,14 +273,17 @@ const Stage *library_call_attach(LibraryCandidate candidate, KernelTable *table,
         return NULL;
     bool on_host = is_on_host(candidate.graph, candidate.stage);
     LibraryCall *call = &match.found.fixed;
+    const Stage *donor = on_host ? find_donor(&match) : NULL;
     call->allows_tf32 = candidate.tf32 && call->dtype == DP_FLOAT32 && !on_host;
     for (OperandRole role = 0; role < ROLE_COUNT; role++)
         if (match.stages[role])
             call->tensors[role].argument = 1 + kernel_call_add_tensor(launch, match.stages[role]);
+    for (OperandRole role = 0; role < ROLE_COUNT; role++)
+        pass_as_argument(&match, &call->tensors[role].offset);
     for (int word = 0; word < CALL_WORDS; word++)
         if (match.sizes[word])
             match.found.sources[word] = (uint8_t)(1 + launch->tensors->len +
                                                   kernel_call_add_size(launch, match.sizes[word]));
     launch->kernel.library_call = kernel_table_add_library_call(table, &match.found);
-    return on_host ? find_donor(&match) : NULL;
+    return donor;
 }

@@ -83,9 +83,12 @@ static LLVMValueRef emit_when(Emitter *emitter, const Expr *when) {
     return variable_get(emitter, result);
 }
 
-static LLVMValueRef emit_fault(const Emitter *emitter, const Expr *fault) {
+static LLVMValueRef emit_fault(Emitter *emitter, const Expr *fault) {
+    const Expr *message =
+        fault->count ? fault->operands[0] : expr_size(fault->pool, (int64_t)fault->value);
     LLVMValueRef store = LLVMBuildStore(
-        emitter->builder, build_int32(emitter, (int32_t)(fault->value + 1)), emitter->fault);
+        emitter->builder, emit_scalar(emitter, expr_cast(plus_int(message, 1), DP_INT32)),
+        emitter->fault);
     LLVMSetAlignment(store, sizeof(uint32_t));
     return LLVMConstNull(register_type(emitter, fault->dtype));
 }
