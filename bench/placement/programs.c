@@ -100,6 +100,66 @@ static void write_recommender(Draft *draft, int batch) {
                            "sigmoid(nn.dense(%1, %w2))");
 }
 
+/* The model of time was not developed on the next four. */
+
+/* One transformer layer of width 256, with four heads. */
+static void write_encoder(Draft *draft, int tokens) {
+    static const char *const SQUARES[] = {"wq", "wk", "wv", "wo"};
+    INPUT(draft, "x", tokens, 256);
+    for (size_t i = 0; i < G_N_ELEMENTS(SQUARES); i++)
+        WEIGHT(draft, SQUARES[i], 256, 256);
+    WEIGHT(draft, "up", 1024, 256);
+    WEIGHT(draft, "down", 256, 1024);
+    WEIGHT(draft, "gain", 256);
+    WEIGHT(draft, "shift", 256);
+    draft->body = g_strdup(
+        "%0 = transpose(reshape(nn.dense(%x, %wq), newshape=[-1, 4, 64]), axes=[1, 0, 2]);\n"
+        "%1 = transpose(reshape(nn.dense(%x, %wk), newshape=[-1, 4, 64]), axes=[1, 2, 0]);\n"
+        "%2 = transpose(reshape(nn.dense(%x, %wv), newshape=[-1, 4, 64]), axes=[1, 0, 2]);\n"
+        "%3 = nn.matmul(nn.softmax(multiply(nn.matmul(%0, %1), 0.125f)), %2);\n"
+        "%4 = reshape(transpose(%3, axes=[1, 0, 2]), newshape=[-1, 256]);\n"
+        "%5 = nn.layer_norm(add(nn.dense(%4, %wo), %x), %gain, %shift);\n"
+        "nn.layer_norm(add(nn.dense(nn.relu(nn.dense(%5, %up)), %down), %5), %gain, %shift)");
+}
+
+/* A strided stem, and an inverted residual block as in MobileNetV2. */
+static void write_mobile(Draft *draft, int side) {
+    INPUT(draft, "image", 1, 3, side, side);
+    WEIGHT(draft, "stem", 24, 3, 3, 3);
+    WEIGHT(draft, "expand", 144, 24, 1, 1);
+    WEIGHT(draft, "depthwise", 144, 1, 3, 3);
+    WEIGHT(draft, "project", 24, 144, 1, 1);
+    draft->body =
+        g_strdup("%0 = nn.relu(nn.conv2d(%image, %stem, strides=[2, 2], padding=[1, 1, 1, 1]));\n"
+                 "%1 = clip(nn.conv2d(%0, %expand), a_min=0f, a_max=6f);\n"
+                 "%2 = clip(nn.conv2d(%1, %depthwise, groups=144, padding=[1, 1, 1, 1]), a_min=0f, "
+                 "a_max=6f);\n"
+                 "max(add(nn.conv2d(%2, %project), %0), axis=[2, 3])");
+}
+
+/* The ten documents that are nearest to each of four queries. */
+static void write_retrieval(Draft *draft, int documents) {
+    INPUT(draft, "queries", 4, 128);
+    WEIGHT(draft, "documents", documents, 128);
+    draft->body = g_strdup(
+        "%0 = divide(%queries, sqrt(sum(multiply(%queries, %queries), axis=[1], keepdims=True)));\n"
+        "topk(nn.dense(%0, %documents), k=10, ret_type=\"indices\")");
+}
+
+/* Twenty steps of a gated recurrent cell on a batch of eight. */
+static void write_recurrent(Draft *draft, int width) {
+    INPUT(draft, "state", 8, width);
+    WEIGHT(draft, "gate", width, width);
+    WEIGHT(draft, "update", width, width);
+    GString *body = g_string_new("let %h0 = %state;\n");
+    for (int step = 0; step < 20; step++)
+        g_string_append_printf(body,
+                               "let %%h%d = add(%%h%d, multiply(sigmoid(nn.dense(%%h%d, %%gate)), "
+                               "subtract(tanh(nn.dense(%%h%d, %%update)), %%h%d)));\n",
+                               step + 1, step, step, step, step);
+    draft->body = g_string_free(g_string_append(body, "%h20"), FALSE);
+}
+
 const Family FAMILIES[] = {
     {"chain", "elements", write_chain, {1 << 10, 1 << 14, 1 << 18, 1 << 21, 1 << 24}},
     {"perceptron", "rows", write_perceptron, {1, 4, 16, 128, 1024, 8192}},
@@ -107,6 +167,10 @@ const Family FAMILIES[] = {
     {"loop", "rows", write_loop, {1, 16, 256, 4096}},
     {"detector", "boxes", write_detector, {20, 200, 2000, 20000}},
     {"recommender", "users", write_recommender, {1, 16, 256, 1024, 4096}},
+    {"encoder", "tokens", write_encoder, {1, 8, 64, 512}},
+    {"mobile", "pixels a side", write_mobile, {8, 32, 96, 320}},
+    {"retrieval", "documents", write_retrieval, {100, 1000, 10000, 200000}},
+    {"recurrent", "wide", write_recurrent, {16, 64, 256, 1024}},
     {0}};
 
 static size_t rank_of(const Parameter *parameter) {
