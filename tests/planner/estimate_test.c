@@ -145,8 +145,8 @@ Test(times, a_fused_chain_moves_its_input_and_its_result_once) {
     const char *text =
         "def @main(%x: Tensor[(268435456), float32]) { nn.relu(add(multiply(%x, 2f), %x)) }";
     double gigabytes = 2 * 268435456 * 4e-9;
-    cr_expect_float_eq(gigabytes / time_on("cuda:0", NULL, text) * 1e6, 3000, 100);
-    cr_expect_float_eq(gigabytes / time_on("cpu", NULL, text) * 1e6, 80, 3);
+    cr_expect_float_eq(gigabytes / time_on("cuda:0", NULL, text) * 1e6, 2600, 100);
+    cr_expect_float_eq(gigabytes / time_on("cpu", NULL, text) * 1e6, 120, 4);
 }
 
 Test(times, contractions_have_rates_of_their_own) {
@@ -207,7 +207,7 @@ static double suppression_time(const char *device, int boxes, int limit) {
 
 Test(times, suppression_suits_the_host_for_few_boxes_and_a_gpu_for_many) {
     cr_expect_lt(suppression_time("cpu", 20, -1), suppression_time("cuda:0", 20, -1));
-    cr_expect_gt(suppression_time("cpu", 20000, -1), suppression_time("cuda:0", 20000, -1));
+    cr_expect_gt(suppression_time("cpu", 20000, 300), suppression_time("cuda:0", 20000, 300));
 }
 
 Test(times, suppression_ends_at_its_limit) {

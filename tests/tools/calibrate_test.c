@@ -59,9 +59,9 @@ Test(calibrate, a_profile_reads_back_as_it_was_set_and_the_closest_entry_holds) 
     g_autoptr(DpCosts) costs = load(&shell, "profile.json");
     cr_expect_eq(dp_costs_figure(costs, "cuda:1", "launch_us"), 0.9);
     cr_expect_eq(dp_costs_figure(costs, "cuda:0/texture", "launch_us"), 3.25);
-    cr_expect_eq(dp_costs_figure(costs, "cuda:1", "memory_gb_per_s"), 3000);
+    cr_expect_eq(dp_costs_figure(costs, "cuda:1", "memory_gb_per_s"), 2600);
     cr_expect_float_eq(dp_costs_copy_time(costs, "cpu", "cuda:3", 1000000), 21.5, 1e-9);
-    cr_expect_eq(dp_costs_copy_time(costs, "cuda:0", "cpu", 0), 12);
+    cr_expect_eq(dp_costs_copy_time(costs, "cuda:0", "cpu", 0), 13);
     cr_expect(isnan(dp_costs_figure(costs, "cpu", "colour")));
 }
 

@@ -90,6 +90,26 @@ Test(manual, its_c_is_taken_from_programs_that_are_tested) {
     }
 }
 
+Test(manual, its_walk_through_a_model_shows_real_output) {
+    static const char *const COMMANDS[] = {"plan", "compile --dump kernels", "compile --dump llvm",
+                                           "compile -o $T/classifier.dpx"};
+    g_auto(Shell) shell = shell_new(ON_CPU);
+    g_autoptr(GString) output = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(COMMANDS); i++) {
+        shell_run(
+            &shell, 0,
+            "devplan %s examples/programs/classifier.onnx --policy cost --size-hint batch=4096 "
+            "--pin result=cuda:0 --budget cuda:0=64MiB",
+            COMMANDS[i]);
+        g_string_append(output, shell.out);
+    }
+    shell_run(&shell, 0, "devplan inspect $T/classifier.dpx");
+    g_string_append(output, shell.out);
+    g_autoptr(GPtrArray) blocks = blocks_in("text classifier");
+    for (guint i = 0; i < blocks->len; i++)
+        ASSERT_CONTAINS(output->str, (char *)blocks->pdata[i]);
+}
+
 /* test-kernel holds that file against the compiler. */
 Test(manual, its_dump_is_that_of_a_tested_case) {
     g_autofree char *page = test_read("docs/kernels.md");

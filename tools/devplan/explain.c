@@ -20,7 +20,7 @@ static DpDiagnostics *ask(const DpPlan *plan, const char *value, Outcome *outcom
 }
 
 bool command_explain(char **arguments, Outcome *outcome) {
-    g_auto(Planning) planning = {0};
+    g_auto(Planning) planning = {.shows_estimates = true};
     g_autofree char *format = NULL;
     const GOptionEntry entries[] = {
         FLAG_VALUE("format", &format, "text|json", "The form of the answer (default text)"),

@@ -122,7 +122,7 @@ static bool draw_problem(Planning *planning, const char *path, const Request *re
 }
 
 static bool draw(char **arguments, Outcome *outcome) {
-    g_auto(Planning) planning = {0};
+    g_auto(Planning) planning = {.shows_estimates = true};
     g_auto(Request) request = {.depth = DEFAULT_DEPTH};
     const GOptionEntry entries[] = {
         FLAG_OUTPUT(&request.output, "PICTURE",

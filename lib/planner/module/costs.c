@@ -1,6 +1,6 @@
-/* A kernel's time is shared among the stages that are fused in it. Those that reduce claim its
- * whole time, and each of the others what one pass over its tensor would take alone. The claims are
- * then scaled to add up to the kernel's time. */
+/* A kernel's time is shared among the stages that are fused in it. Each that reduces claims the
+ * kernel's whole time. The others, which together make one pass over memory, each claim a part of
+ * such a pass. The claims are then scaled to add up to the kernel's time. */
 #include "planner/module/costs.h"
 
 #include "planner/module/speed.h"
@@ -10,7 +10,8 @@
 /* The launch of a stored stage. */
 typedef struct {
     KernelTime time;
-    double frequency; /* 0 if it is not priced */
+    double frequency;      /* 0 if it is not priced */
+    uint32_t plain_stages; /* those that do not reduce */
     double claims;
 } PricedLaunch;
 
@@ -44,13 +45,18 @@ static void share_times(const Pricer *pricer, uint32_t index, const Stage *const
     g_autofree double *claims = g_new0(double, (size_t)graph->stages->len + 1);
     for (uint32_t i = 0; i < graph->stages->len; i++) {
         const Stage *stage = formula_stage(&graph->formula, i);
+        if (kernels[i] && stage->body)
+            launches[kernels[i]->number].plain_stages += !graph_stage_info(graph, stage)->reduces;
+    }
+    for (uint32_t i = 0; i < graph->stages->len; i++) {
+        const Stage *stage = formula_stage(&graph->formula, i);
         PricedLaunch *launch = kernels[i] ? &launches[kernels[i]->number] : NULL;
         if (!launch || launch->frequency == 0 || !stage->body)
             continue;
-        bool reduces = graph_stage_info(graph, stage)->reduces;
-        claims[i] =
-            LEAST_CLAIM + (reduces ? launch->time.busy
-                                   : fmin(pass_time(pricer, ranges, stage), launch->time.busy));
+        claims[i] = LEAST_CLAIM + launch->time.busy;
+        if (!graph_stage_info(graph, stage)->reduces)
+            claims[i] = fmin(LEAST_CLAIM + pass_time(pricer, ranges, stage), claims[i]) /
+                        launch->plain_stages;
         launch->claims += claims[i];
     }
     for (uint32_t i = 0; i < graph->stages->len; i++) {
@@ -107,7 +113,7 @@ NodeCosts node_costs_new(const LoweredModule *lowered, const Workload *workload,
             if (is_priced(&pricer, launch->device))
                 launches[launch->stage->number] =
                     (PricedLaunch){kernel_time(workload_work(workload, launch), &pricer.parameters),
-                                   launch->frequency, 0};
+                                   .frequency = launch->frequency};
         }
         g_autofree const Stage **kernels = graph_find_kernels(graph);
         share_times(&pricer, index, kernels, launches);

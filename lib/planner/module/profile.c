@@ -20,31 +20,31 @@ static const struct {
     bool may_be_zero; /* unlike a rate */
     double host, accelerator;
 } PARAMETERS[COST_PARAMETER_COUNT] = {
-    [COST_LAUNCH] = {"launch_us", true, 0.3, 1.5},
-    [COST_FORK] = {"fork_us", true, 15, 0},
-    [COST_WAKE] = {"wake_us", true, 50, 0},
-    [COST_THREADS] = {"threads", false, 16, 100000},
-    [COST_MEMORY] = {"memory_gb_per_s", false, 80, 3000},
-    [COST_CACHE] = {"cache_gb_per_s", false, 800, 8000},
-    [COST_CACHE_SIZE] = {"cache_mb", false, 20, 32},
-    [COST_ARITHMETIC] = {"arithmetic_gops", false, 600, 18000},
-    [COST_MATMUL] = {"matmul_gflops", false, 850, 50000},
-    [COST_MATMUL_CALL] = {"matmul_call_us", true, 10, 4.5},
-    [COST_MATMUL_RAMP] = {"matmul_ramp_us", true, 30, 2},
-    [COST_SMALL_MATMUL] = {"small_matmul_gflops", false, 30, 90},
-    [COST_CONVOLUTION] = {"convolution_gflops", false, 400, 20000},
-    [COST_CONVOLUTION_CALL] = {"convolution_call_us", true, 10, 4},
-    [COST_CONVOLUTION_RAMP] = {"convolution_ramp_us", true, 100, 10},
-    [COST_CONVOLUTION_OUTPUT] = {"convolution_output_taps", true, 190, 30},
-    [COST_SMALL_CONVOLUTION] = {"small_convolution_gflops", false, 20, 360},
-    [COST_STEP] = {"step_us", true, 0, 0.03},
-    [COST_ELIMINATION] = {"elimination_us", true, 0.01, 0.09},
+    [COST_LAUNCH] = {"launch_us", true, 0.1, 1.5},
+    [COST_FORK] = {"fork_us", true, 5, 0},
+    [COST_WAKE] = {"wake_us", true, 1, 0},
+    [COST_THREADS] = {"threads", false, 14, 100000},
+    [COST_MEMORY] = {"memory_gb_per_s", false, 120, 2600},
+    [COST_CACHE] = {"cache_gb_per_s", false, 1100, 30000},
+    [COST_CACHE_SIZE] = {"cache_mb", false, 30, 40},
+    [COST_ARITHMETIC] = {"arithmetic_gops", false, 900, 17500},
+    [COST_MATMUL] = {"matmul_gflops", false, 1200, 50000},
+    [COST_MATMUL_CALL] = {"matmul_call_us", true, 2.3, 3.3},
+    [COST_MATMUL_RAMP] = {"matmul_ramp_us", true, 0.4, 2.4},
+    [COST_SMALL_MATMUL] = {"small_matmul_gflops", false, 50, 160},
+    [COST_CONVOLUTION] = {"convolution_gflops", false, 2300, 20000},
+    [COST_CONVOLUTION_CALL] = {"convolution_call_us", true, 0.3, 1.2},
+    [COST_CONVOLUTION_RAMP] = {"convolution_ramp_us", true, 70, 10},
+    [COST_CONVOLUTION_OUTPUT] = {"convolution_output_taps", true, 360, 30},
+    [COST_SMALL_CONVOLUTION] = {"small_convolution_gflops", false, 28, 95},
+    [COST_STEP] = {"step_us", true, 0, 0.02},
+    [COST_ELIMINATION] = {"elimination_us", true, 0.007, 0.29},
     [COST_HANDOVER] = {"handover_us", true, 0, 5},
 };
 
 /* Tensors are pageable, so the host moves them through pinned memory, far below the bus's rate. */
-static const TransferCost UPLOAD = {3, 1.2e-4};
-static const TransferCost DOWNLOAD = {12, 1e-4};
+static const TransferCost UPLOAD = {2.5, 1.2e-4};
+static const TransferCost DOWNLOAD = {13, 7.5e-5};
 static const TransferCost BETWEEN_CARDS = {10, 2e-5};
 static const TransferCost WITHIN_HOST = {0.1, 2.5e-5};
 

@@ -8,8 +8,7 @@
 static const double GIGA = 1e3;
 static const double MEGABYTE = 1e6;
 
-/* In operations: a gathered element, and joining the
- * lanes that have divided a reduction. */
+/* In operations: a gathered element, and joining the lanes that have divided a reduction. */
 static const double HOST_GATHER = 24;
 static const double ACCELERATOR_GATHER = 8;
 static const double JOIN = 160;
