@@ -8,6 +8,10 @@ enum { KERNEL_SIZE = 3, TILE = 2, PATCH = 4, POINTS = PATCH * PATCH, LANES = 4 }
 /* With fewer channels the transforms cost too much, and with fewer tiles the larger weights do. */
 enum { LEAST_CHANNELS = 32, LEAST_TILES = 16 };
 
+/* Weights that are not constant, such as those just widened from int8, are transformed in every
+ * call and by one thread. That takes so many tiles for each thread to pay. */
+enum { LEAST_TILES_TO_REPACK = 64 };
+
 /* Tiles are done in batches, whose points stay in the cache from one step to the next. The gap
  * keeps a tile's points out of one set of that cache. */
 enum { BATCH_TILES = 112, GAP_BYTES = 64, GRAIN_TILES = 2 };
@@ -52,7 +56,7 @@ static bool has_channels_last(const LibraryCall *call, OperandRole role, int64_t
 static bool suits(const LibraryCall *call) {
     bool suits = call->kind == CALL_CONVOLUTION && convolution_spatial_rank(call) == 2 &&
                  call->groups == 1 && call->dtype == DP_FLOAT32 &&
-                 call->activation != ACTIVATION_GELU && call->tensors[ROLE_RIGHT].is_constant &&
+                 call->activation != ACTIVATION_GELU &&
                  has_channels_last(call, ROLE_LEFT, call->depth) &&
                  has_channels_last(call, ROLE_OUTPUT, call->extents[IMAGE_CHANNEL]);
     for (int dim = 0; suits && dim < 2; dim++) {
@@ -67,7 +71,10 @@ Primitive *winograd_new(const Dnnl *dnnl, const LibraryCall *call, unsigned thre
     if (!suits(call))
         return NULL;
     Tiling tiling = tiling_of(call, threads);
-    if (tiling.count < LEAST_TILES || threads > POINTS * tiling.crews)
+    int64_t least_tiles = call->tensors[ROLE_RIGHT].is_constant
+                              ? LEAST_TILES
+                              : (int64_t)LEAST_TILES_TO_REPACK * threads;
+    if (tiling.count < least_tiles || threads > POINTS * tiling.crews)
         return NULL;
     int64_t outputs = call->extents[IMAGE_CHANNEL];
     LibraryCall point = {
@@ -107,6 +114,16 @@ size_t winograd_scratch_bytes(const Primitive *matmul, const LibraryCall *call, 
     return (size_t)tiling_of(call, threads).crews * POINTS * point_bytes(matmul);
 }
 
+/* `count` is a multiple of the lanes. */
+static void add_scaled(float *to, float factor, const float *from, int64_t stride, int64_t count) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        const float *at = from + i * stride;
+        *(Lanes *)(to + i) +=
+            factor * (stride == 1 ? *(const Lanes *)at
+                                  : (Lanes){at[0], at[stride], at[2 * stride], at[3 * stride]});
+    }
+}
+
 /* One point of the transformed weights, as a matrix of (inputs, outputs). */
 static void transform_weights(const LibraryCall *call, const float *weights, int point,
                               float *matrix) {
@@ -121,9 +138,8 @@ static void transform_weights(const LibraryCall *call, const float *weights, int
         const float *from =
             weights + weight / KERNEL_SIZE * strides[2] + weight % KERNEL_SIZE * strides[3];
         for (int64_t input = 0; factor != 0 && input < call->depth; input++)
-            for (int64_t output = 0; output < outputs; output++)
-                matrix[input * outputs + output] +=
-                    factor * from[output * strides[0] + input * strides[1]];
+            add_scaled(matrix + input * outputs, factor, from + input * strides[1], strides[0],
+                       outputs);
     }
 }
 
