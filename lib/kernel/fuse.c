@@ -166,7 +166,7 @@ static bool reads_once_per_pass(const Access *accesses) {
 }
 
 static bool may_inline(const Access *accesses, const Expr *element, Effort effort, bool widens) {
-    if (element->is_size || expr_is_constant(element))
+    if (!accesses || element->is_size || expr_is_constant(element))
         return true;
     /* A weight comes last to a kernel, and must still find room in one that is full. */
     int room = widens ? 2 : 1;

@@ -96,7 +96,7 @@ static void append(DpPipeline *pipeline, const char *name, Pass pass) {
 bool dp_pipeline_add_builtin(DpPipeline *pipeline, const char *name, DpDiagnostics *diagnostics) {
     Suggestion suggestion = suggestion_for(name ? name : "");
     for (size_t i = 0; i < G_N_ELEMENTS(STANDARD); i++) {
-        if (g_str_equal(suggestion.word, STANDARD[i].name)) {
+        if (g_strcmp0(suggestion.word, STANDARD[i].name) == 0) {
             append(pipeline, name, (Pass){.builtin = STANDARD[i].run});
             return true;
         }
