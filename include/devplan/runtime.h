@@ -146,7 +146,8 @@ DP_API uint64_t dp_call_launch_count(const DpCall *call, const char *device);
 DP_API uint64_t dp_call_peak_bytes(const DpCall *call, const char *device);
 
 /* The most that the runtime has ever held of a device's memory, for all its programs and tensors.
- * Its pool rounds sizes up and keeps freed blocks, so this is what the driver sees. Thread-safe. */
+ * That includes rounding, freed blocks that are kept, workspaces, packed weights, graphs and
+ * staging. Thread-safe. */
 DP_API uint64_t dp_call_reserved_bytes(const DpCall *call, const char *device);
 
 /* All these and more as a JSON object, in the form that docs/tools.md gives for --stats.

@@ -74,17 +74,45 @@ static bool make_kernels(Compilation *compilation) {
 
 static bool describe_interface(const Compilation *compilation) {
     const DpModule *module = compilation->module;
-    const Problem *problem = compilation->plan->walk.problem;
     DpExecutable *executable = compilation->executable;
     device_table_free(executable->devices);
     executable->devices = device_table_copy(module->devices);
     mappings_add_all(executable->mappings, module->store->mappings);
-    DeviceId planned_devices = device_table_count(dp_plan_result(compilation->plan)->devices);
-    for (DeviceId id = 0; problem->budgets->len && id < planned_devices; id++) {
-        uint64_t budget = problem_shared_budget(problem, id);
-        g_array_append_vals(executable->budgets, &(uint64_t){budget == UNLIMITED ? 0 : budget}, 1);
-    }
     return lower_signature(module, executable, compilation->diagnostics);
+}
+
+static void count_arguments(const KernelProgram *program, const GraphSizes *sizes,
+                            MemoryPlan *plans) {
+    LivenessContext context = liveness_context_new(program, sizes);
+    Liveness main = liveness_of_graph(&context, program->function_graphs[program->module->main]);
+    for (uint32_t i = 0; i < main.ranges->len; i++) {
+        const LiveRange *range = liveness_range(&main, i);
+        MemoryPlan *plan = &plans[range->device];
+        if (range->kind == BUFFER_PARAMETER && plan->budget)
+            plan->arguments = bytes_add(plan->arguments, range->bytes);
+    }
+    liveness_clear(&main);
+    liveness_context_clear(&context);
+}
+
+/* From these the runtime knows how much of each budget its tensors will leave. */
+static void describe_memory(const Compilation *compilation) {
+    const DpPlan *plan = compilation->plan;
+    if (!plan->walk.problem->budgets->len)
+        return;
+    GArray *plans = compilation->executable->memory_plans;
+    g_autoptr(GraphSizes) sizes = graph_sizes_new(compilation->program, &plan->walk.size_options);
+    g_autofree uint64_t *peaks = program_peaks(compilation->program, sizes);
+    DeviceId planned_devices = device_table_count(dp_plan_result(plan)->devices);
+    for (DeviceId id = 0; id < device_table_count(compilation->module->devices); id++) {
+        uint64_t budget =
+            id < planned_devices ? problem_shared_budget(plan->walk.problem, id) : UNLIMITED;
+        MemoryPlan memory = {0};
+        if (budget != UNLIMITED)
+            memory = (MemoryPlan){budget, .peak = peaks[id]};
+        g_array_append_val(plans, memory);
+    }
+    count_arguments(compilation->program, sizes, &g_array_index(plans, MemoryPlan, 0));
 }
 
 static bool emit_kernels(Compilation *compilation) {
@@ -109,6 +137,7 @@ DpExecutable *dp_compile(const DpPlan *plan, const DpCompileOptions *options,
     g_autofree uint32_t *constants = lower_constants(compilation.program, executable, diagnostics);
     if (!constants)
         return NULL;
+    describe_memory(&compilation);
     lower_functions(compilation.program, constants, executable);
     bool done = codegen_finish(compilation.codegen, diagnostics) &&
                 mappings_check(executable->mappings, diagnostics) &&

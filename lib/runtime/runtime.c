@@ -221,10 +221,12 @@ static Processor *find_or_open(DpRuntime *runtime, const Device *device,
         if (device_equal(&processor->device, device))
             return processor;
     }
+    Processor *host =
+        device->kind == DEVICE_CPU ? NULL : find_or_open(runtime, &HOST_DEVICE, diagnostics);
     Backend *backend = open_backend(runtime, device, diagnostics);
     if (!backend)
         return NULL;
-    Processor *processor = processor_new(device, backend, runtime->workers);
+    Processor *processor = processor_new(device, backend, runtime->workers, host);
     g_ptr_array_add(runtime->processors, processor);
     return processor;
 }

@@ -7,6 +7,7 @@
 #include "runtime/cpu/dnnl.h"
 #include "runtime/cuda/cublaslt.h"
 #include "runtime/cuda/cudnn.h"
+#include "runtime/format/executable.h"
 
 #define OFFER(official, function)                                                                  \
     if (g_str_equal(symbol, official))                                                             \
@@ -100,12 +101,15 @@ Test(libraries, cudnn_is_absent_unless_it_is_whole, .init = mock_driver_require)
     }
 }
 
+static size_t workspace_wanted;
+
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 /* NOLINTBEGIN(misc-unused-parameters) */
 static BlasStatus propose(BlasHandle handle, BlasMatmul product, BlasMatrix a, BlasMatrix b,
                           BlasMatrix c, BlasMatrix d, BlasWishes wishes, int room,
                           BlasProposal *proposals, int *count) {
     *count = 1;
+    proposals->workspace_bytes = workspace_wanted;
     return BLAS_SUCCESS;
 }
 
@@ -114,6 +118,8 @@ static BlasStatus multiply(BlasHandle handle, BlasMatmul product, const void *al
                            const void *beta, const void *c, BlasMatrix c_layout, void *d,
                            BlasMatrix d_layout, const BlasAlgorithm *algorithm, void *workspace,
                            size_t workspace_bytes, CudaStream stream) {
+    if (workspace_bytes && !workspace)
+        cr_assert_fail("a matmul has no workspace");
     mock_driver_queue_library_call(stream);
     return BLAS_SUCCESS;
 }
@@ -227,6 +233,32 @@ Test(contest, the_generated_kernel_wins_if_it_is_faster) {
 Test(contest, a_faster_library_wins_and_is_part_of_graphs) {
     mock_card.library_milliseconds = 0.5F;
     expect_outcome(ROUNDS, ROUNDS - 1, ROUNDS - 2);
+}
+
+/* Five arguments and two results. */
+enum { TENSOR_BYTES = SIDE * SIDE * (int)sizeof(float), PEAK_BYTES = 7 * TENSOR_BYTES };
+
+static void expect_outcome_with_spare(size_t spare, uint64_t library_calls, uint64_t replays) {
+    MemoryPlan plan = {PEAK_BYTES + spare, PEAK_BYTES, (size_t)5 * TENSOR_BYTES};
+    GArray *plans = g_array_set_size(compiled.executable->memory_plans, 0);
+    for (DeviceId id = 0; id < device_table_count(compiled.executable->devices); id++)
+        g_array_append_vals(plans, id > DEVICE_ID_HOST ? &plan : &(MemoryPlan){0}, 1);
+    mock_card.most_bytes = 0;
+    expect_outcome(library_calls, replays, replays ? replays - 1 : 0);
+    cr_expect_leq(mock_card.most_bytes, plan.budget);
+}
+
+Test(contest, with_nothing_spare_a_library_runs_untried_if_it_needs_no_workspace) {
+    mock_card.library_milliseconds = 2;
+    expect_outcome_with_spare(0, ROUNDS, 0);
+    cr_expect_eq(mock_card.library_calls, ROUNDS);
+}
+
+Test(contest, a_workspace_is_taken_only_from_what_is_spare) {
+    mock_card.library_milliseconds = 0.5F;
+    workspace_wanted = 3 << 20;
+    expect_outcome_with_spare(3 << 20, 0, ROUNDS - 1); /* it would take two pages */
+    expect_outcome_with_spare(5 << 20, ROUNDS, ROUNDS - 1);
 }
 
 Test(contest, without_green_contexts_a_library_is_never_captured) {

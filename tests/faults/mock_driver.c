@@ -265,16 +265,25 @@ static CudaResult event_elapsed(float *milliseconds, CudaEvent from, CudaEvent t
     return use(from) | use(to);
 }
 
+static size_t in_pages(size_t size) {
+    const size_t page = 2 << 20;
+    return size > page / 2 ? (size + page - 1) / page * page : size;
+}
+
 static CudaResult memory_allocate(CudaAddress *address, size_t size) {
     REQUIRE_RELAXED();
     if (saboteur_strikes("out of memory"))
         return DRIVER_OUT_OF_MEMORY;
     *address = address_of(create(size));
+    mock_card.bytes += in_pages(size);
+    mock_card.most_bytes = MAX(mock_card.most_bytes, mock_card.bytes);
     return DRIVER_SUCCESS;
 }
 
 static CudaResult memory_free(CudaAddress address) {
     REQUIRE(mock.capture_mode == DRIVER_CAPTURE_RELAXED || saboteur.lost_context);
+    mock_card.bytes -=
+        in_pages(GPOINTER_TO_SIZE(g_hash_table_lookup(mock.handles, address_pointer(address))));
     return destroy(address_pointer(address));
 }
 

@@ -18,6 +18,8 @@ typedef struct {
     bool lacks_green_contexts;
     float library_milliseconds; /* that a library's call takes. A kernel takes 1 */
     unsigned library_calls;     /* that have run */
+    size_t bytes;               /* of its memory that are taken, with the rounding to pages */
+    size_t most_bytes;
 } MockCard;
 
 extern MockCard mock_card;

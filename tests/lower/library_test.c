@@ -241,6 +241,30 @@ Test(library, a_plan_with_a_budget_keeps_its_library_calls) {
     }
 }
 
+/* Winograd's packed weights take 1 MiB here, and the weights themselves 576 KiB. */
+Test(library, onednn_keeps_within_any_budget) {
+    pair_require_library(ON_CPU, NULL);
+    const Case tests[] = {{"x ?,8,8,128; w 128,3,3,128", .body = "nn.conv2d(%x, %w, " NHWC ")"},
+                          {"x ?,8,384; w 384,384", .body = "nn.dense(%x, %w)"}};
+    for (const Case *test = tests; test < tests + G_N_ELEMENTS(tests); test++) {
+        g_auto(Pair) pair = {.test = test, .dtype = DP_FLOAT32};
+        DpExecutable *executable =
+            pair_compile(pair_module(test, DP_FLOAT32), "cpu", false, UINT64_C(1) << 40);
+        MemoryPlan *plan = &g_array_index(executable->memory_plans, MemoryPlan, DEVICE_ID_HOST);
+        for (uint64_t spare = 0; spare < 8 << 20; spare = (2 * spare) + (100 << 10)) {
+            plan->budget = plan->peak + spare;
+            pair_clear(&pair);
+            pair.with = pair.without = (Fixture){0};
+            pair_load(&pair.with, executable, true);
+            pair_load(&pair.without, executable, false);
+            cr_expect_lt(pair_run(&pair, MEDIUM), 1e-4);
+            cr_expect_leq(dp_call_reserved_bytes(pair.with.call, "cpu"), plan->budget);
+        }
+        cr_expect_eq(pair_library_count(&pair), 1);
+        dp_executable_free(executable);
+    }
+}
+
 static void check_nan(Hardware hardware, const Case *test, const char *shape) {
     g_auto(Pair) pair = pair_new(test, DP_FLOAT32, hardware, false);
     DpTensor *input = pair_random_tensor(DP_FLOAT32, shape, LARGE);

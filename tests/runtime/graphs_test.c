@@ -67,7 +67,8 @@ ACCELERATOR_TEST(graphs, a_long_run_goes_in_growing_pieces_and_reuses_its_memory
     for (int round = 0; round < 3; round++)
         expect_run(INTS(LENGTH));
     expect_counts(3, 0, 0);
-    cr_expect_leq(dp_call_reserved_bytes(rig.call, "cuda:0"), 768);
+    cr_expect_leq(dp_call_reserved_bytes(rig.call, "cuda:0"),
+                  768 + (3 * GRAPH_BYTES) + (LENGTH * GRAPH_BYTES_PER_LAUNCH));
 }
 
 ACCELERATOR_TEST(graphs, new_addresses_update_a_graph) {
@@ -199,17 +200,16 @@ static void expect_no_replays(void) {
     }
 }
 
-ACCELERATOR_TEST(graphs, an_option_a_profile_and_a_budget_each_turn_graphs_off) {
+ACCELERATOR_TEST(graphs, an_option_a_profile_and_a_full_budget_each_turn_graphs_off) {
     load_chain(3);
     dp_call_set_profiling(rig.call, true);
     expect_no_replays();
 
-    for (DeviceId id = 0; id <= GPU; id++)
-        g_array_append_vals(rig.executable->budgets, &(uint64_t){id == GPU ? 1 << 20 : 0}, 1);
+    plan_memory(GPU, (MemoryPlan){.budget = 1024, .peak = 1024});
     load();
     expect_no_replays();
 
-    g_array_set_size(rig.executable->budgets, 0);
+    plan_memory(GPU, (MemoryPlan){0});
     DpRuntimeOptions *options = dp_runtime_options_new();
     dp_runtime_options_set_graphs(options, false);
     restart_runtime(options, emulate);

@@ -100,14 +100,44 @@ Test(pool, idle_memory_is_freed_before_giving_up) {
 }
 
 Test(pool, a_budget_bounds_what_it_holds) {
-    pool_add_budget(pool, 10 * MIB);
+    const MemoryClaim claim = {10 * MIB, 10 * MIB};
+    account_add_claim(&accountant.account, claim);
     for (size_t size = 3 * MIB; size < 5 * MIB; size += 100000)
         cr_expect_lt(borrow(size), size + TENSOR_ALIGNMENT);
-    cr_expect_leq(pool_most_held(pool), 10 * MIB);
+    cr_expect_leq(account_most_held(&accountant.account), 10 * MIB);
+    cr_expect_null(pool_try_take(pool, 11 * MIB));
     borrow(MIB + 1);
     size_t before = allocations;
     borrow(MIB + 1);
     cr_expect_eq(allocations, before);
-    pool_remove_budget(pool, 10 * MIB);
+    account_remove_claim(&accountant.account, claim);
     cr_expect_eq(borrow(MIB + 1), MIB + (MIB / 8));
+}
+
+Test(pool, extras_get_only_the_whole_pages_that_tensors_leave) {
+    Account *account = &accountant.account;
+    account->page_bytes = 2 * MIB;
+    account_add_claim(account, (MemoryClaim){.budget = 15 * MIB, .tensors = 10 * MIB});
+    cr_expect_eq(account_spare(account), 4 * MIB);
+    cr_expect_not(account_add_extra(account, (4 * MIB) + 1, 0));
+    cr_expect_not(account_add_extra(account, 3 * MIB, 2 * MIB));
+    cr_expect(account_add_extra(account, 3 * MIB, 0));
+    cr_expect_eq(account_held(account), 4 * MIB);
+    cr_expect_geq(borrow(20 * MIB), 20 * MIB, "tensors are never refused");
+    cr_expect_eq(account_spare(account), 0);
+}
+
+Test(pool, a_heap_serves_any_sizes_and_outlives_its_program) {
+    Heap *heap = pool_add_heap(pool, 8 * MIB, true);
+    for (size_t size = 1; size < 8 * MIB; size += 99999) {
+        PoolBlock *first = pool_take(pool, size, NULL);
+        borrow((8 * MIB) - first->size);
+        pool_give_back(pool, first);
+    }
+    cr_expect_eq(allocations, 1);
+    PoolBlock *kept = pool_take(pool, 1, NULL);
+    pool_remove_heap(pool, heap);
+    cr_expect_eq(held, 8 * MIB);
+    pool_give_back(pool, kept);
+    cr_expect_eq(held, 0);
 }

@@ -81,6 +81,13 @@ DeviceId device(const char *name) {
     return device_table_add(rig.executable->devices, &parsed);
 }
 
+void plan_memory(DeviceId on, MemoryPlan plan) {
+    GArray *plans = rig.executable->memory_plans;
+    while (plans->len <= on)
+        g_array_append_vals(plans, &(MemoryPlan){0}, 1);
+    g_array_index(plans, MemoryPlan, on) = plan;
+}
+
 uint32_t literal(int64_t value) {
     g_array_append_val(rig.executable->literals, value);
     return SIZE_LITERAL | (rig.executable->literals->len - 1);

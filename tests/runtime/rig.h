@@ -69,6 +69,9 @@ uint32_t constant(DeviceId on, size_t count, const int32_t *values);
 void parameter(const char *name, DeviceId on, DpDType dtype, size_t rank, const int64_t *dims);
 void result(DeviceId on, DpDType dtype, size_t rank, const int64_t *dims);
 
+/* As if the executable had been compiled with that budget. */
+void plan_memory(DeviceId on, MemoryPlan plan);
+
 /* The kernel out[i] = in[i] + size on int32, as host code and PTX. It faults on FORBIDDEN. */
 enum { FORBIDDEN = -999 };
 uint32_t add_kernel(void);

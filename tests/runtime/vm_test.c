@@ -196,8 +196,8 @@ Test(vm, nested_tuples_are_copied_and_flattened) {
                            "\"bytes\": 24}], \"launches\": {}, \"syncs\": 1, "
                            "\"graphs\": {\"replays\": 0, \"recordings\": 0, \"updates\": 0}, "
                            "\"allocations\": {\"cuda:0\": 3, \"cpu\": 0}, "
-                           "\"peak_bytes\": {\"cuda:0\": 24, \"cpu\": 24}, "
-                           "\"reserved_bytes\": {\"cuda:0\": 768, \"cpu\": 1536}}");
+                           "\"peak_bytes\": {\"cuda:0\": 768, \"cpu\": 768}, "
+                           "\"reserved_bytes\": {\"cuda:0\": 768, \"cpu\": 16778752}}");
 }
 
 /* Starts a function whose r0 is a box that counts down, and which returns r1 at zero. */

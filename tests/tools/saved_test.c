@@ -106,6 +106,17 @@ static void mark_opcodes(const ExecutableFunction *function, bool *used) {
         used[instruction_next(ids_data(function->code), &offset).opcode] = true;
 }
 
+TEST_ON_DEVICES(saved, executables_keep_within_their_budgets) {
+    g_auto(GStrv) paths = saved("budgeted.dpx");
+    for (char **path = paths; *path; path++) {
+        g_auto(Fixture) fixture = fixture_saved(*path, hardware, true);
+        for (int round = 0; round < 3; round++)
+            FIXTURE_RUN(&fixture, patterned(2, (int64_t[]){256, 256}));
+        cr_expect_leq(dp_call_reserved_bytes(fixture.call, "cuda:0"), 1 << 20);
+        cr_expect_eq(dp_diagnostics_count(fixture.diagnostics), 0);
+    }
+}
+
 Test(saved, executables_hold_every_opcode_and_kind_of_library_call) {
     bool opcodes[OPCODE_COUNT] = {0};
     bool kinds[CALL_KIND_COUNT] = {0};

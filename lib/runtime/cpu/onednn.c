@@ -1,64 +1,44 @@
 #include "runtime/cpu/onednn.h"
 
+#include "runtime/cpu/packing.h"
+#include "runtime/cpu/scratch.h"
 #include "runtime/cpu/winograd.h"
-#include "runtime/device/pool.h"
 #include "runtime/library/plans.h"
 #include "support/fork.h"
 
-#include <string.h>
-
-/* Other sizes may want other layouts, or other parts, of one constant. Past this many, it is packed
- * in every call, as weights that are not constant are. */
-enum { MOST_PACKINGS = 4 };
-
 enum { MOST_CACHED_WEIGHTS = 1 << 20 };
-
-typedef struct {
-    Primitive *primitive; /* for its layouts */
-    LibraryOperand weights;
-    PoolBlock *block;
-} Packing;
 
 struct Onednn {
     Workers *workers;
-    Pool *pool;
+    Scratches *scratches;
     pthread_mutex_t lock; /* guards the rest */
     bool was_sought;
     bool is_open;
     Dnnl dnnl;
     unsigned team_size;   /* that OpenMP gives; 0 until it is known */
     Plans *primitives[2]; /* for one thread, and for a team */
-    GHashTable *packings; /* by a constant's address, an array of them */
+    Packings *packings;
 };
 
 Onednn *onednn_new(Backend *backend, Workers *workers) {
     Onednn *onednn = g_new0(Onednn, 1);
     onednn->workers = workers;
-    onednn->pool = pool_new(backend, MEMORY_DEVICE);
+    onednn->scratches = scratches_new(backend);
     pthread_mutex_init(&onednn->lock, NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(onednn->primitives); i++)
         onednn->primitives[i] = plans_new(primitive_release);
-    onednn->packings = g_hash_table_new(NULL, NULL);
+    onednn->packings = packings_new(backend);
     return onednn;
 }
 
-static void free_packings(G_GNUC_UNUSED gpointer constant, gpointer list, gpointer pool) {
-    g_autoptr(GArray) packings = list;
-    for (guint i = 0; i < packings->len; i++) {
-        primitive_release(g_array_index(packings, Packing, i).primitive);
-        pool_give_back(pool, g_array_index(packings, Packing, i).block);
-    }
-}
-
 void onednn_free(Onednn *onednn) {
-    g_hash_table_foreach(onednn->packings, free_packings, onednn->pool);
-    g_hash_table_unref(onednn->packings);
+    packings_free(onednn->packings);
     for (size_t i = 0; i < G_N_ELEMENTS(onednn->primitives); i++)
         plans_free(onednn->primitives[i]);
     if (onednn->is_open)
         dnnl_close(&onednn->dnnl);
     pthread_mutex_destroy(&onednn->lock);
-    pool_free(onednn->pool);
+    scratches_free(onednn->scratches);
     g_free(onednn);
 }
 
@@ -69,6 +49,8 @@ typedef struct Request {
     const uint64_t *arguments;
     unsigned threads;
     Primitive *primitive; /* made for so many */
+    Address packed;       /* the weights as it wants them, if they are kept so */
+    Scratch scratch;      /* its own, and then the weights if they are packed for this call */
     bool is_done;
     void (*step)(struct Request *request);
 } Request;
@@ -136,145 +118,121 @@ static void find_or_make(Request *request) {
     plans_add(primitives, &request->call, request->primitive);
 }
 
-/* Gives the request its threads and its primitive, which is for primitive_release(). */
-static bool find_primitive(Request *request) {
+static PackingJob job_of(const Request *request) {
+    return (PackingJob){request->primitive, &request->call, request->arguments};
+}
+
+static void pack_to_keep(Request *request) {
+    request->packed = packings_add(request->onednn->packings, job_of(request));
+}
+
+/* Returns false if the primitive counts on packed constants that cannot be kept. */
+static bool find_packed(Request *request) {
+    PackingJob job = job_of(request);
+    if (!job.primitive || !job.primitive->packed_weights || !packing_weights(job)->is_constant)
+        return true;
+    Packings *packings = request->onednn->packings;
+    request->packed = packings_find(packings, job);
+    if (!request->packed && packings_have_room(packings, job))
+        with_threads(request, pack_to_keep);
+    return request->packed;
+}
+
+/* Weights that cannot be kept packed are treated as those that change: a matmul reads them as they
+ * lie, and a convolution packs them in every call. */
+static void choose_primitive(Request *request) {
+    find_or_make(request);
+    if (find_packed(request))
+        return;
+    request->primitive = NULL;
+    for (OperandRole role = 0; role < ROLE_COUNT; role++)
+        request->call.tensors[role].is_constant = false;
+    find_or_make(request);
+}
+
+static size_t own_scratch_bytes(const Request *request) {
+    const Primitive *primitive = request->primitive;
+    size_t bytes = primitive->is_winograd
+                       ? winograd_scratch_bytes(primitive, &request->call,
+                                                workers_thread_count(request->onednn->workers))
+                       : primitive->dnnl->layout_bytes(primitive->scratch);
+    return bytes ? tensor_storage_bytes(bytes) : 0;
+}
+
+static bool packs_in_passing(const Request *request) {
+    return request->primitive->packed_weights && !request->packed;
+}
+
+/* Gives the request its threads, its primitive and its memory, until finish_request(). */
+static bool prepare_request(Request *request) {
     Onednn *onednn = request->onednn;
     mutex_lock(&onednn->lock);
     if (!onednn->was_sought)
         onednn->is_open = dnnl_open(&onednn->dnnl);
     onednn->was_sought = true;
     if (onednn->is_open)
-        find_or_make(request);
-    if (request->primitive)
+        choose_primitive(request);
+    bool is_ready =
+        request->primitive &&
+        scratch_take(onednn->scratches,
+                     own_scratch_bytes(request) +
+                         (packs_in_passing(request) ? packing_bytes(request->primitive) : 0),
+                     &request->scratch);
+    if (is_ready)
         primitive_retain(request->primitive);
     mutex_unlock(&onednn->lock);
-    return request->primitive;
+    return is_ready;
+}
+
+static void finish_request(const Request *request) {
+    mutex_lock(&request->onednn->lock);
+    scratch_give_back(request->onednn->scratches, request->scratch);
+    mutex_unlock(&request->onednn->lock);
+    primitive_release(request->primitive);
 }
 
 bool onednn_takes(Onednn *onednn, const LibraryCallTemplate *call, const uint64_t *arguments) {
-    Request request = {onednn, .call = library_call_fill(call, arguments)};
+    Request request = {onednn, library_call_fill(call, arguments), .arguments = arguments};
     if (library_call_work(&request.call) < LEAST_HOST_WORK || is_one_short_row(&request.call) ||
-        !find_primitive(&request))
+        !prepare_request(&request))
         return false;
-    primitive_release(request.primitive);
+    finish_request(&request);
     return true;
 }
 
-/* One launch. */
-typedef struct {
-    Onednn *onednn;
-    Primitive *primitive;
-    const LibraryCall *call;
-    const LibraryOperand *weights; /* the primitive's right factor */
-    Addresses tensors;             /* in the primitive's roles */
-} PrimitiveRun;
-
-static PoolBlock *pack(const PrimitiveRun *task) {
-    const Primitive *primitive = task->primitive;
-    Address weights = task->tensors.of[ROLE_RIGHT];
-    PoolBlock *block =
-        pool_take(task->onednn->pool,
-                  primitive->is_winograd ? winograd_packed_bytes(primitive)
-                                         : primitive->dnnl->layout_bytes(primitive->packed_weights),
-                  NULL);
-    if (block &&
-        !(primitive->is_winograd ? winograd_pack(primitive, task->call, block->address, weights)
-                                 : primitive_pack(primitive, block->address, weights)))
-        pool_give_back(task->onednn->pool, g_steal_pointer(&block));
-    return block;
-}
-
-static bool serves(const Packing *packing, const PrimitiveRun *task) {
-    const Primitive *first = packing->primitive;
-    const Primitive *second = task->primitive;
-    return packing->weights.offset == task->weights->offset &&
-           first->is_winograd == second->is_winograd &&
-           (!first->is_winograd || memcmp(packing->weights.strides, task->weights->strides,
-                                          sizeof task->weights->strides) == 0) &&
-           first->dnnl->layouts_equal(first->layouts[ROLE_RIGHT], second->layouts[ROLE_RIGHT]) &&
-           first->dnnl->layouts_equal(first->packed_weights, second->packed_weights);
-}
-
-static const PoolBlock *find_or_pack(const PrimitiveRun *task, GArray *packings) {
-    for (guint i = 0; i < packings->len; i++)
-        if (serves(&g_array_index(packings, Packing, i), task))
-            return g_array_index(packings, Packing, i).block;
-    PoolBlock *block = packings->len < MOST_PACKINGS ? pack(task) : NULL;
-    if (block)
-        g_array_append_vals(
-            packings, (&(Packing){primitive_retain(task->primitive), *task->weights, block}), 1);
-    return block;
-}
-
-/* The weights lie in `constant`. The block lasts as long as the program. */
-static const PoolBlock *pack_once(const PrimitiveRun *task, Address constant) {
-    Onednn *onednn = task->onednn;
-    mutex_lock(&onednn->lock);
-    GArray *packings = g_hash_table_lookup(onednn->packings, address_pointer(constant));
-    if (!packings) {
-        packings = g_array_new(FALSE, FALSE, sizeof(Packing));
-        g_hash_table_insert(onednn->packings, address_pointer(constant), packings);
-    }
-    const PoolBlock *block = find_or_pack(task, packings);
-    mutex_unlock(&onednn->lock);
-    return block;
-}
-
-static bool run_packed(const PrimitiveRun *task) {
-    const Primitive *primitive = task->primitive;
-    const Address *tensors = task->tensors.of;
-    Onednn *onednn = task->onednn;
-    PoolBlock *scratch = pool_take(
-        onednn->pool,
-        primitive->is_winograd
-            ? winograd_scratch_bytes(primitive, task->call, workers_thread_count(onednn->workers))
-            : onednn->dnnl.layout_bytes(primitive->scratch),
-        NULL);
-    if (!scratch)
-        return false;
-    if (tensors[ROLE_RESIDUAL] && tensors[ROLE_RESIDUAL] != tensors[ROLE_OUTPUT] &&
-        !primitive->is_winograd)
-        workers_copy(onednn->workers, address_pointer(tensors[ROLE_OUTPUT]),
-                     address_pointer(tensors[ROLE_RESIDUAL]),
-                     library_call_output_bytes(task->call));
-    bool done = primitive->is_winograd ? winograd_run(primitive, task->call, &task->tensors,
-                                                      scratch->address, onednn->workers)
-                                       : primitive_run(primitive, &task->tensors, scratch->address);
-    pool_give_back(onednn->pool, scratch);
-    return done;
-}
-
-static bool run_primitive(Onednn *onednn, Primitive *primitive, const LibraryCall *call,
-                          const uint64_t *arguments) {
-    Addresses given = library_call_addresses(call, arguments);
-    PrimitiveRun task = {onednn, primitive, call, &call->tensors[primitive->sources[ROLE_RIGHT]],
-                         given};
-    for (OperandRole role = ROLE_LEFT; role <= ROLE_RIGHT; role++)
-        task.tensors.of[role] = given.of[primitive->sources[role]];
-    if (!primitive->packed_weights)
-        return run_packed(&task);
-    const PoolBlock *kept =
-        task.weights->is_constant ? pack_once(&task, arguments[task.weights->argument]) : NULL;
-    PoolBlock *passing = kept ? NULL : pack(&task);
-    if (!kept && !passing)
-        return false;
-    task.tensors.of[ROLE_RIGHT] = (kept ? kept : passing)->address;
-    bool done = run_packed(&task);
-    if (passing)
-        pool_give_back(onednn->pool, passing);
-    return done;
+/* The tensors are in the primitive's roles, and the weights are as it wants them. */
+static bool run_packed(const Request *request, const Addresses *tensors) {
+    Workers *workers = request->onednn->workers;
+    const Address *of = tensors->of;
+    if (request->primitive->is_winograd)
+        return winograd_run(request->primitive, &request->call, tensors, request->scratch.address,
+                            workers);
+    if (of[ROLE_RESIDUAL] && of[ROLE_RESIDUAL] != of[ROLE_OUTPUT])
+        workers_copy(workers, address_pointer(of[ROLE_OUTPUT]), address_pointer(of[ROLE_RESIDUAL]),
+                     library_call_output_bytes(&request->call));
+    return primitive_run(request->primitive, tensors, request->scratch.address);
 }
 
 static void run_request(Request *request) {
-    request->is_done =
-        run_primitive(request->onednn, request->primitive, &request->call, request->arguments);
+    Addresses given = library_call_addresses(&request->call, request->arguments);
+    Addresses tensors = given;
+    for (OperandRole role = ROLE_LEFT; role <= ROLE_RIGHT; role++)
+        tensors.of[role] = given.of[request->primitive->sources[role]];
+    if (packs_in_passing(request)) {
+        request->packed = request->scratch.address + own_scratch_bytes(request);
+        if (!packing_run(job_of(request), request->packed))
+            return;
+    }
+    if (request->packed)
+        tensors.of[ROLE_RIGHT] = request->packed;
+    request->is_done = run_packed(request, &tensors);
 }
 
 bool onednn_run(Onednn *onednn, const LibraryCallTemplate *call, const uint64_t *arguments) {
     Request request = {onednn, library_call_fill(call, arguments), .arguments = arguments};
-    if (!find_primitive(&request))
+    if (!prepare_request(&request))
         return false;
     with_threads(&request, run_request);
-    primitive_release(request.primitive);
+    finish_request(&request);
     return request.is_done;
 }

@@ -9,7 +9,7 @@
 
 typedef struct Onednn Onednn;
 
-/* Borrows both. Its memory comes from `backend`. */
+/* Borrows both. Its memory is what the account of `backend` can spare. */
 Onednn *onednn_new(Backend *backend, Workers *workers);
 void onednn_free(Onednn *onednn);
 

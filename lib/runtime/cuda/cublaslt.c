@@ -15,6 +15,7 @@ typedef struct {
     int batched;
     int looped;
     size_t element_size;
+    size_t most_workspace;
     BlasMatmul matmul;
     BlasMatrix layouts[ROLE_BIAS];
 } MatmulProblem;
@@ -151,7 +152,7 @@ static bool state_wishes(const MatmulProblem *problem, const LibraryCall *call, 
                                                     [ROLE_OUTPUT] = BLAS_ALIGNMENT_D};
     const Blas *blas = problem->blas;
     const Matrices *matrices = &problem->matrices;
-    uint64_t workspace = MOST_WORKSPACE_BYTES;
+    uint64_t workspace = problem->most_workspace;
     uint32_t reductions = BLAS_REDUCE_IN_FLOAT32;
     BlasStatus status = blas->wishes_set(wishes, BLAS_MOST_WORKSPACE, &workspace, sizeof workspace);
     if (call->dtype != DP_FLOAT32)
@@ -182,9 +183,11 @@ static int ask(const MatmulProblem *problem, const LibraryCall *call,
     return answered ? count : 0;
 }
 
-static void blas_propose(void *session, const LibraryCall *call, GPtrArray *candidates) {
+static void blas_propose(void *session, const LibraryCall *call, size_t most_workspace,
+                         GPtrArray *candidates) {
     MatmulProblem *problem = g_rc_box_new0(MatmulProblem);
     problem->blas = session;
+    problem->most_workspace = MIN(most_workspace, MOST_WORKSPACE_BYTES);
     BlasProposal proposals[MOST_CANDIDATES] = {0};
     int count = describe(problem, call) ? ask(problem, call, proposals) : 0;
     for (int i = 0; i < count; i++) {

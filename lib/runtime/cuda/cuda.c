@@ -8,6 +8,8 @@
 #include "support/diagnostics.h"
 #include "support/fork.h"
 
+enum { PAGE_BYTES = 2 << 20 };
+
 static Address cuda_allocate(Backend *backend, MemoryKind kind, size_t size,
                              DpDiagnostics *diagnostics) {
     const Cuda *cuda = (Cuda *)backend;
@@ -276,15 +278,19 @@ static bool create_queue(Cuda *cuda, DpDiagnostics *diagnostics) {
     for (unsigned i = 0; result == DRIVER_SUCCESS && i < FENCE_COUNT; i++)
         result = driver->event_create(&cuda->fences[i], DRIVER_EVENT_DISABLE_TIMING);
     if (result == DRIVER_SUCCESS)
-        cuda->libraries = libraries_new(driver, cuda->card, cuda->stream, cuda_launch_kernel);
+        cuda->libraries = libraries_new(driver, cuda->card, cuda->stream, cuda_launch_kernel,
+                                        &cuda->base.account);
     return cuda_check(cuda, cuda_leave(cuda, result), "creating its queue", diagnostics);
 }
 
 Backend *cuda_open(const Device *device, int card, void *stream, const char *library,
                    DpDiagnostics *diagnostics) {
     Cuda *cuda = g_new0(Cuda, 1);
-    cuda->base = (Backend){
-        .table = &CUDA_TABLE, .name = device_name(device), .card = card, .stream = stream};
+    cuda->base = (Backend){.table = &CUDA_TABLE,
+                           .name = device_name(device),
+                           .card = card,
+                           .stream = stream,
+                           .account = {.page_bytes = PAGE_BYTES}};
     cuda->fork_count = fork_count();
     if (start_driver(cuda, library, diagnostics) && find_card(cuda, card, diagnostics) &&
         create_queue(cuda, diagnostics))

@@ -84,7 +84,8 @@ static bool is_acceptable(DnnScope *scope, const LibraryCall *call, DnnObject se
            lacks_notes(dnn, engine, DNN_ENGINE_BEHAVIOR, DNN_IS_BEHAVIOR_NOTE, 1 << DNN_COMPILES);
 }
 
-static void add_candidate(DnnScope *scope, DnnObject setting, GPtrArray *candidates) {
+static void add_candidate(DnnScope *scope, DnnObject setting, size_t most_workspace,
+                          GPtrArray *candidates) {
     const Dnn *dnn = scope->dnn;
     DnnObject plan = DNN_MAKE(scope, DNN_PLAN, {DNN_PLAN_HANDLE, DNN_IS_HANDLE, 1, &dnn->handle},
                               {DNN_PLAN_SETTING, DNN_IS_OBJECT, 1, &setting});
@@ -92,7 +93,7 @@ static void add_candidate(DnnScope *scope, DnnObject setting, GPtrArray *candida
     int64_t bytes = 0;
     if (!plan ||
         dnn->get(plan, DNN_PLAN_WORKSPACE, DNN_IS_INTEGER, 1, &count, &bytes) != DNN_SUCCESS ||
-        bytes > MOST_WORKSPACE_BYTES)
+        (size_t)bytes > MIN(most_workspace, MOST_WORKSPACE_BYTES))
         return;
     DnnCandidate candidate = {{&CUDNN_VENDOR, (size_t)bytes, 1}, g_rc_box_acquire(scope), plan};
     g_ptr_array_add(candidates, g_memdup2(&candidate, sizeof candidate));
@@ -120,7 +121,8 @@ static int64_t find_settings(DnnScope *scope, DnnObject graph, unsigned mode,
     return MIN(count, room);
 }
 
-static void dnn_propose(void *session, const LibraryCall *call, GPtrArray *candidates) {
+static void dnn_propose(void *session, const LibraryCall *call, size_t most_workspace,
+                        GPtrArray *candidates) {
     static const unsigned MODES[] = {DNN_LIKELY_ENGINES, DNN_FALLBACK_ENGINES};
     const Dnn *dnn = session;
     g_autoptr(DnnScope) scope = dnn_scope_new(dnn);
@@ -137,7 +139,7 @@ static void dnn_propose(void *session, const LibraryCall *call, GPtrArray *candi
         int64_t found = find_settings(scope, graph, MODES[mode], settings);
         for (int64_t i = 0; i < found && candidates->len < before + MOST_CANDIDATES; i++)
             if (is_acceptable(scope, call, settings[i]))
-                add_candidate(scope, settings[i], candidates);
+                add_candidate(scope, settings[i], most_workspace, candidates);
     }
 }
 

@@ -20,11 +20,17 @@ enum { FREE_NANOSECONDS = 1500000000, TIME_PER_COMPARING = 20 };
 
 enum { SMALLEST_WORKSPACE = 4 << 20 };
 
+typedef struct {
+    CudaAddress address;
+    size_t size;
+} Workspace;
+
 struct Libraries {
     const CudaDriver *driver;
     int card;
     CudaStream queue;
     KernelLauncher *launch_kernel;
+    Account *account;
     int64_t opened;
     pthread_mutex_t lock; /* guards the rest */
     Capture *capture;     /* made with the first library, if it can be */
@@ -32,8 +38,8 @@ struct Libraries {
     void *sessions[VENDOR_COUNT];
     Plans *winners; /* Candidate */
     int64_t time_comparing;
-    GArray *workspaces; /* CudaAddress. The last is in use; graphs may still name the others. */
-    size_t workspace_bytes;
+    Workspace workspace; /* all zeros until a winner needs one */
+    GArray *outgrown;    /* Workspace. Graphs may still name them. */
 };
 
 static void discard(gpointer data) {
@@ -42,17 +48,37 @@ static void discard(gpointer data) {
 }
 
 Libraries *libraries_new(const CudaDriver *driver, int card, CudaStream queue,
-                         KernelLauncher *launch_kernel) {
+                         KernelLauncher *launch_kernel, Account *account) {
     Libraries *libraries = g_new(Libraries, 1);
     *libraries = (Libraries){driver,
                              card,
                              queue,
                              launch_kernel,
+                             account,
                              nanoseconds_now(),
                              .winners = plans_new(discard),
-                             .workspaces = g_array_new(FALSE, FALSE, sizeof(CudaAddress))};
+                             .outgrown = g_array_new(FALSE, FALSE, sizeof(Workspace))};
     pthread_mutex_init(&libraries->lock, NULL);
     return libraries;
+}
+
+/* All zeros if the account or the card has no room. The context is current, so this cannot go
+ * through extra_allocate(). */
+static Workspace workspace_new(const Libraries *libraries, size_t size) {
+    CudaAddress address = 0;
+    if (!account_add_extra(libraries->account, size, 0))
+        return (Workspace){0};
+    if (libraries->driver->memory_allocate(&address, size) == DRIVER_SUCCESS)
+        return (Workspace){address, size};
+    account_remove_extra(libraries->account, size);
+    return (Workspace){0};
+}
+
+static void workspace_free(const Libraries *libraries, Workspace workspace) {
+    if (!workspace.address)
+        return;
+    libraries->driver->memory_free(workspace.address);
+    account_remove_extra(libraries->account, workspace.size);
 }
 
 void libraries_free(Libraries *libraries) {
@@ -61,22 +87,30 @@ void libraries_free(Libraries *libraries) {
         if (libraries->sessions[vendor])
             VENDORS[vendor]->close(libraries->sessions[vendor]);
     g_clear_pointer(&libraries->capture, capture_free);
-    for (guint i = 0; i < libraries->workspaces->len; i++)
-        libraries->driver->memory_free(g_array_index(libraries->workspaces, CudaAddress, i));
-    g_array_unref(libraries->workspaces);
+    workspace_free(libraries, libraries->workspace);
+    for (guint i = 0; i < libraries->outgrown->len; i++)
+        workspace_free(libraries, g_array_index(libraries->outgrown, Workspace, i));
+    g_array_unref(libraries->outgrown);
     pthread_mutex_destroy(&libraries->lock);
     g_free(libraries);
 }
 
+/* The other half is left for trials and graphs. */
+static size_t room_for_workspace(const Libraries *libraries) {
+    return account_spare(libraries->account) / 2;
+}
+
+/* It doubles if there is room, so that few are outgrown. */
 static bool reserve_workspace(Libraries *libraries, size_t bytes) {
-    if (libraries->workspaces->len && bytes <= libraries->workspace_bytes)
+    if (bytes <= libraries->workspace.size)
         return true;
-    size_t size = MAX(MAX(bytes, 2 * libraries->workspace_bytes), SMALLEST_WORKSPACE);
-    CudaAddress address = 0;
-    if (libraries->driver->memory_allocate(&address, size) != DRIVER_SUCCESS)
+    size_t ample = MAX(2 * libraries->workspace.size, SMALLEST_WORKSPACE);
+    Workspace larger =
+        workspace_new(libraries, MAX(bytes, MIN(ample, room_for_workspace(libraries))));
+    if (!larger.address)
         return false;
-    g_array_append_val(libraries->workspaces, address);
-    libraries->workspace_bytes = size;
+    g_array_append_val(libraries->outgrown, libraries->workspace);
+    libraries->workspace = larger;
     return true;
 }
 
@@ -90,8 +124,9 @@ static void ask(Libraries *libraries, int vendor, const LibraryCall *call, GPtrA
     if (!libraries->was_sought[vendor])
         libraries->sessions[vendor] = open_vendor(libraries, VENDORS[vendor]);
     libraries->was_sought[vendor] = true;
+    size_t most_workspace = MAX(libraries->workspace.size, room_for_workspace(libraries));
     if (libraries->sessions[vendor])
-        VENDORS[vendor]->propose(libraries->sessions[vendor], call, candidates);
+        VENDORS[vendor]->propose(libraries->sessions[vendor], call, most_workspace, candidates);
 }
 
 /* cuDNN has nothing to add where a convolution is a single matmul. */
@@ -118,7 +153,8 @@ typedef struct {
     Launch launch;
     uint64_t arguments[MAX_KERNEL_ARGUMENTS];
     Addresses tensors;
-    CudaAddress spare; /* the workspace, and then the output */
+    Workspace spare; /* the output, and then a workspace if the shared one is too small */
+    CudaAddress workspace;
     int repeats;
     const Candidate *candidate; /* NULL for the generated kernel */
 } Trial;
@@ -126,7 +162,7 @@ typedef struct {
 static bool queue_trial(const void *data, CudaStream stream) {
     const Trial *trial = data;
     if (trial->candidate)
-        return trial->candidate->vendor->run(trial->candidate, &trial->tensors, trial->spare,
+        return trial->candidate->vendor->run(trial->candidate, &trial->tensors, trial->workspace,
                                              stream);
     return trial->libraries->launch_kernel(trial->libraries->driver, stream, &trial->launch) ==
            DRIVER_SUCCESS;
@@ -137,12 +173,14 @@ static bool start_trial(Trial *trial, const LibraryCall *call, const GPtrArray *
     size_t workspace = 0;
     for (guint i = 0; i < candidates->len; i++)
         workspace = MAX(workspace, ((const Candidate *)candidates->pdata[i])->workspace_bytes);
-    workspace = tensor_storage_bytes(workspace);
-    if (!stopwatch_init(&trial->stopwatch) ||
-        driver->memory_allocate(&trial->spare, workspace + library_call_output_bytes(call)) !=
-            DRIVER_SUCCESS)
+    Workspace shared = trial->libraries->workspace;
+    size_t own = workspace > shared.size ? workspace : 0;
+    size_t output = tensor_storage_bytes(library_call_output_bytes(call));
+    trial->spare = workspace_new(trial->libraries, output + own);
+    if (!trial->spare.address || !stopwatch_init(&trial->stopwatch))
         return false;
-    trial->arguments[call->tensors[ROLE_OUTPUT].argument] = trial->spare + workspace;
+    trial->arguments[call->tensors[ROLE_OUTPUT].argument] = trial->spare.address;
+    trial->workspace = own ? trial->spare.address + output : shared.address;
     trial->launch.arguments = trial->arguments;
     trial->tensors = library_call_addresses(call, trial->arguments);
     trial->repeats = library_call_work(call) < BRIEF_WORK ? BRIEF_REPEATS : 1;
@@ -190,6 +228,7 @@ static guint find_winner(Libraries *libraries, Trial *trial, const LibraryCall *
     return winner;
 }
 
+/* With no room for a trial, the library's first choice stands untried. */
 static Candidate *hold_contest(Libraries *libraries, const LibraryCall *call, const Launch *launch,
                                uint32_t argument_count) {
     g_autoptr(GPtrArray) candidates = find_candidates(libraries, call);
@@ -197,10 +236,9 @@ static Candidate *hold_contest(Libraries *libraries, const LibraryCall *call, co
     memcpy(trial.arguments, launch->arguments, argument_count * sizeof *trial.arguments);
     guint winner = candidates->len && start_trial(&trial, call, candidates)
                        ? find_winner(libraries, &trial, call, candidates)
-                       : candidates->len;
+                       : 0;
     stopwatch_clear(&trial.stopwatch);
-    if (trial.spare)
-        libraries->driver->memory_free(trial.spare);
+    workspace_free(libraries, trial.spare);
     if (winner == candidates->len ||
         !reserve_workspace(libraries,
                            ((const Candidate *)candidates->pdata[winner])->workspace_bytes))
@@ -244,9 +282,6 @@ bool libraries_run(Libraries *libraries, const DpExecutable *executable, const L
         library_call_fill(executable_library_call(executable, launch->kernel), launch->arguments);
     Addresses tensors = library_call_addresses(&call, launch->arguments);
     void *found = NULL;
-    const GArray *workspaces = libraries->workspaces;
     const Candidate *winner = plans_find(libraries->winners, &call, &found) ? found : NULL;
-    return winner &&
-           winner->vendor->run(winner, &tensors,
-                               g_array_index(workspaces, CudaAddress, workspaces->len - 1), stream);
+    return winner && winner->vendor->run(winner, &tensors, libraries->workspace.address, stream);
 }

@@ -12,9 +12,9 @@ typedef struct Libraries Libraries;
 typedef CudaResult KernelLauncher(const CudaDriver *driver, CudaStream stream,
                                   const Launch *launch);
 
-/* Borrows `driver`. The queue must be idle when they are freed. */
+/* Borrows `driver` and `account`. The queue must be idle when they are freed. */
 Libraries *libraries_new(const CudaDriver *driver, int card, CudaStream queue,
-                         KernelLauncher *launch_kernel);
+                         KernelLauncher *launch_kernel, Account *account);
 void libraries_free(Libraries *libraries);
 
 /* As `choose_library` in backend.h. */

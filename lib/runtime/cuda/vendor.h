@@ -23,8 +23,10 @@ typedef struct Vendor {
     void *(*open)(int card, const Capture *capture);
     void (*close)(void *session);
 
-    /* Appends those that the library expects to be fastest, best first. They borrow `session`. */
-    void (*propose)(void *session, const LibraryCall *call, GPtrArray *candidates);
+    /* Appends those that the library expects to be fastest with so much workspace, best first. They
+     * borrow `session`. */
+    void (*propose)(void *session, const LibraryCall *call, size_t most_workspace,
+                    GPtrArray *candidates);
     void (*discard)(Candidate *candidate);
 
     /* Only queues work, so it can be captured. */

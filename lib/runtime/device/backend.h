@@ -6,6 +6,7 @@
 #ifndef DP_RUNTIME_DEVICE_BACKEND_H
 #define DP_RUNTIME_DEVICE_BACKEND_H
 
+#include "runtime/device/account.h"
 #include "runtime/format/executable.h"
 
 typedef uint64_t Address;
@@ -56,8 +57,9 @@ typedef struct {
     const struct BackendTable *table;
     DeviceName name; /* of the virtual device, for messages */
     bool has_graphs;
-    int card;     /* of an accelerator: the number that other libraries know it by */
-    void *stream; /* the caller's, if that is its queue; otherwise NULL */
+    int card;        /* of an accelerator: the number that other libraries know it by */
+    void *stream;    /* the caller's, if that is its queue; otherwise NULL */
+    Account account; /* of MEMORY_DEVICE */
 } Backend;
 
 /* The moment at which a queue reaches some point. It starts as zeros, and may be set again. */
@@ -88,7 +90,8 @@ typedef struct BackendTable {
     void (*unload)(Backend *backend, void *code);
 
     /* Either end is this back end's memory, of either kind. The source may also be the memory of
-     * another back end with the same table. */
+     * another back end with the same table. One end may be ordinary host memory, which is slower.
+     */
     bool (*copy)(Backend *backend, Address to, Address from, size_t size,
                  DpDiagnostics *diagnostics);
 
@@ -136,6 +139,11 @@ typedef struct BackendTable {
     bool (*accepts_stream)(Backend *backend, void *stream, DpDiagnostics *diagnostics);
     bool (*follow_stream)(Backend *backend, void *stream, DpDiagnostics *diagnostics);
 } BackendTable;
+
+/* Device memory that only buys speed; or 0 if the account or the device has no room for it. See
+ * account_add_extra(). Releasing accepts 0. */
+Address extra_allocate(Backend *backend, size_t size, size_t to_leave);
+void extra_release(Backend *backend, Address address, size_t size);
 
 void report_out_of_memory(DpDiagnostics *diagnostics, const char *device, size_t size);
 

@@ -33,7 +33,7 @@ bool command_buffer_is_empty(const CommandBuffer *commands) {
     return commands->run.count == 0;
 }
 
-static bool queue_run(CommandBuffer *commands, DpDiagnostics *diagnostics) {
+bool command_buffer_submit(CommandBuffer *commands, DpDiagnostics *diagnostics) {
     if (command_buffer_is_empty(commands))
         return true;
     bool queued = graphs_queue(commands->graphs, &commands->run, commands->counts, diagnostics);
@@ -46,7 +46,7 @@ static bool queue_run(CommandBuffer *commands, DpDiagnostics *diagnostics) {
 
 bool command_buffer_flush(CommandBuffer *commands, DpDiagnostics *diagnostics) {
     commands->limit = FIRST_RUN;
-    return queue_run(commands, diagnostics);
+    return command_buffer_submit(commands, diagnostics);
 }
 
 bool command_buffer_add(CommandBuffer *commands, const Launch *launch, uint32_t argument_count,
@@ -60,19 +60,15 @@ bool command_buffer_add(CommandBuffer *commands, const Launch *launch, uint32_t 
     if (run->count < commands->limit && run->word_count + MAX_KERNEL_ARGUMENTS <= MOST_WORDS)
         return true;
     commands->limit = MIN(commands->limit * RUN_GROWTH, LONGEST_RUN);
-    return queue_run(commands, diagnostics);
+    return command_buffer_submit(commands, diagnostics);
 }
 
-PoolBlock *command_buffer_take(CommandBuffer *commands, size_t size, DpDiagnostics *diagnostics) {
+PoolBlock *command_buffer_reuse(CommandBuffer *commands, size_t size) {
     GPtrArray *kept = commands->kept;
     for (guint i = kept->len; i > 0 && kept->len - i < MOST_BLOCKS_SEARCHED; i--)
-        if (pool_block_suits(kept->pdata[i - 1], size))
+        if (pool_block_suits(commands->pool, kept->pdata[i - 1], size))
             return g_ptr_array_steal_index(kept, i - 1);
-    PoolBlock *block = kept->len ? pool_take(commands->pool, size, NULL) : NULL;
-    /* If memory has run out, the pool needs the kept blocks to make room. */
-    if (block || (kept->len && !queue_run(commands, diagnostics)))
-        return block;
-    return pool_take(commands->pool, size, diagnostics);
+    return NULL;
 }
 
 void command_buffer_give_back(CommandBuffer *commands, PoolBlock *block) {

@@ -29,9 +29,12 @@ bool command_buffer_is_empty(const CommandBuffer *commands);
 /* Queues all the launches. The command buffer is empty afterwards, even if that fails. */
 bool command_buffer_flush(CommandBuffer *commands, DpDiagnostics *diagnostics);
 
-/* As the pool's. A block from here may be used by nothing but the command buffer until that is
+/* The same, to give the pool the kept blocks. The runs that follow are no shorter for it. */
+bool command_buffer_submit(CommandBuffer *commands, DpDiagnostics *diagnostics);
+
+/* A kept block that suits `size`, or NULL. Nothing but the command buffer may use it until that is
  * flushed. */
-PoolBlock *command_buffer_take(CommandBuffer *commands, size_t size, DpDiagnostics *diagnostics);
+PoolBlock *command_buffer_reuse(CommandBuffer *commands, size_t size);
 void command_buffer_give_back(CommandBuffer *commands, PoolBlock *block);
 
 #endif

@@ -13,7 +13,8 @@ typedef struct {
     uint64_t outline; /* a hash */
     Time used;
     LaunchRun run; /* a copy, whose launches' `arguments` are not to be followed */
-    void *handle;  /* NULL if the back end refused, so that it is not asked again */
+    void
+        *handle; /* NULL if the back end or its account refused, so that they are not asked again */
 } Graph;
 
 /* An outline, or a whole run, for which there was no graph. */
@@ -38,9 +39,15 @@ Graphs *graphs_new(Backend *backend) {
     return graphs;
 }
 
+static size_t graph_bytes(const LaunchRun *run) {
+    return GRAPH_BYTES + ((size_t)run->count * GRAPH_BYTES_PER_LAUNCH);
+}
+
 static void drop_handle(Backend *backend, Graph *graph) {
-    if (graph->handle)
-        backend->table->free_graph(backend, g_steal_pointer(&graph->handle));
+    if (!graph->handle)
+        return;
+    backend->table->free_graph(backend, g_steal_pointer(&graph->handle));
+    account_remove_extra(&backend->account, graph_bytes(&graph->run));
 }
 
 static void graph_clear(Backend *backend, Graph *graph) {
@@ -118,7 +125,12 @@ static void record(Backend *backend, Graph *graph, const LaunchRun *run, GraphCo
     graph->run = *run;
     graph->run.launches = g_memdup2(run->launches, run->count * sizeof *run->launches);
     graph->run.words = g_memdup2(run->words, run->word_count * sizeof *run->words);
+    graph->handle = NULL;
+    if (!account_add_extra(&backend->account, graph_bytes(run), 0))
+        return;
     graph->handle = backend->table->record_graph(backend, run->launches, run->count);
+    if (!graph->handle)
+        account_remove_extra(&backend->account, graph_bytes(run));
     counts->recordings += graph->handle != NULL;
 }
 

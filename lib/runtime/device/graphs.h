@@ -12,6 +12,10 @@
 /* Arguments that keep coming back get graphs of their own, up to so many for one outline. */
 enum { MOST_GRAPHS = 128, MOST_GRAPHS_ALIKE = 8, LONGEST_RUN = 512 };
 
+/* The driver does not say what a graph takes of the card, so the account is charged these,
+ * which are a little more than was measured with CUDA 13. */
+enum { GRAPH_BYTES = 128 << 10, GRAPH_BYTES_PER_LAUNCH = 4 << 10 };
+
 typedef struct {
     Launch *launches;
     uint32_t count;

@@ -15,14 +15,15 @@ enum { MOST_ORDERED = 64 };
 struct Pool {
     Backend *backend;
     MemoryKind kind;
+    Account *account;
+    Account pinned; /* unlimited: the users of pinned blocks charge them to the host */
     pthread_mutex_t lock;
     GQueue classes[CLASS_COUNT]; /* the idle blocks, lowest first */
     GQueue ages;
-    size_t budget; /* 0 for none */
+    GPtrArray *shared_heaps;
     size_t idle_bytes;
-    size_t used_bytes;
-    size_t peak_bytes; /* in use */
-    size_t most_held;  /* in use or idle */
+    size_t used_bytes; /* of the blocks that are kept when they are given back */
+    size_t peak_bytes; /* of those */
     _Atomic uint64_t allocation_count;
 };
 
@@ -42,42 +43,88 @@ Pool *pool_new(Backend *backend, MemoryKind kind) {
     Pool *pool = g_new0(Pool, 1);
     pool->backend = backend;
     pool->kind = kind;
+    pool->account = kind == MEMORY_DEVICE ? &backend->account : &pool->pinned;
+    pool->shared_heaps = g_ptr_array_new();
     pthread_mutex_init(&pool->lock, NULL);
     return pool;
 }
 
 static void remove_idle(Pool *pool, PoolBlock *block) {
-    g_queue_unlink(block->peers, &block->class_link);
+    g_queue_unlink(block->peers, &block->link);
     g_queue_unlink(&pool->ages, &block->age_link);
     pool->idle_bytes -= block->size;
 }
 
-/* Frees the blocks that have been idle longest. */
+static void free_block(Pool *pool, PoolBlock *block) {
+    pool->backend->table->release(pool->backend, pool->kind, block->address, block->size);
+    account_remove_tensors(pool->account, block->size);
+    g_free(block);
+}
+
+static void free_oldest(Pool *pool) {
+    PoolBlock *block = g_queue_peek_tail(&pool->ages);
+    remove_idle(pool, block);
+    free_block(pool, block);
+}
+
 static void trim(Pool *pool, size_t most_idle_bytes) {
-    while (pool->idle_bytes > most_idle_bytes) {
-        PoolBlock *block = g_queue_peek_tail(&pool->ages);
-        remove_idle(pool, block);
-        pool->backend->table->release(pool->backend, pool->kind, block->address, block->size);
-        g_free(block);
-    }
+    while (pool->idle_bytes > most_idle_bytes)
+        free_oldest(pool);
 }
 
 void pool_free(Pool *pool) {
     trim(pool, 0);
+    g_ptr_array_unref(pool->shared_heaps);
     pthread_mutex_destroy(&pool->lock);
     g_free(pool);
 }
 
-void pool_add_budget(Pool *pool, size_t bytes) {
-    mutex_lock(&pool->lock);
-    pool->budget += bytes;
-    mutex_unlock(&pool->lock);
+/* Frees idle blocks until `size` more bytes are within the budget, and returns whether they are. */
+static bool make_room(Pool *pool, size_t size) {
+    while (!account_has_room(pool->account, size)) {
+        if (!pool->idle_bytes)
+            return false;
+        free_oldest(pool);
+    }
+    return true;
 }
 
-void pool_remove_budget(Pool *pool, size_t bytes) {
-    mutex_lock(&pool->lock);
-    pool->budget -= bytes;
-    mutex_unlock(&pool->lock);
+static PoolBlock *allocate(Pool *pool, size_t size, DpDiagnostics *diagnostics) {
+    Backend *backend = pool->backend;
+    make_room(pool, size);
+    Address address = backend->table->allocate(backend, pool->kind, size, NULL);
+    if (!address) {
+        trim(pool, 0);
+        address = backend->table->allocate(backend, pool->kind, size, diagnostics);
+    }
+    if (!address)
+        return NULL;
+    account_add_tensors(pool->account, size);
+    pool->allocation_count++;
+    PoolBlock *block = g_new(PoolBlock, 1);
+    *block = (PoolBlock){address, size, {.data = block}, .age_link = {.data = block}};
+    return block;
+}
+
+static PoolBlock *take_from_heap(Pool *pool, Heap *heap, size_t size) {
+    if (size > heap->free_bytes)
+        return NULL;
+    PoolBlock *memory = heap->memory ? NULL : allocate(pool, heap->size, NULL);
+    if (memory)
+        heap_set_memory(heap, memory);
+    return heap->memory ? heap_take(heap, size ? tensor_storage_bytes(size) : 0) : NULL;
+}
+
+/* While blocks of their own are in use, they may be what a shared heap was planned for, so it takes
+ * no memory beside them. */
+static PoolBlock *take_from_shared_heaps(Pool *pool, size_t size) {
+    PoolBlock *block = NULL;
+    for (guint i = 0; !block && i < pool->shared_heaps->len; i++) {
+        Heap *heap = pool->shared_heaps->pdata[i];
+        if (heap->memory || !pool->used_bytes)
+            block = take_from_heap(pool, heap, size);
+    }
+    return block;
 }
 
 static PoolBlock *find_idle(const GQueue *peers, size_t size) {
@@ -87,40 +134,57 @@ static PoolBlock *find_idle(const GQueue *peers, size_t size) {
     return link ? link->data : NULL;
 }
 
-static PoolBlock *allocate(Pool *pool, GQueue *peers, size_t size, DpDiagnostics *diagnostics) {
-    Backend *backend = pool->backend;
-    if (pool->budget)
-        trim(pool, pool->budget - MIN(pool->budget, pool->used_bytes + size));
-    Address address = backend->table->allocate(backend, pool->kind, size, NULL);
-    if (!address) {
-        trim(pool, 0);
-        address = backend->table->allocate(backend, pool->kind, size, diagnostics);
-    }
-    if (!address)
+static size_t block_size(const Pool *pool, size_t size) {
+    return account_is_tight(pool->account) ? tensor_storage_bytes(size) : size_class(size).size;
+}
+
+static PoolBlock *take_whole(Pool *pool, size_t size, bool may_pass_budget,
+                             DpDiagnostics *diagnostics) {
+    GQueue *peers = &pool->classes[size_class(size).index];
+    size = block_size(pool, size);
+    PoolBlock *block = find_idle(peers, size);
+    if (block)
+        remove_idle(pool, block);
+    else if (may_pass_budget || make_room(pool, size))
+        block = allocate(pool, size, diagnostics);
+    if (!block)
         return NULL;
-    pool->allocation_count++;
-    PoolBlock *block = g_new(PoolBlock, 1);
-    *block = (PoolBlock){address, size, peers, {.data = block}, {.data = block}};
+    block->peers = peers;
+    pool->used_bytes += block->size;
+    pool->peak_bytes = MAX(pool->peak_bytes, pool->used_bytes);
+    return block;
+}
+
+static bool is_possible(const Pool *pool, size_t size, DpDiagnostics *diagnostics) {
+    if (size > MAX_TENSOR_BYTES)
+        report_out_of_memory(diagnostics, pool->backend->name.text, size);
+    return size <= MAX_TENSOR_BYTES;
+}
+
+static PoolBlock *take(Pool *pool, size_t size, bool may_pass_budget, DpDiagnostics *diagnostics) {
+    if (!is_possible(pool, size, diagnostics))
+        return NULL;
+    mutex_lock(&pool->lock);
+    PoolBlock *block = take_from_shared_heaps(pool, size);
+    if (!block)
+        block = take_whole(pool, size, may_pass_budget, diagnostics);
+    mutex_unlock(&pool->lock);
     return block;
 }
 
 PoolBlock *pool_take(Pool *pool, size_t size, DpDiagnostics *diagnostics) {
-    if (size > MAX_TENSOR_BYTES) {
-        report_out_of_memory(diagnostics, pool->backend->name.text, size);
+    return take(pool, size, true, diagnostics);
+}
+
+PoolBlock *pool_try_take(Pool *pool, size_t size) {
+    return take(pool, size, false, NULL);
+}
+
+PoolBlock *pool_take_exact(Pool *pool, size_t size, DpDiagnostics *diagnostics) {
+    if (!is_possible(pool, size, diagnostics))
         return NULL;
-    }
     mutex_lock(&pool->lock);
-    SizeClass class = size_class(size);
-    GQueue *peers = &pool->classes[class.index];
-    size = pool->budget ? tensor_storage_bytes(size) : class.size;
-    PoolBlock *block = find_idle(peers, size);
-    if (block)
-        remove_idle(pool, block);
-    else
-        block = allocate(pool, peers, size, diagnostics);
-    pool->used_bytes += block ? block->size : 0;
-    pool->peak_bytes = MAX(pool->peak_bytes, pool->used_bytes);
-    pool->most_held = MAX(pool->most_held, pool->used_bytes + pool->idle_bytes);
+    PoolBlock *block = allocate(pool, tensor_storage_bytes(size), diagnostics);
     mutex_unlock(&pool->lock);
     return block;
 }
@@ -130,30 +194,75 @@ static void insert_in_order(GQueue *blocks, PoolBlock *block) {
     for (int i = 0; i < MOST_ORDERED && next && ((PoolBlock *)next->data)->address < block->address;
          i++)
         next = next->next;
-    g_queue_insert_before_link(blocks, next, &block->class_link);
+    g_queue_insert_before_link(blocks, next, &block->link);
 }
 
-void pool_give_back(Pool *pool, PoolBlock *block) {
-    mutex_lock(&pool->lock);
+static void keep_idle(Pool *pool, PoolBlock *block) {
     insert_in_order(block->peers, block);
     g_queue_push_head_link(&pool->ages, &block->age_link);
     pool->used_bytes -= block->size;
     pool->idle_bytes += block->size;
     trim(pool, POOL_SPARE_BYTES + 2 * pool->peak_bytes);
+}
+
+static void release_heap(Pool *pool, Heap *heap) {
+    PoolBlock *memory = heap_release(heap);
+    if (memory)
+        free_block(pool, memory);
+}
+
+void pool_give_back(Pool *pool, PoolBlock *block) {
+    mutex_lock(&pool->lock);
+    Heap *heap = block->heap;
+    if (heap) {
+        heap_give_back(block);
+        release_heap(pool, heap);
+    } else if (block->peers) {
+        keep_idle(pool, block);
+    } else {
+        free_block(pool, block);
+    }
     mutex_unlock(&pool->lock);
 }
 
-bool pool_block_suits(const PoolBlock *block, size_t size) {
-    return size <= block->size && block->size <= size_class(size).size;
+bool pool_block_suits(const Pool *pool, const PoolBlock *block, size_t size) {
+    return size <= block->size &&
+           block->size <= (block->heap ? tensor_storage_bytes(size) : block_size(pool, size));
+}
+
+Heap *pool_add_heap(Pool *pool, size_t size, bool shared) {
+    mutex_lock(&pool->lock);
+    Heap *heap = heap_new(tensor_storage_bytes(size));
+    if (shared)
+        g_ptr_array_add(pool->shared_heaps, heap);
+    mutex_unlock(&pool->lock);
+    return heap;
+}
+
+void pool_remove_heap(Pool *pool, Heap *heap) {
+    if (!heap)
+        return;
+    mutex_lock(&pool->lock);
+    g_ptr_array_remove(pool->shared_heaps, heap);
+    release_heap(pool, heap);
+    mutex_unlock(&pool->lock);
+}
+
+PoolBlock *pool_take_from(Pool *pool, Heap *heap, size_t size) {
+    mutex_lock(&pool->lock);
+    PoolBlock *block = take_from_heap(pool, heap, size);
+    mutex_unlock(&pool->lock);
+    return block;
+}
+
+bool pool_compact(Pool *pool, Heap *heap, size_t size, Compaction compaction,
+                  DpDiagnostics *diagnostics) {
+    mutex_lock(&pool->lock);
+    bool done = heap_compact(heap, tensor_storage_bytes(size), compaction, diagnostics);
+    mutex_unlock(&pool->lock);
+    return done;
 }
 
 uint64_t pool_allocation_count(const Pool *pool) {
     return pool->allocation_count;
-}
-
-size_t pool_most_held(Pool *pool) {
-    mutex_lock(&pool->lock);
-    size_t bytes = pool->most_held;
-    mutex_unlock(&pool->lock);
-    return bytes;
 }

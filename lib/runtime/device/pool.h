@@ -1,4 +1,5 @@
-/* Keeps a back end's freed memory for reuse. Safe to use from several threads at once.
+/* The memory of tensors. A pool keeps freed blocks for reuse, as far as its back end's account has
+ * room for them. Safe to use from several threads at once.
  *
  * A block may be given back while queued work still uses it: whatever its next owner does with it
  * joins the same queue, and so comes later. Of the idle blocks of a size, the lowest is taken
@@ -7,41 +8,42 @@
 #ifndef DP_RUNTIME_DEVICE_POOL_H
 #define DP_RUNTIME_DEVICE_POOL_H
 
-#include "runtime/device/backend.h"
+#include "runtime/device/heap.h"
 
 /* A pool keeps at most this much idle memory, plus twice the most that was ever in use at once. */
 #define POOL_SPARE_BYTES ((size_t)256 << 20)
 
 typedef struct Pool Pool;
 
-typedef struct {
-    Address address;
-    size_t size;
-    GQueue *peers;    /* the idle blocks of its class of sizes */
-    GList class_link; /* while idle: among those, */
-    GList age_link;   /* and among all of them */
-} PoolBlock;
-
 /* The pool borrows `backend`. All its blocks must be back before it is freed. */
 Pool *pool_new(Backend *backend, MemoryKind kind);
 void pool_free(Pool *pool);
 
-/* While the budgets that were added come to more than 0, the pool rounds sizes no further than it
- * must, and frees idle blocks rather than hold more than their sum. */
-void pool_add_budget(Pool *pool, size_t bytes);
-void pool_remove_budget(Pool *pool, size_t bytes);
-
 /* Returns a block of at least `size` bytes, which may be 0, with any contents; or NULL. */
 PoolBlock *pool_take(Pool *pool, size_t size, DpDiagnostics *diagnostics);
+
+/* The same, but rather than pass the budget it returns NULL, and it reports nothing. */
+PoolBlock *pool_try_take(Pool *pool, size_t size);
+
+/* A block that is not rounded, and is freed as soon as it is given back. */
+PoolBlock *pool_take_exact(Pool *pool, size_t size, DpDiagnostics *diagnostics);
+
 void pool_give_back(Pool *pool, PoolBlock *block);
 
 /* Whether `block` holds `size` bytes, and wastes no more than the pool would. */
-bool pool_block_suits(const PoolBlock *block, size_t size);
+bool pool_block_suits(const Pool *pool, const PoolBlock *block, size_t size);
+
+/* A heap takes its memory when it is first used, and keeps it until it has been removed and all its
+ * blocks are back. pool_take() looks in those that are `shared`. Removing accepts NULL. */
+Heap *pool_add_heap(Pool *pool, size_t size, bool shared);
+void pool_remove_heap(Pool *pool, Heap *heap);
+
+/* As heap_take() and heap_compact(). */
+PoolBlock *pool_take_from(Pool *pool, Heap *heap, size_t size);
+bool pool_compact(Pool *pool, Heap *heap, size_t size, Compaction compaction,
+                  DpDiagnostics *diagnostics);
 
 /* The blocks that it ever asked the back end for. */
 uint64_t pool_allocation_count(const Pool *pool);
-
-/* The most that it ever held of the back end's memory, in use or idle. */
-size_t pool_most_held(Pool *pool);
 
 #endif

@@ -1,6 +1,12 @@
 #include "runtime/device/processor.h"
 
-Processor *processor_new(const Device *device, Backend *backend, Workers *workers) {
+#include <string.h>
+
+/* A slide that would take more copies on the device goes through the host instead. */
+enum { MOST_SLIDING_COPIES = 256, BOUNCE_BYTES = 256 << 10 };
+
+Processor *processor_new(const Device *device, Backend *backend, Workers *workers,
+                         Processor *host) {
     Processor *processor = g_new(Processor, 1);
     atomic_init(&processor->references, 1);
     processor->device = *device;
@@ -8,7 +14,8 @@ Processor *processor_new(const Device *device, Backend *backend, Workers *worker
     processor->workers = workers_retain(workers);
     for (MemoryKind kind = 0; kind < MEMORY_KIND_COUNT; kind++)
         processor->pools[kind] = pool_new(backend, kind);
-    processor->staging = staging_new(backend, workers);
+    processor->staging = host ? staging_new(backend, workers, &host->backend->account) : NULL;
+    processor->host = host ? processor_retain(host) : NULL;
     return processor;
 }
 
@@ -20,11 +27,12 @@ Processor *processor_retain(Processor *processor) {
 void processor_release(Processor *processor) {
     if (atomic_fetch_sub(&processor->references, 1) != 1)
         return;
-    staging_free(processor->staging);
+    g_clear_pointer(&processor->staging, staging_free);
     for (MemoryKind kind = 0; kind < MEMORY_KIND_COUNT; kind++)
         pool_free(processor->pools[kind]);
     processor->backend->table->close(processor->backend);
     workers_release(processor->workers);
+    g_clear_pointer(&processor->host, processor_release);
     g_free(processor);
 }
 
@@ -70,4 +78,35 @@ bool processor_copy(Location to, Location from, size_t size, DpDiagnostics *diag
     return processor_wait(from.processor, diagnostics) &&
            backend->table->copy(backend, to.address, from.address, size, diagnostics) &&
            processor_wait(to.processor, diagnostics);
+}
+
+static bool slide_through_host(Staging *staging, Address to, Address from, size_t size,
+                               DpDiagnostics *diagnostics) {
+    g_autofree void *buffer = g_malloc(BOUNCE_BYTES);
+    for (size_t done = 0; done < size; done += BOUNCE_BYTES) {
+        size_t piece = MIN(size - done, BOUNCE_BYTES);
+        if (!staging_download(staging, buffer, from + done, piece, diagnostics) ||
+            !staging_upload(staging, to + done, buffer, piece, diagnostics))
+            return false;
+    }
+    return true;
+}
+
+/* A device's copy may not overlap itself, so no piece is longer than the distance. */
+bool processor_slide(const void *device, Address to, Address from, size_t size,
+                     DpDiagnostics *diagnostics) {
+    const Processor *processor = device;
+    Backend *backend = processor->backend;
+    size_t distance = from - to;
+    if (processor_is_host(processor)) {
+        memmove(address_pointer(to), address_pointer(from), size);
+        return true;
+    }
+    if (size / distance > MOST_SLIDING_COPIES)
+        return slide_through_host(processor->staging, to, from, size, diagnostics);
+    for (size_t done = 0; done < size; done += distance)
+        if (!backend->table->copy(backend, to + done, from + done, MIN(size - done, distance),
+                                  diagnostics))
+            return false;
+    return true;
 }

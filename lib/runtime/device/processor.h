@@ -8,17 +8,18 @@
 
 #include <stdatomic.h>
 
-typedef struct {
+typedef struct Processor {
     atomic_size_t references;
     Device device; /* with no scope */
     Backend *backend;
     Workers *workers;
+    struct Processor *host; /* whose account pays for pinned memory; NULL if this is the host */
     Pool *pools[MEMORY_KIND_COUNT];
     Staging *staging;
 } Processor;
 
-/* Takes over `backend`, and keeps `workers` alive for it. */
-Processor *processor_new(const Device *device, Backend *backend, Workers *workers);
+/* Takes over `backend`, and keeps `workers` and `host` alive for it. */
+Processor *processor_new(const Device *device, Backend *backend, Workers *workers, Processor *host);
 Processor *processor_retain(Processor *processor);
 void processor_release(Processor *processor);
 
@@ -58,5 +59,9 @@ typedef struct {
  * A copy out of an accelerator's memory waits for each accelerator that it involves; any other
  * copy, and one of no bytes, waits for none. */
 bool processor_copy(Location to, Location from, size_t size, DpDiagnostics *diagnostics);
+
+/* A BlockMover, whose `device` is a Processor. */
+bool processor_slide(const void *device, Address to, Address from, size_t size,
+                     DpDiagnostics *diagnostics);
 
 #endif

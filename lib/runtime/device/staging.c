@@ -4,21 +4,27 @@
 
 #define RING_BYTES (FENCE_COUNT * STAGING_CHUNK_BYTES)
 
+/* Workspaces and graphs gain more than copying ahead does. */
+#define LEFT_BY_LANDING ((size_t)16 << 20)
+
 /* Fence k is set when chunk k is left, and waited for before that chunk is entered again. */
 struct Staging {
     Backend *backend;
     Workers *workers;
+    Account *host;
     pthread_mutex_t lock;
+    bool is_granted; /* the ring, by the host's account */
     Address ring;
     Address landing; /* 0, or the ring's twin on the device, which the same fences guard */
     unsigned chunk;
     size_t used; /* of that chunk: small copies share one */
 };
 
-Staging *staging_new(Backend *backend, Workers *workers) {
+Staging *staging_new(Backend *backend, Workers *workers, Account *host) {
     Staging *staging = g_new0(Staging, 1);
     staging->backend = backend;
     staging->workers = workers;
+    staging->host = host;
     pthread_mutex_init(&staging->lock, NULL);
     return staging;
 }
@@ -27,11 +33,23 @@ void staging_free(Staging *staging) {
     if (staging->ring)
         staging->backend->table->release(staging->backend, MEMORY_PINNED, staging->ring,
                                          RING_BYTES);
-    if (staging->landing)
-        staging->backend->table->release(staging->backend, MEMORY_DEVICE, staging->landing,
-                                         RING_BYTES);
+    if (staging->is_granted)
+        account_remove_extra(staging->host, RING_BYTES);
+    extra_release(staging->backend, staging->landing, RING_BYTES);
     pthread_mutex_destroy(&staging->lock);
     g_free(staging);
+}
+
+static bool may_pin(Staging *staging) {
+    if (!staging->is_granted)
+        staging->is_granted = account_add_extra(staging->host, RING_BYTES, 0);
+    return staging->is_granted;
+}
+
+static bool copy_unstaged(Backend *backend, Address to, Address from, size_t size,
+                          DpDiagnostics *diagnostics) {
+    bool queued = backend->table->copy(backend, to, from, size, diagnostics);
+    return backend->table->wait(backend, queued ? diagnostics : NULL) && queued;
 }
 
 /* Returns room that no queued copy uses, for at most a chunk's bytes; or 0. */
@@ -59,6 +77,8 @@ static Address reserve(Staging *staging, size_t size, DpDiagnostics *diagnostics
 static bool upload(Staging *staging, Address to, const char *from, size_t size, bool ahead,
                    DpDiagnostics *diagnostics) {
     Backend *backend = staging->backend;
+    if (!may_pin(staging))
+        return copy_unstaged(backend, to, address_of(from), size, diagnostics);
     for (size_t done = 0; done < size; done += STAGING_CHUNK_BYTES) {
         size_t piece = MIN(size - done, STAGING_CHUNK_BYTES);
         Address room = reserve(staging, piece, diagnostics);
@@ -84,6 +104,8 @@ static Address request(Staging *staging, Address from, size_t size, DpDiagnostic
 static bool download(Staging *staging, char *to, Address from, size_t size,
                      DpDiagnostics *diagnostics) {
     Backend *backend = staging->backend;
+    if (!may_pin(staging))
+        return copy_unstaged(backend, address_of(to), from, size, diagnostics);
     Address room = request(staging, from, size, diagnostics);
     while (room && size > STAGING_CHUNK_BYTES) {
         /* This piece fills its chunk, so requesting the next one sets that chunk's fence. */
@@ -114,10 +136,9 @@ bool staging_upload(Staging *staging, Address to, const void *from, size_t size,
 
 bool staging_upload_ahead(Staging *staging, Address to, const void *from, size_t size,
                           DpDiagnostics *diagnostics) {
-    Backend *backend = staging->backend;
     mutex_lock(&staging->lock);
-    if (!staging->landing)
-        staging->landing = backend->table->allocate(backend, MEMORY_DEVICE, RING_BYTES, NULL);
+    if (!staging->landing && may_pin(staging))
+        staging->landing = extra_allocate(staging->backend, RING_BYTES, LEFT_BY_LANDING);
     bool done = upload(staging, to, from, size, staging->landing != 0, diagnostics);
     mutex_unlock(&staging->lock);
     return done;

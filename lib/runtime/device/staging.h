@@ -11,8 +11,9 @@
 
 typedef struct Staging Staging;
 
-/* Borrows both. Memory is pinned at the first copy. */
-Staging *staging_new(Backend *backend, Workers *workers);
+/* Borrows all three. Memory is pinned at the first copy for which the host's account can spare it.
+ * Until then the driver is given the ordinary memory, and each copy is waited for. */
+Staging *staging_new(Backend *backend, Workers *workers, Account *host);
 void staging_free(Staging *staging);
 
 /* Queues the copy, and waits only if the ring is full. `from` may be changed at once. */

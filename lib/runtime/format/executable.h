@@ -61,12 +61,19 @@ typedef struct {
     GArray *origins; /* Origin, by rising offset; may be NULL */
 } ExecutableFunction;
 
+/* What was planned for one device, in bytes. All are 0 for a device with no budget. */
+typedef struct {
+    uint64_t budget;    /* which it shares with the other scopes of its memory */
+    uint64_t peak;      /* of its tensors, at the planned sizes; 0 if it is unknown */
+    uint64_t arguments; /* their part of that peak */
+} MemoryPlan;
+
 /* The arrays own their elements' members. Function 0 is the entry: it takes one tensor per
  * parameter, and returns a tensor or nested tuples whose leaves are the results. */
 struct DpExecutable {
     gatomicrefcount references;
     DeviceTable *devices;
-    GArray *budgets;       /* uint64_t, by device; 0 or missing for none */
+    GArray *memory_plans;  /* MemoryPlan, by device; may be short */
     GArray *parameters;    /* DpTensorSpec */
     GArray *results;       /* DpTensorSpec */
     GArray *constants;     /* ExecutableConstant */
@@ -87,6 +94,11 @@ DpExecutable *executable_new(void);
 
 /* Another reference, for dp_executable_free(). */
 DpExecutable *executable_retain(const DpExecutable *executable);
+
+static inline MemoryPlan executable_memory_plan(const DpExecutable *executable, DeviceId device) {
+    const GArray *plans = executable->memory_plans;
+    return device < plans->len ? g_array_index(plans, MemoryPlan, device) : (MemoryPlan){0};
+}
 
 static inline const ExecutableConstant *executable_constant(const DpExecutable *executable,
                                                             uint32_t index) {

@@ -12,6 +12,7 @@ typedef struct {
     bool failed;
     GPtrArray *blobs;
     DpExecutable *executable;
+    uint64_t version;
 } Reader;
 
 static const char *take(Reader *reader, size_t size) {
@@ -148,13 +149,21 @@ static void get_function(Reader *reader, G_GNUC_UNUSED uint32_t index) {
     g_array_append_val(reader->executable->functions, function);
 }
 
+/* Version 1 has the budget alone. */
+static void get_memory_plan(Reader *reader, G_GNUC_UNUSED uint32_t index) {
+    MemoryPlan plan = {0};
+    get(reader, &plan, reader->version == 1 ? sizeof plan.budget : sizeof plan);
+    g_array_append_val(reader->executable->memory_plans, plan);
+}
+
 static void get_message(Reader *reader, G_GNUC_UNUSED uint32_t index) {
     g_ptr_array_add(reader->executable->messages, get_string(reader));
 }
 
-static bool read_tables(GBytes *tables, GBytes *body, DpExecutable *executable) {
+static bool read_tables(GBytes *tables, GBytes *body, uint64_t version, DpExecutable *executable) {
     g_autoptr(GPtrArray) blobs = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
-    Reader reader = {.tables = tables, .blobs = blobs, .executable = executable};
+    Reader reader = {
+        .tables = tables, .blobs = blobs, .executable = executable, .version = version};
     take(&reader, sizeof(uint64_t)); /* their size */
     get_blobs(&reader, body);
     get_list(&reader, get_device);
@@ -164,7 +173,7 @@ static bool read_tables(GBytes *tables, GBytes *body, DpExecutable *executable) 
     get_list(&reader, get_kernel);
     get_list(&reader, get_library_call);
     get_list(&reader, get_function);
-    get_numbers(&reader, executable->budgets);
+    get_list(&reader, get_memory_plan);
     get_numbers(&reader, executable->literals);
     get_list(&reader, get_message);
     executable->host_code = get_blob(&reader);
@@ -178,6 +187,7 @@ typedef struct {
     const char *path;
     const Mappings *mappings;
     DpDiagnostics *diagnostics;
+    uint64_t version; /* once the header is read */
 } DpxFile;
 
 /* The first `size` of the bytes, or all if they are fewer, in memory. */
@@ -215,11 +225,12 @@ static bool check_header(const DpxFile *file, const DpxHeader *header, size_t si
 }
 
 /* Returns what follows the header, once that has vouched for it. */
-static GBytes *checked_body(const DpxFile *file, GBytes *contents) {
+static GBytes *checked_body(DpxFile *file, GBytes *contents) {
     DpxHeader header = {0};
     if (!fetch_into(file, contents, &header, sizeof header) ||
         !check_header(file, &header, g_bytes_get_size(contents)))
         return NULL;
+    file->version = header.version;
     g_autoptr(GBytes) body = g_bytes_new_from_bytes(contents, sizeof header, header.body_size);
     uint64_t checksum = 0;
     if (!dpx_checksum_part(&checksum, body, file->mappings, file->diagnostics))
@@ -236,7 +247,7 @@ static bool read_body(const DpxFile *file, GBytes *body, DpExecutable *executabl
         fetch_into(file, body, &size, sizeof size) ? fetch(file, body, size) : NULL;
     if (!tables)
         return false;
-    if (g_bytes_get_size(tables) != size || !read_tables(tables, body, executable))
+    if (g_bytes_get_size(tables) != size || !read_tables(tables, body, file->version, executable))
         return refuse(file, "has malformed tables");
     g_autoptr(GBytes) code = executable->host_code;
     executable->host_code = code ? mappings_detach(file->mappings, code, file->diagnostics) : NULL;
@@ -244,7 +255,7 @@ static bool read_body(const DpxFile *file, GBytes *body, DpExecutable *executabl
 }
 
 static bool read_file(const char *path, DpExecutable *executable, DpDiagnostics *diagnostics) {
-    const DpxFile file = {path, executable->mappings, diagnostics};
+    DpxFile file = {path, executable->mappings, .diagnostics = diagnostics};
     g_autoptr(GBytes) contents = mappings_add(executable->mappings, path, diagnostics);
     g_autoptr(GBytes) body = contents ? checked_body(&file, contents) : NULL;
     return body && read_body(&file, body, executable) && executable_verify(executable, diagnostics);

@@ -135,7 +135,7 @@ static void put_tables(Writer *writer, const DpExecutable *executable) {
     put_kernels(writer, executable);
     put_library_calls(writer, executable->library_calls);
     put_functions(writer, executable);
-    put_numbers(writer, executable->budgets);
+    put_numbers(writer, executable->memory_plans);
     put_numbers(writer, executable->literals);
     put_word(writer, executable->messages->len);
     for (uint32_t i = 0; i < executable->messages->len; i++)

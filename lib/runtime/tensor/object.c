@@ -22,6 +22,7 @@ static Storage *storage_at(Address address, size_t size) {
     Storage *storage = object_new(OBJECT_STORAGE, sizeof *storage);
     storage->processor = NULL;
     storage->block = NULL;
+    storage->whole = NULL;
     storage->lender = NULL;
     storage->address = address;
     storage->size = size;
@@ -31,7 +32,7 @@ static Storage *storage_at(Address address, size_t size) {
     return storage;
 }
 
-static Storage *storage_in(PoolBlock *block, Processor *processor, size_t size) {
+Storage *storage_in(PoolBlock *block, Processor *processor, size_t size) {
     if (!block)
         return NULL;
     Storage *storage = storage_at(block->address, size);
@@ -55,9 +56,11 @@ Storage *storage_borrow(Processor *processor, GBytes *data) {
     return storage;
 }
 
-Storage *storage_new_behind(CommandBuffer *commands, Processor *processor, size_t size,
-                            DpDiagnostics *diagnostics) {
-    return storage_in(command_buffer_take(commands, size, diagnostics), processor, size);
+Storage *storage_part(Storage *whole, size_t offset, size_t size) {
+    Storage *storage = storage_at(whole->address + offset, size);
+    storage->processor = whole->processor;
+    storage->whole = (Storage *)object_retain(&whole->object);
+    return storage;
 }
 
 /* The lender knows nothing of the queue, which may have yet to read the memory. */
@@ -72,6 +75,10 @@ static void return_to_lender(Storage *storage) {
 static void storage_clear(Storage *storage) {
     if (storage->meter)
         meter_remove(storage->meter, tensor_storage_bytes(storage->size));
+    if (storage->whole) {
+        object_release(&storage->whole->object);
+        return;
+    }
     if (storage->lender) {
         return_to_lender(storage);
         return;

@@ -22,17 +22,17 @@ typedef struct Object {
     struct Object *next_dead; /* lets a long list be freed without recursion */
 } Object;
 
-typedef struct {
+typedef struct Storage {
     Object object;
-    Processor *processor; /* NULL for host memory that belongs to no runtime */
-    PoolBlock *block;     /* from that processor's pool */
-    GBytes *lender;       /* whose memory it only reads, or NULL */
+    Processor *processor;  /* NULL for host memory that belongs to no runtime */
+    PoolBlock *block;      /* from that processor's pool */
+    struct Storage *whole; /* that it is a part of, or NULL */
+    GBytes *lender;        /* whose memory it only reads, or NULL */
     Address address;
     size_t size;
-    bool is_awaited; /* a download has yet to fill it */
-    Meter *meter;    /* that counts it, or NULL */
-    CommandBuffer
-        *commands; /* takes the block back, for as long as only the run that made it can see it */
+    bool is_awaited;         /* a download has yet to fill it */
+    Meter *meter;            /* that counts it, or NULL */
+    CommandBuffer *commands; /* takes the block back, until the storage is published */
 } Storage;
 
 typedef struct {
@@ -87,15 +87,18 @@ Storage *storage_new(Processor *processor, size_t size, DpDiagnostics *diagnosti
  * may write to it. */
 Storage *storage_borrow(Processor *processor, GBytes *data);
 
-/* As storage_new(), with memory that only the launches of `commands` may use until that is flushed.
- */
-Storage *storage_new_behind(CommandBuffer *commands, Processor *processor, size_t size,
-                            DpDiagnostics *diagnostics);
+/* Takes over a block of the processor's pool. Returns NULL if that is NULL. */
+Storage *storage_in(PoolBlock *block, Processor *processor, size_t size);
+
+/* Storage that lies within `whole`, and keeps that alive. */
+Storage *storage_part(Storage *whole, size_t offset, size_t size);
 
 /* Must come before anyone but the run that made it can see the storage, and after a flush. */
 static inline void storage_publish(Storage *storage) {
     if (storage->commands) /* otherwise other threads may be reading that member */
         storage->commands = NULL;
+    if (storage->block)
+        storage->block->owner = NULL;
 }
 
 /* A view of `size` bytes of `storage`, whose reference it takes over. The caller has checked the

@@ -102,17 +102,29 @@ static uint64_t peak_bytes(const DpCall *call, uint32_t site) {
     return call->queues.states[site].given_bytes + call->queues.states[site].peak_bytes;
 }
 
+/* Tensors beyond the planned peak may fit the budget, and yet not fit beside the extras. */
+static uint64_t bytes_taken(const DpCall *call, uint32_t index) {
+    const Site *site = &call->program->sites[index];
+    const Account *account = &site->processor->backend->account;
+    uint64_t peak = peak_bytes(call, index);
+    if (peak <= site->memory.plan.peak || peak > site->memory.plan.budget ||
+        account_has_room(account, 0))
+        return peak;
+    return account_held(account) + site->memory.constant_bytes[CONSTANTS_BORROWED];
+}
+
 /* The plan's bound rests on sizes that it assumed. Once a call, since it may run very often. */
 static void warn_if_over_budget(DpCall *call, DpDiagnostics *diagnostics) {
     for (uint32_t i = 0; diagnostics && !call->warned && i < call->program->site_count; i++) {
         const Site *site = &call->program->sites[i];
-        if (!site->budget || peak_bytes(call, i) <= site->budget)
+        const MemoryPlan *plan = &site->memory.plan;
+        uint64_t taken = plan->budget ? bytes_taken(call, i) : 0;
+        if (taken <= plan->budget)
             continue;
-        DpDiagnostic *warning =
-            diagnostics_add(diagnostics, DP_SEVERITY_WARNING, "over-budget",
-                            "the run took %s on %s, which is more than its budget of %s",
-                            text_of_bytes(peak_bytes(call, i)).text,
-                            processor_name(site->processor), text_of_bytes(site->budget).text);
+        DpDiagnostic *warning = diagnostics_add(
+            diagnostics, DP_SEVERITY_WARNING, "over-budget",
+            "the run took %s on %s, which is more than its budget of %s", text_of_bytes(taken).text,
+            processor_name(site->processor), text_of_bytes(plan->budget).text);
         diagnostic_set_help(warning, "its sizes or trips are beyond those that were planned for: "
                                      "raise --size-hint, --unknown-size or --trip-count");
         call->warned = true;
@@ -177,7 +189,7 @@ static uint64_t allocation_count(const DpCall *call, uint32_t site) {
 }
 
 static uint64_t reserved_bytes(const DpCall *call, uint32_t site) {
-    return pool_most_held(call->program->sites[site].processor->pools[MEMORY_DEVICE]);
+    return account_most_held(&call->program->sites[site].processor->backend->account);
 }
 
 typedef uint64_t SiteFigure(const DpCall *call, uint32_t site);

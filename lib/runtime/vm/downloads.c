@@ -8,13 +8,26 @@ void downloads_init(PendingDownloads *downloads, const Processor *processor) {
         .awaited = g_ptr_array_new_with_free_func((GDestroyNotify)tensor_release)};
 }
 
+static Account *host_account(const PendingDownloads *downloads) {
+    return &downloads->processor->host->backend->account;
+}
+
 void downloads_clear(PendingDownloads *downloads) {
     Backend *backend = downloads->processor->backend;
     if (backend->table->clear_event)
         backend->table->clear_event(backend, downloads->mark);
     if (downloads->room)
         pool_give_back(downloads->processor->pools[MEMORY_PINNED], downloads->room);
+    if (downloads->is_granted)
+        account_remove_extra(host_account(downloads), PENDING_DOWNLOAD_BYTES);
     g_ptr_array_unref(downloads->awaited);
+}
+
+bool downloads_may_pin(PendingDownloads *downloads) {
+    if (!downloads->is_granted)
+        downloads->is_granted =
+            account_add_extra(host_account(downloads), PENDING_DOWNLOAD_BYTES, 0);
+    return downloads->is_granted;
 }
 
 bool downloads_request(PendingDownloads *downloads, Tensor *to, const Tensor *from,

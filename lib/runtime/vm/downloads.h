@@ -9,6 +9,7 @@
 
 typedef struct {
     const Processor *processor;
+    bool is_granted; /* the room, by the host's account */
     PoolBlock *room; /* taken at the first download */
     size_t used;
     GPtrArray *awaited; /* Tensor, in their order in the room */
@@ -27,6 +28,9 @@ static inline bool downloads_are_none(const PendingDownloads *downloads) {
 static inline bool downloads_have_room(const PendingDownloads *downloads, size_t size) {
     return size <= PENDING_DOWNLOAD_BYTES - downloads->used;
 }
+
+/* Whether the host can spare the pinned memory. Comes before a request. */
+bool downloads_may_pin(PendingDownloads *downloads);
 
 /* Queues a download of more than no bytes. The storage of `to` is awaited until the delivery. */
 bool downloads_request(PendingDownloads *downloads, Tensor *to, const Tensor *from,

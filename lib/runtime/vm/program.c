@@ -2,10 +2,9 @@
 
 #include "runtime/format/bytecode.h"
 #include "runtime/runtime.h"
+#include "runtime/vm/constants.h"
 #include "support/diagnostics.h"
 #include "support/ids.h"
-
-enum { LEAST_BORROWED_BYTES = 64 << 10 };
 
 static bool open_device(DpProgram *program, DeviceId device, DpDiagnostics *diagnostics) {
     if (program->site_of_device[device] != NO_ID)
@@ -17,12 +16,10 @@ static bool open_device(DpProgram *program, DeviceId device, DpDiagnostics *diag
     uint32_t site = 0;
     while (site < program->site_count && program->sites[site].processor != processor)
         site++;
-    const GArray *budgets = program->executable->budgets;
-    if (site == program->site_count) {
-        size_t budget = device < budgets->len ? g_array_index(budgets, uint64_t, device) : 0;
-        program->sites[program->site_count++] = (Site){.processor = processor, .budget = budget};
-        pool_add_budget(processor->pools[MEMORY_DEVICE], budget);
-    }
+    if (site == program->site_count)
+        program->sites[program->site_count++] = (Site){.processor = processor};
+    memory_plan_add(&program->sites[site].memory.plan,
+                    executable_memory_plan(program->executable, device));
     program->site_of_device[device] = site;
     return true;
 }
@@ -78,63 +75,30 @@ static bool prepare_function(DpProgram *program, const ExecutableFunction *funct
     return true;
 }
 
-static Tensor *copy_constant(const ExecutableConstant *constant, const Mappings *mappings,
-                             Processor *processor, DpDiagnostics *diagnostics) {
-    const DpTensorSpec *spec = &constant->spec;
-    Tensor *tensor = tensor_allocate(processor, spec->dtype, spec->rank, spec->dims, diagnostics);
-    g_auto(Pieces) pieces = pieces_of(mappings, constant->data);
-    bool copied = tensor != NULL;
-    while (copied && pieces_next(&pieces, diagnostics)) {
-        Location to = {processor, tensor_location(tensor).address + pieces.offset};
-        Location from = {.address = address_of(pieces.data)};
-        copied = processor_copy(to, from, pieces.size, diagnostics);
-    }
-    if (!copied || pieces.failed)
-        g_clear_pointer(&tensor, tensor_release);
-    return tensor;
-}
-
-/* A weight that the compiler made stays in the executable, so a copy on the host would double it.
- * A mapped file may change, and a budget's pool must see all that it holds. */
-static bool can_borrow(const DpProgram *program, const Site *site, GBytes *data) {
-    const void *start = g_bytes_get_data(data, NULL);
-    return processor_is_host(site->processor) && !site->budget &&
-           g_bytes_get_size(data) >= LEAST_BORROWED_BYTES &&
-           address_of(start) % TENSOR_ALIGNMENT == 0 &&
-           !mappings_contain(program->executable->mappings, start);
-}
-
-static bool load_constant(DpProgram *program, uint32_t index, DpDiagnostics *diagnostics) {
-    const ExecutableConstant *constant = executable_constant(program->executable, index);
-    const DpTensorSpec *spec = &constant->spec;
-    if (!open_device(program, spec->device, diagnostics))
-        return false;
-    Site *site = program_site(program, spec->device);
-    site->constant_bytes += tensor_storage_bytes(g_bytes_get_size(constant->data));
-    program->constants[index] =
-        can_borrow(program, site, constant->data)
-            ? tensor_borrow(NULL, constant->data, spec->dtype, spec->rank, spec->dims)
-            : copy_constant(constant, program->executable->mappings, site->processor, diagnostics);
-    return program->constants[index];
-}
-
-/* Graphs take device memory that no plan counts, so a site with a budget has none. */
-static void prepare_graphs(Site *site) {
-    if (site->code && site->processor->backend->has_graphs && !site->budget)
-        site->graphs = graphs_new(site->processor->backend);
+/* A program that computes nothing on the host still stages its copies there. */
+static bool open_devices(DpProgram *program, DpDiagnostics *diagnostics) {
+    const DpExecutable *executable = program->executable;
+    bool opened = open_devices_of(program, executable->parameters, diagnostics) &&
+                  open_devices_of(program, executable->results, diagnostics);
+    for (uint32_t i = 0; opened && i < executable->functions->len; i++)
+        opened = prepare_function(program, executable_function(executable, i), diagnostics);
+    for (uint32_t i = 0; opened && i < executable->constants->len; i++)
+        opened = open_device(program, executable_constant(executable, i)->spec.device, diagnostics);
+    return opened && (!executable_memory_plan(executable, DEVICE_ID_HOST).budget ||
+                      open_device(program, DEVICE_ID_HOST, diagnostics));
 }
 
 static bool load(DpProgram *program, DpDiagnostics *diagnostics) {
-    const DpExecutable *executable = program->executable;
-    bool loaded = open_devices_of(program, executable->parameters, diagnostics) &&
-                  open_devices_of(program, executable->results, diagnostics);
-    for (uint32_t i = 0; loaded && i < executable->functions->len; i++)
-        loaded = prepare_function(program, executable_function(executable, i), diagnostics);
-    for (uint32_t i = 0; loaded && i < executable->constants->len; i++)
-        loaded = load_constant(program, i, diagnostics);
-    for (uint32_t i = 0; runtime_uses_graphs(program->runtime) && i < program->site_count; i++)
-        prepare_graphs(&program->sites[i]);
-    return loaded;
+    if (!open_devices(program, diagnostics))
+        return false;
+    constants_count(program);
+    for (Site *site = program->sites; site < program->sites + program->site_count; site++) {
+        Backend *backend = site->processor->backend;
+        site_memory_claim(&site->memory, site->processor);
+        if (site->code && backend->has_graphs && runtime_uses_graphs(program->runtime))
+            site->graphs = graphs_new(backend);
+    }
+    return constants_load(program, diagnostics);
 }
 
 DpProgram *dp_program_new(DpRuntime *runtime, const DpExecutable *executable,
@@ -167,8 +131,7 @@ void dp_program_free(DpProgram *program) {
         return;
     for (uint32_t i = 0; i < program->site_count; i++) {
         Backend *backend = program->sites[i].processor->backend;
-        pool_remove_budget(program->sites[i].processor->pools[MEMORY_DEVICE],
-                           program->sites[i].budget);
+        site_memory_clear(&program->sites[i].memory);
         graphs_free(program->sites[i].graphs);
         if (program->sites[i].code)
             backend->table->unload(backend, program->sites[i].code);

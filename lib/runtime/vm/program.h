@@ -3,14 +3,14 @@
 #define DP_RUNTIME_VM_PROGRAM_H
 
 #include "runtime/tensor/tensor.h"
+#include "runtime/vm/site_memory.h"
 
 /* A processor that the program uses. */
 typedef struct {
     Processor *processor;
     void *code;     /* NULL if nothing is launched there */
     Graphs *graphs; /* of that code; NULL if its launches are queued one by one */
-    size_t constant_bytes;
-    size_t budget; /* 0 for none */
+    SiteMemory memory;
 } Site;
 
 struct DpProgram {

@@ -49,7 +49,7 @@ void queues_reset(Queues *queues) {
     for (uint32_t site = 0; site < queues->program->site_count; site++) {
         QueueState *state = &queues->states[site];
         g_clear_pointer(&state->meter, meter_release);
-        state->given_bytes = queues->program->sites[site].constant_bytes;
+        state->given_bytes = site_memory_constant_bytes(&queues->program->sites[site].memory);
         state->peak_bytes = 0;
         state->earlier_allocations = allocations_so_far(queues, site);
         state->allocations = 0;
@@ -75,23 +75,72 @@ void queues_charge(Queues *queues, DeviceId device, Storage *storage) {
     state->peak_bytes = MAX(state->peak_bytes, live_bytes);
 }
 
+/* Queues the launches that are held back, which frees the blocks that only they still use. */
+static bool submit(QueueState *state, DpDiagnostics *diagnostics) {
+    bool queued = !state->commands || command_buffer_submit(state->commands, diagnostics);
+    g_ptr_array_set_size(state->borrowed, 0);
+    return queued;
+}
+
+/* Whether the run's live storage, with so much more, would fit the heap that was planned for it. */
+static bool is_within_plan(const QueueState *state, const Heap *heap, size_t size) {
+    size_t live_bytes = state->meter ? state->meter->bytes : 0;
+    return heap && size <= heap->size - MIN(heap->size, live_bytes);
+}
+
+/* Tries the cheap ways first. Then it ends a graph, then moves blocks, and last passes the budget.
+ */
+static PoolBlock *take_block(Queues *queues, DeviceId device, size_t size,
+                             DpDiagnostics *diagnostics) {
+    const Site *site = program_site(queues->program, device);
+    QueueState *state = state_of(queues, device);
+    Pool *pool = site->processor->pools[MEMORY_DEVICE];
+    Heap *heap = site->memory.run_heap;
+    bool is_planned = is_within_plan(state, heap, size);
+    PoolBlock *block = heap ? pool_take_from(pool, heap, size) : NULL;
+    if (!block && !is_planned && state->commands && !command_buffer_is_empty(state->commands))
+        block = pool_try_take(pool, size);
+    if (block || !submit(state, diagnostics))
+        return block;
+    if (is_within_plan(state, heap, size)) {
+        Compaction compaction = {queues, processor_slide, site->processor};
+        state->pending = true;
+        if (!pool_compact(pool, heap, size, compaction, diagnostics))
+            return NULL;
+        block = pool_take_from(pool, heap, size);
+    }
+    return block ? block : pool_take(pool, size, diagnostics);
+}
+
+/* Charges storage in `block`, which this call may move until it is published. */
+static Storage *own_storage(Queues *queues, DeviceId device, PoolBlock *block, size_t size) {
+    Storage *storage = storage_in(block, program_processor(queues->program, device), size);
+    if (!storage)
+        return NULL;
+    if (block->heap) {
+        block->user = &storage->address;
+        block->owner = queues;
+    }
+    queues_charge(queues, device, storage);
+    return storage;
+}
+
 /* Most steps of a sort or a suppression are empty if the input is small. */
-static Storage *share_nothing(QueueState *state, Processor *processor, DpDiagnostics *diagnostics) {
+static Storage *share_nothing(Queues *queues, DeviceId device, DpDiagnostics *diagnostics) {
+    QueueState *state = state_of(queues, device);
     if (!state->nothing)
-        state->nothing = storage_new(processor, 0, diagnostics);
+        state->nothing = storage_in(take_block(queues, device, 0, diagnostics),
+                                    program_processor(queues->program, device), 0);
     return state->nothing ? (Storage *)object_retain(&state->nothing->object) : NULL;
 }
 
 Storage *queues_allocate(Queues *queues, DeviceId device, size_t size, DpDiagnostics *diagnostics) {
-    Processor *processor = program_processor(queues->program, device);
     if (size == 0)
-        return share_nothing(state_of(queues, device), processor, diagnostics);
+        return share_nothing(queues, device, diagnostics);
     CommandBuffer *commands = commands_of(queues, device);
-    Storage *storage = commands ? storage_new_behind(commands, processor, size, diagnostics)
-                                : storage_new(processor, size, diagnostics);
-    if (storage)
-        queues_charge(queues, device, storage);
-    return storage;
+    PoolBlock *kept = commands ? command_buffer_reuse(commands, size) : NULL;
+    return own_storage(queues, device, kept ? kept : take_block(queues, device, size, diagnostics),
+                       size);
 }
 
 /* Queues every command buffer, even after an error, and reports the first. */
@@ -211,11 +260,6 @@ bool queues_launch(Queues *queues, DeviceId device, uint32_t kernel, int64_t ite
            settle(queues, site, diagnostics);
 }
 
-/* Overlap takes memory that no plan counts, and hides from a profile what a copy costs. */
-static bool may_overlap(const Queues *queues, uint32_t site) {
-    return !queues->recorder && !queues->program->sites[site].budget;
-}
-
 static bool download_later(Queues *queues, uint32_t site, Tensor *to, const Tensor *from,
                            DpDiagnostics *diagnostics) {
     QueueState *state = &queues->states[site];
@@ -231,11 +275,12 @@ static bool transfer(Queues *queues, uint32_t target, Tensor *to, uint32_t sourc
     bool from_host = processor_is_host(sites[source].processor);
     bool to_host = processor_is_host(sites[target].processor);
     Location place = tensor_location(to);
-    if (to_host && !from_host && from->size <= PENDING_DOWNLOAD_BYTES &&
-        may_overlap(queues, source))
+    bool may_overlap = !queues->recorder; /* it would hide from a profile what a copy costs */
+    if (may_overlap && to_host && !from_host && from->size <= PENDING_DOWNLOAD_BYTES &&
+        downloads_may_pin(&queues->states[source].downloads))
         return download_later(queues, source, to, from, diagnostics);
-    if (from_host && from->size >= LARGE_UPLOAD_BYTES && queues->states[target].computing &&
-        may_overlap(queues, target))
+    if (may_overlap && from_host && !to_host && from->size >= LARGE_UPLOAD_BYTES &&
+        queues->states[target].computing)
         return staging_upload_ahead(place.processor->staging, place.address, tensor_data(from),
                                     from->size, diagnostics);
     if (!processor_copy(place, tensor_location(from), from->size, diagnostics))
@@ -254,11 +299,12 @@ Tensor *queues_copy(Queues *queues, const Tensor *tensor, DeviceId from, DeviceI
     if (!queues_await(queues, tensor->storage, diagnostics) ||
         (tensor->size >= least_to_flush && !flush(queues, diagnostics)))
         return NULL;
-    Tensor *copy = tensor_allocate(program_processor(program, to), tensor->dtype, tensor->rank,
-                                   tensor->dims, diagnostics);
-    if (!copy)
+    Storage *storage =
+        own_storage(queues, to, take_block(queues, to, tensor->size, diagnostics), tensor->size);
+    if (!storage)
         return NULL;
-    queues_charge(queues, to, copy->storage);
+    Tensor *copy =
+        tensor_adopt(storage, 0, tensor->size, tensor->dtype, tensor->rank, tensor->dims);
     stats_add_copy(&queues->stats, from, to, tensor->size);
     if (tensor->size && !transfer(queues, program->site_of_device[to], copy,
                                   program->site_of_device[from], tensor, diagnostics))

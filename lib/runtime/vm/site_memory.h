@@ -1,0 +1,36 @@
+/* What a loaded program sets aside of one processor's memory. */
+#ifndef DP_RUNTIME_VM_SITE_MEMORY_H
+#define DP_RUNTIME_VM_SITE_MEMORY_H
+
+#include "runtime/device/processor.h"
+
+/* The constants of each of the first two groups share an allocation. The others stay in the
+ * executable. */
+typedef enum {
+    CONSTANTS_SMALL,
+    CONSTANTS_LARGE,
+    CONSTANTS_BORROWED,
+    CONSTANT_GROUPS
+} ConstantGroup;
+
+typedef struct {
+    size_t constant_bytes[CONSTANT_GROUPS];
+    MemoryPlan plan;      /* of all the devices that share the processor */
+    Processor *processor; /* NULL until the claim is made */
+    MemoryClaim claim;
+
+    /* Where the budget has no room for the pool's rounding and idle blocks, the planned bytes are
+     * two heaps. The caller's tensors cannot be moved, so they are kept out of the runs' way. */
+    Heap *run_heap;
+    Heap *argument_heap;
+} SiteMemory;
+
+void memory_plan_add(MemoryPlan *sum, MemoryPlan device);
+
+size_t site_memory_constant_bytes(const SiteMemory *memory);
+
+/* Borrows `processor`. The plan and the constants' bytes have been filled in. */
+void site_memory_claim(SiteMemory *memory, Processor *processor);
+void site_memory_clear(SiteMemory *memory);
+
+#endif
