@@ -4,6 +4,7 @@
 #include "planner/generator.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #define KIB (UINT64_C(1) << 10)
 #define MIB (UINT64_C(1) << 20)
@@ -175,4 +176,56 @@ Test(budget, f18_a_weight_that_does_not_fit_stays_on_the_host_or_is_refused) {
     ASSERT_CONTAINS(
         text, "needs 4.5 MiB on cuda:0, which is 1572864 bytes more than its budget of 3.0 MiB");
     ASSERT_CONTAINS(text, "%a takes 4.0 MiB there");
+}
+
+/* Plans under ever larger budgets, in steps of a tenth. No plan may be much slower than one with
+ * less room, nor beat the bound of a budget that it fits in. */
+static void check_rising_budgets(const char *body, const char *pinned, uint64_t most) {
+    enum { STEPS = 10 };
+    g_autofree char *text =
+        g_strdup_printf("def @main(%%x: Tensor[(?, 64), float32], %%y: Tensor[(?, 64), float32],"
+                        " %%w: Tensor[(64, 64), float32]) { %s }",
+                        body);
+    DpModule *module = test_parse(text);
+    double bounds[STEPS + 1] = {0};
+    double least = INFINITY;
+    for (uint64_t step = 1; step <= STEPS; step++) {
+        g_autoptr(DpPlanOptions) options = budget_options(most * step / STEPS, pinned);
+        dp_plan_options_add_size_hint(options, "x:0", 4000, NULL);
+        dp_plan_options_add_size_hint(options, "y:0", 1000, NULL);
+        g_autoptr(DpPlan) plan = dp_plan_module(module, options, NULL);
+        cr_assert(plan || isinf(least), "step %" PRIu64 " is refused", step);
+        if (!plan)
+            continue;
+        double time = dp_plan_time(plan);
+        cr_assert_leq(time, 1.1 * least, "step %" PRIu64 " takes %g, not %g", step, time, least);
+        least = fmin(least, time);
+        bounds[step] = dp_plan_lower_bound(plan);
+        for (uint64_t other = 1; other <= step; other++)
+            cr_assert(dp_plan_peak_bytes(plan, "cuda:0") > most * other / STEPS ||
+                          bounds[other] <= time,
+                      "step %" PRIu64 " beats the bound of step %" PRIu64, step, other);
+    }
+    cr_assert(isfinite(least));
+    dp_module_free(module);
+}
+
+/* The unused operators bring a copy forward, which the solver does not foresee. */
+Test(budget, one_placement_that_is_far_over_does_not_spoil_the_search) {
+    check_rising_budgets(
+        "%0 = add(%y, mean(%x, axis=[0], keepdims=True)); %1 = tanh(%x);"
+        "%unread = add(%1, nn.softmax(%1, axis=0));"
+        "%2 = nn.dense(nn.matmul(%0, nn.softmax(nn.matmul(%1, %1, transpose_a=True))), %w);"
+        "(nn.matmul(nn.softmax(nn.dense(%2, %x)), %x), %1)",
+        "result", 2800 * KIB);
+}
+
+Test(budget, the_bound_holds_where_the_solver_counts_too_much) {
+    check_rising_budgets(
+        "%0 = nn.softmax(%y); %1 = nn.matmul(%0, nn.softmax(nn.matmul(%0, %0, transpose_a=True)));"
+        "%2 = add(%1, nn.softmax(%1, axis=0));"
+        "%3 = nn.matmul(%0, nn.softmax(nn.matmul(%2, %2, transpose_a=True)));"
+        "%4 = strided_slice(%x, begin=[0], end=[-1], strides=[2], axes=[0]);"
+        "(concatenate((%4, %3)), %3)",
+        NULL, 1250 * KIB);
 }

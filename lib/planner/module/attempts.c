@@ -2,8 +2,9 @@
  * and counted before it is accepted.
  *
  * The first is found with no thought of memory, so a budget that does not bind changes nothing. If
- * it does not fit, the solver is given the buffers of a trial and tries again. Whatever a placement
- * then takes beyond a budget is withheld from the solver in the next attempt. */
+ * it does not fit, the solver is given the buffers of a trial and tries again. Those are only near
+ * the truth, so the room that the solver may use is searched for: what a placement takes beyond a
+ * budget is withheld in the next attempt, and some is given back if that costs much time. */
 #include "planner/module/attempts.h"
 
 #include "ir/passes/verify.h"
@@ -12,12 +13,14 @@
 #include "planner/module/prepare.h"
 #include "planner/module/trial.h"
 
-/* With the budgets in the problem. The last gives the solver no room at all where it was over. */
-enum { MOST_ATTEMPTS = 4 };
+#include <math.h>
 
-/* Without arenas a run asks more of the pool, so a placement that keeps them may be this much
- * slower. */
-static const double ARENAS_WORTH = 1.05;
+/* After the first. If none has fitted by the last, that has no room at all where they were over. */
+enum { MOST_ATTEMPTS = 6 };
+
+/* A placement that is slower by this factor counts as no worse. That ends the search, and is also
+ * the price of keeping arenas, without which a run asks more of the pool. */
+static const double TOLERANCE = 1.05;
 
 bool attempt_apply(Attempt *attempt, const Walk *walk, DpDiagnostics *diagnostics) {
     attempt->provenance = g_array_new(FALSE, FALSE, sizeof(Provenance));
@@ -66,40 +69,75 @@ static double *count_launches(const LoweredModule *lowered) {
     return counts;
 }
 
+/* The bytes of one memory that the solver may use, as it counts them. */
+typedef struct {
+    DeviceId memory;
+    uint64_t bytes;
+    uint64_t safe;     /* gave a placement that fits, or is 0 */
+    uint64_t too_many; /* were used by one that does not, or is the budget */
+    uint64_t excess;   /* of the latest placement, with arenas */
+} Room;
+
 typedef struct {
     Walk *walk;
     DpPolicy policy;
-    GArray *room; /* a Budget for each of the problem's memories: what the solver may use */
+    GArray *rooms; /* none in the first attempt, and then one for each of the problem's memories */
     DpDiagnostics *diagnostics;
 } BudgetSearch;
 
-static Placement *solve_within_room(const BudgetSearch *search) {
+static Room *room_at(const BudgetSearch *search, uint32_t index) {
+    return &g_array_index(search->rooms, Room, index);
+}
+
+static Placement *solve_within_rooms(const BudgetSearch *search) {
     Problem *problem = search->walk->problem;
     guint stated = problem->budgets->len;
-    g_array_append_vals(problem->budgets, search->room->data, search->room->len);
+    for (uint32_t i = 0; i < search->rooms->len; i++) {
+        Budget budget = {room_at(search, i)->memory, room_at(search, i)->bytes};
+        g_array_append_val(problem->budgets, budget);
+    }
     Placement *placement = dp_problem_solve(problem, search->policy, search->diagnostics);
     g_array_set_size(problem->budgets, stated);
     return placement;
 }
 
-static void withhold_excess(const BudgetSearch *search, const Attempt *attempt,
-                            const uint64_t *peaks, bool withholds_all) {
+static uint64_t midway(const Room *room) {
+    return room->safe + ((room->too_many - room->safe) / 2);
+}
+
+/* Must come while the placement still has the solver's own peaks. A large excess often belongs to
+ * one placement alone, so no more than half of what is in doubt is withheld. */
+static void resize_rooms(const BudgetSearch *search, const Attempt *attempt,
+                         const uint64_t *peaks) {
     const Problem *problem = search->walk->problem;
-    for (uint32_t i = 0; i < search->room->len; i++) {
-        Budget *room = &g_array_index(search->room, Budget, i);
-        uint64_t excess = excess_in(problem, room->device, attempt->result->devices, peaks);
-        uint64_t used = MIN(room->bytes, dp_placement_peak_bytes(attempt->placement, room->device));
-        if (excess)
-            room->bytes = withholds_all ? 0 : used - MIN(used, excess);
+    const DeviceTable *devices = attempt->result->devices;
+    bool fits = peaks_fit_budgets(problem, devices, peaks);
+    for (uint32_t i = 0; i < search->rooms->len; i++) {
+        Room *room = room_at(search, i);
+        room->excess = excess_in(problem, room->memory, devices, peaks);
+        if (fits) {
+            room->safe = room->bytes;
+            room->bytes = midway(room);
+        } else if (room->excess) {
+            uint64_t used = dp_placement_peak_bytes(attempt->placement, room->memory);
+            room->too_many = CLAMP(used, room->safe, room->bytes);
+            room->bytes = MAX(room->too_many - MIN(room->too_many, room->excess), midway(room));
+        }
     }
+}
+
+static void empty_overfull_rooms(const BudgetSearch *search) {
+    for (uint32_t i = 0; i < search->rooms->len; i++)
+        if (room_at(search, i)->excess)
+            room_at(search, i)->bytes = 0;
 }
 
 typedef enum { ATTEMPT_FAILED, ATTEMPT_OVER_BUDGET, ATTEMPT_FITS } AttemptOutcome;
 
-/* Also leaves the room for the next attempt, of which `left` remain. */
-static AttemptOutcome make_attempt(const BudgetSearch *search, Attempt *attempt, int left) {
+/* Also leaves the rooms for the next attempt. */
+static AttemptOutcome make_attempt(const BudgetSearch *search, Attempt *attempt) {
     const Walk *walk = search->walk;
-    attempt->placement = solve_within_room(search);
+    attempt->placement = solve_within_rooms(search);
     if (!attempt->placement || !attempt_apply(attempt, walk, search->diagnostics))
         return ATTEMPT_FAILED;
     g_autoptr(LoweredModule) lowered =
@@ -112,51 +150,69 @@ static AttemptOutcome make_attempt(const BudgetSearch *search, Attempt *attempt,
         walk->problem->budgets->len ? program_peaks(lowered->program, lowered->sizes) : NULL;
     kernel_program_plan_buffers(lowered->program, STORAGE_IN_ARENAS);
     g_autofree uint64_t *in_arenas = program_peaks(lowered->program, lowered->sizes);
-    withhold_excess(search, attempt, in_arenas, left == 1);
+    resize_rooms(search, attempt, in_arenas);
 
-    bool keeps_arenas = peaks_fit_budgets(walk->problem, devices, in_arenas);
+    bool keeps_arenas = !separate || peaks_fit_budgets(walk->problem, devices, in_arenas);
     const uint64_t *peaks = keeps_arenas ? in_arenas : separate;
     attempt->storage = keeps_arenas ? STORAGE_IN_ARENAS : STORAGE_SEPARATE;
     pricing_set_peaks(attempt->placement->pricing, walk->problem, peaks);
     return peaks_fit_budgets(walk->problem, devices, peaks) ? ATTEMPT_FITS : ATTEMPT_OVER_BUDGET;
 }
 
-/* Leaves in `best` the placement that fits or, failing that, the one that came closest. Returns
- * whether it fits in `fits`, and false after an error. */
-static AttemptOutcome search_within_budgets(BudgetSearch *search, Attempt *best) {
-    const Problem *problem = search->walk->problem;
-    for (uint32_t i = 0; i < problem->memories->len; i++) {
-        Budget whole = {ids_at(problem->memories, i),
-                        problem_budget(problem, ids_at(problem->memories, i))};
-        g_array_append_val(search->room, whole);
-    }
-    double lower_bound = best->placement->lower_bound;
+static double weighted_time(const Attempt *attempt) {
+    return dp_placement_time(attempt->placement) *
+           (attempt->storage == STORAGE_IN_ARENAS ? 1 : TOLERANCE);
+}
+
+/* Leaves in `best` the fastest placement that fits or, failing that, the one that had least room.
+ */
+static AttemptOutcome search_rooms(const BudgetSearch *search, Attempt *best) {
     AttemptOutcome found = ATTEMPT_OVER_BUDGET;
+    double out_of_reach = INFINITY; /* the time of the latest placement that was over budget */
     for (int left = MOST_ATTEMPTS; left-- > 0;) {
+        if (!left && found != ATTEMPT_FITS)
+            empty_overfull_rooms(search);
         g_auto(Attempt) attempt = {0};
-        AttemptOutcome outcome = make_attempt(search, &attempt, left);
+        AttemptOutcome outcome = make_attempt(search, &attempt);
         if (outcome == ATTEMPT_FAILED)
             return outcome;
-        /* With less room than the budgets give, the solver proves nothing about them. */
-        bool had_whole_budgets = left == MOST_ATTEMPTS - 1;
-        Placement *placement = attempt.placement;
-        if (had_whole_budgets && !placement->is_over_budget)
-            lower_bound = placement->lower_bound;
-        placement->lower_bound = lower_bound;
-        placement->is_proven &= had_whole_budgets;
-
-        bool keeps_arenas = outcome == ATTEMPT_FITS && attempt.storage == STORAGE_IN_ARENAS;
-        bool is_last = keeps_arenas || placement->is_over_budget;
+        if (outcome == ATTEMPT_OVER_BUDGET)
+            out_of_reach = dp_placement_time(attempt.placement);
+        bool has_arenas = attempt.storage == STORAGE_IN_ARENAS;
+        bool is_smallest = attempt.placement->is_over_budget;
         if (found != ATTEMPT_FITS ||
-            (keeps_arenas &&
-             dp_placement_time(placement) <= ARENAS_WORTH * dp_placement_time(best->placement))) {
+            (outcome == ATTEMPT_FITS && weighted_time(&attempt) <= weighted_time(best))) {
             attempt_move(best, &attempt);
             found = outcome;
         }
-        if (is_last)
+        if (has_arenas ? dp_placement_time(best->placement) <= TOLERANCE * out_of_reach
+                       : is_smallest)
             break;
     }
     return found;
+}
+
+/* The holds that guide the search may count too much, so what the solver proves with them is not
+ * true of the budgets. The bound, and any claim that nothing fits, rest on the least holds. */
+static AttemptOutcome search_within_budgets(const BudgetSearch *search, const LoweredModule *trial,
+                                            Attempt *best) {
+    Problem *problem = search->walk->problem;
+    walk_set_least_holds(search->walk, trial);
+    g_autoptr(Placement) relaxed = dp_problem_solve(problem, DP_POLICY_COST, NULL);
+    double lower_bound = fmax(best->placement->lower_bound, relaxed ? relaxed->lower_bound : 0);
+    bool is_proven = relaxed && relaxed->is_proven;
+    g_clear_pointer(&relaxed, dp_placement_free);
+
+    walk_set_holds(search->walk, trial);
+    for (uint32_t i = 0; i < problem->memories->len; i++) {
+        DeviceId memory = ids_at(problem->memories, i);
+        uint64_t budget = problem_budget(problem, memory);
+        g_array_append_vals(search->rooms, &(Room){memory, budget, .too_many = budget}, 1);
+    }
+    AttemptOutcome outcome = search_rooms(search, best);
+    best->placement->lower_bound = fmin(lower_bound, dp_placement_time(best->placement));
+    best->placement->is_proven = is_proven;
+    return outcome;
 }
 
 /* The message names the largest buffers of the placement itself. */
@@ -180,14 +236,11 @@ bool attempt_with_estimates(Attempt *attempt, Walk *walk, const DpPlanOptions *o
                             DpDiagnostics *diagnostics) {
     walk->problem->owner.counts_memory = true;
     g_autoptr(LoweredModule) trial = walk_set_times(walk, options->costs);
-    g_autoptr(GArray) room = g_array_new(FALSE, FALSE, sizeof(Budget));
-    BudgetSearch search = {walk, options->policy, room, diagnostics};
-    AttemptOutcome outcome = make_attempt(&search, attempt, MOST_ATTEMPTS);
-    if (outcome == ATTEMPT_OVER_BUDGET && walk->by_cost && trial) {
-        walk_set_holds(walk, trial);
-        g_clear_pointer(&trial, lowered_module_free);
-        outcome = search_within_budgets(&search, attempt);
-    }
+    g_autoptr(GArray) rooms = g_array_new(FALSE, FALSE, sizeof(Room));
+    BudgetSearch search = {walk, options->policy, rooms, diagnostics};
+    AttemptOutcome outcome = make_attempt(&search, attempt);
+    if (outcome == ATTEMPT_OVER_BUDGET && walk->by_cost && trial)
+        outcome = search_within_budgets(&search, trial, attempt);
     if (outcome == ATTEMPT_OVER_BUDGET)
         report_excess(&search, attempt);
     if (outcome == ATTEMPT_FITS && !walk->by_cost)

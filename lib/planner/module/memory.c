@@ -2,7 +2,10 @@
  *
  * A buffer is held wherever the operators that make it or read it go. That is exact for the
  * placement that was lowered. Another one cuts kernels elsewhere and needs other copies, so what
- * the solver finds is lowered and counted again (attempts.c). */
+ * the solver finds is lowered and counted again (attempts.c).
+ *
+ * The least holds are those of any placement: the weights, and what each kernel's reducing anchor
+ * reads and writes while it runs. */
 #include "kernel/element.h"
 #include "kernel/timeline.h"
 #include "planner/module/trial.h"
@@ -76,7 +79,43 @@ static void add_holders(HoldBuilder *builder, uint32_t index) {
             add_holders_of_stage(builder, index, formula_stage(&graph->formula, i), kernels[i]);
 }
 
-void walk_set_holds(Walk *walk, const LoweredModule *lowered) {
+/* Of the stored tensors that a stage reads, apart from weights. */
+static uint64_t operand_bytes(const HoldBuilder *builder, uint32_t graph, const Stage *stage) {
+    g_autoptr(GPtrArray) sources = stage_sources(stage);
+    g_autoptr(GHashTable) counted = g_hash_table_new(NULL, NULL);
+    uint64_t bytes = 0;
+    for (guint i = 0; i < sources->len; i++) {
+        uint32_t index = range_of_stage(builder, graph, sources->pdata[i]);
+        LiveRange *range =
+            index == NO_ID ? NULL : liveness_range(&builder->timeline->liveness[graph], index);
+        if (range && range->kind != BUFFER_WEIGHT && range->kind != BUFFER_RECEIVED &&
+            g_hash_table_add(counted, range))
+            bytes = bytes_add(bytes, range->bytes);
+    }
+    return bytes;
+}
+
+/* A buffer that stays from the start of the run does not tell when its kernel runs. */
+static void hold_for_anchor(const HoldBuilder *builder, const Residence *stay) {
+    const KernelGraph *graph = kernel_program_graph(builder->lowered->program, stay->graph);
+    const LiveRange *output = timeline_range(builder->timeline, stay);
+    if (output->kind != BUFFER_TEMPORARY || stay->first == 0 ||
+        step_at(graph->steps, output->first)->kind != STEP_ALLOCATE)
+        return;
+    const Stage *anchor =
+        graph_stage_info(graph, step_at(graph->steps, output->first)->stage)->anchor;
+    if (!anchor || !graph_stage_info(graph, anchor)->reduces)
+        return;
+    Ranges *ranges = graph_sizes_ranges(builder->lowered->sizes, stay->graph);
+    uint64_t written = (uint64_t)MIN(ranges_bytes(ranges, &anchor->shape), (double)output->bytes);
+    ValueId value = lowered_value(builder->lowered, graph_stage_info(graph, anchor)->node);
+    if (!problem_value(builder->walk->problem, value)->is_function)
+        problem_add_hold(builder->walk->problem,
+                         bytes_add(written, operand_bytes(builder, stay->graph, anchor)), &value, 1,
+                         stay->first, stay->first);
+}
+
+static void set_holds(Walk *walk, const LoweredModule *lowered, bool only_least) {
     const KernelProgram *program = lowered->program;
     g_auto(Timeline) timeline = timeline_new(program, lowered->sizes);
     g_autofree uint32_t *first_buffers = ids_unset(program->graphs->len);
@@ -98,9 +137,21 @@ void walk_set_holds(Walk *walk, const LoweredModule *lowered) {
         holders.members[i] = ids_at(values, holders.members[i]);
     for (uint32_t i = 0; i < timeline.residences->len; i++) {
         const Residence *stay = &g_array_index(timeline.residences, Residence, i);
+        if (only_least && timeline_range(&timeline, stay)->kind != BUFFER_WEIGHT) {
+            hold_for_anchor(&builder, stay);
+            continue;
+        }
         uint32_t buffer = buffer_number(&builder, stay->graph, stay->range);
         problem_add_hold(walk->problem, stay->bytes, holders.members + holders.start[buffer],
                          holders.start[buffer + 1] - holders.start[buffer], stay->first,
                          stay->last);
     }
+}
+
+void walk_set_holds(Walk *walk, const LoweredModule *lowered) {
+    set_holds(walk, lowered, false);
+}
+
+void walk_set_least_holds(Walk *walk, const LoweredModule *lowered) {
+    set_holds(walk, lowered, true);
 }

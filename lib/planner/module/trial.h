@@ -21,4 +21,7 @@ LoweredModule *walk_set_times(Walk *walk, const DpCosts *costs);
 /* memory.c: makes the buffers of `lowered`, which must have no storage yet, the problem's holds. */
 void walk_set_holds(Walk *walk, const LoweredModule *lowered);
 
+/* Likewise, but only what a device holds however the rest is placed. */
+void walk_set_least_holds(Walk *walk, const LoweredModule *lowered);
+
 #endif
