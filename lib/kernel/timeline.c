@@ -12,6 +12,7 @@ typedef struct {
     LivenessContext context;
     uint32_t *depths;    /* by graph: at which it is being laid out, or 0 */
     bool *is_unfollowed; /* by graph */
+    bool *is_counted;    /* by graph: its buffers have a stay already */
     GArray *unfollowed;  /* those graphs that are still to be counted */
     bool *is_loaded;     /* by constant of the program */
     uint32_t clock;
@@ -34,24 +35,29 @@ static void give_up_following(TimelineBuilder *builder, uint32_t graph) {
 }
 
 /* Whether a parameter can hold what its caller does not. The caller keeps its arguments and the
- * closure until the call is over, but in a loop the arguments of later trips are new. */
+ * closure until the call is over, but in a loop the arguments of later trips are new. The call
+ * of @main lasts the whole run. */
 static bool outlives_caller(const TimelineBuilder *builder, const KernelGraph *graph,
                             const LiveRange *parameter) {
     const CallGraph *calls = &builder->context.calls;
     bool is_captured = module_node(graph->module, parameter->node)->block !=
                        module_function(graph->module, graph->function)->body;
     bool repeats = graph->loop != NO_ID || calls->recursive[calls->groups[graph->function]];
-    return parameter->escapes || (!is_captured && repeats);
+    return (parameter->escapes && graph->function != graph->module->main) ||
+           (!is_captured && repeats);
 }
 
 /* Adds a stay from `first` to `last`, unless the buffer's kind decides otherwise. One that
- * `piles_up` may still be live when it is made again. */
+ * `piles_up` may still be live when it is made again. So may one that escapes, whose first stay
+ * stands for all the calls of its function. */
 static void add_residence(TimelineBuilder *builder, Residence residence, bool piles_up) {
     const KernelGraph *graph = kernel_program_graph(builder->timeline->program, residence.graph);
     const LiveRange *range = timeline_range(builder->timeline, &residence);
-    if (range->kind == BUFFER_PARAMETER && !outlives_caller(builder, graph, range))
+    if ((range->kind == BUFFER_PARAMETER && !outlives_caller(builder, graph, range)) ||
+        (range->escapes && builder->is_counted[residence.graph]))
         return;
     residence.bytes = range->bytes;
+    residence.device = range->device;
     if (range->kind == BUFFER_WEIGHT) {
         if (builder->is_loaded[range->constant])
             return;
@@ -95,10 +101,12 @@ static void lay_call(TimelineBuilder *builder, uint32_t index, uint32_t tail_dep
     const Liveness *liveness = liveness_of(builder, index);
     for (uint32_t i = 0; i < liveness->ranges->len; i++) {
         const LiveRange *range = liveness_range(liveness, i);
-        add_residence(builder,
-                      (Residence){index, i, 0, starts[range->first], starts[range->last + 1] - 1},
-                      false);
+        add_residence(
+            builder,
+            (Residence){index, i, starts[range->first], .last = starts[range->last + 1] - 1},
+            false);
     }
+    builder->is_counted[index] = true;
 }
 
 /* Only a buffer that is live across a call can be there when the function is entered again. */
@@ -112,7 +120,7 @@ static void count_unfollowed(TimelineBuilder *builder, uint32_t index) {
     const Liveness *liveness = liveness_of(builder, index);
     for (uint32_t i = 0; i < liveness->ranges->len; i++) {
         const LiveRange *range = liveness_range(liveness, i);
-        add_residence(builder, (Residence){index, i, 0, 0, END_OF_RUN},
+        add_residence(builder, (Residence){index, i, 0, .last = END_OF_RUN},
                       calls_before[range->last + 1] > calls_before[range->first]);
     }
 }
@@ -124,7 +132,8 @@ static void add_arguments(TimelineBuilder *builder, uint32_t main) {
         const LiveRange *range = liveness_range(liveness, i);
         if (range->kind == BUFFER_PARAMETER)
             g_array_append_vals(builder->timeline->residences,
-                                &(Residence){main, i, range->bytes, 0, END_OF_RUN}, 1);
+                                &(Residence){main, i, 0, END_OF_RUN, range->bytes, range->device},
+                                1);
     }
 }
 
@@ -143,12 +152,14 @@ Timeline timeline_new(const KernelProgram *program, const GraphSizes *sizes) {
         return timeline;
     g_autofree uint32_t *depths = g_new0(uint32_t, count);
     g_autofree bool *is_unfollowed = g_new0(bool, count);
+    g_autofree bool *is_counted = g_new0(bool, count);
     g_autoptr(GArray) unfollowed = ids_new();
     g_autofree bool *is_loaded = g_new0(bool, (size_t)program->constants->len + 1);
     TimelineBuilder builder = {.timeline = &timeline,
                                .context = liveness_context_new(program, sizes),
                                .depths = depths,
                                .is_unfollowed = is_unfollowed,
+                               .is_counted = is_counted,
                                .unfollowed = unfollowed,
                                .is_loaded = is_loaded,
                                .tick_limit = find_tick_limit(program)};
@@ -196,7 +207,7 @@ static uint64_t *timeline_peaks(const Timeline *timeline) {
     uint64_t *peaks = g_new0(uint64_t, count);
     for (uint32_t i = 0; i < changes->len; i++) {
         MemoryChange change = g_array_index(changes, MemoryChange, i);
-        DeviceId device = timeline_range(timeline, change.residence)->device;
+        DeviceId device = change.residence->device;
         /* A sum that has reached the ceiling has fixed the peak, so it no longer matters. */
         held[device] = change.time % 2 ? held[device] - MIN(held[device], change.residence->bytes)
                                        : bytes_add(held[device], change.residence->bytes);

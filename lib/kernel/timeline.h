@@ -13,9 +13,10 @@
 typedef struct {
     uint32_t graph;
     uint32_t range; /* in that graph's Liveness */
-    uint64_t bytes;
     uint32_t first; /* ticks, both included */
     uint32_t last;
+    uint64_t bytes;
+    DeviceId device;
 } Residence;
 
 typedef struct {

@@ -229,3 +229,19 @@ Test(budget, the_bound_holds_where_the_solver_counts_too_much) {
         "(concatenate((%4, %3)), %3)",
         NULL, 1250 * KIB);
 }
+
+/* The argument, three softmaxes that may be kept for good, and the last call's result. */
+Test(budget, what_a_generic_function_may_keep_counts_once_for_each_call) {
+    DpModule *module = test_parse(
+        "def @keep[A](%a: A) -> A { %a }"
+        "def @main(%x: Tensor[(128, 128), float32], %c: bool) {"
+        "  let %f = fn (%y: Tensor[(128, 128), float32]) { @keep(nn.softmax(%y)) };"
+        "  let %g = fn (%h: fn (Tensor[(128, 128), float32]) -> Tensor[(128, 128), float32]) {"
+        "    %h(%h(%h(@keep(%x))))"
+        "  }; %g(%f) }");
+    g_autoptr(DpPlanOptions) options = options_new(DP_POLICY_REPAIR);
+    DpPlan *plan = dp_plan_module(module, options, NULL);
+    cr_assert_eq(dp_plan_peak_bytes(plan, "cuda:0") / (64 * KIB), 5);
+    dp_plan_free(plan);
+    dp_module_free(module);
+}
