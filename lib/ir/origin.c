@@ -37,6 +37,15 @@ const char *layer_span(Store *store, const char *layer, const char *kind) {
     return store_string(store, span, strlen(span));
 }
 
+void span_qualify(Store *store, const char *span, const char *name) {
+    g_hash_table_insert(store->qualified_names, (gpointer)span,
+                        (gpointer)store_string(store, name, strlen(name)));
+}
+
+const char *node_qualified_name(const DpModule *module, const Node *node) {
+    return g_hash_table_lookup(module->store->qualified_names, node->span);
+}
+
 char *node_layer(const Node *node) {
     if (!node->span)
         return NULL;

@@ -14,6 +14,11 @@ char *node_describe(const DpModule *module, NodeId id);
 /* A span that names a layer and its kind of operator: "conv1:0:0 op=Conv". */
 const char *layer_span(Store *store, const char *layer, const char *kind);
 
+/* Records where a layer with a flat name lies in its model, as in "layers.3.mlp.linear_12". That is
+ * not printed with the span. node_qualified_name() gives it back, or NULL. */
+void span_qualify(Store *store, const char *span, const char *name);
+const char *node_qualified_name(const DpModule *module, const Node *node);
+
 /* The model's own name for the node's operator, such as "Conv", for g_free(); or NULL. */
 char *node_origin_kind(const Node *node);
 

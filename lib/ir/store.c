@@ -29,6 +29,7 @@ Store *store_new(Source *source) {
     store->attributes = g_hash_table_new(hash_attributes, same_attributes);
     store->data_types = g_ptr_array_new();
     store->dimension_names = g_hash_table_new(NULL, NULL);
+    store->qualified_names = g_hash_table_new(NULL, NULL);
     store->mappings = mappings_new();
     store->source = source;
     g_mutex_init(&store->lock);
@@ -42,6 +43,7 @@ static void store_clear(gpointer data) {
     g_ptr_array_unref(store->mappings);
     g_clear_pointer(&store->data_files, g_ptr_array_unref);
     g_hash_table_unref(store->dimension_names);
+    g_hash_table_unref(store->qualified_names);
     g_ptr_array_unref(store->data_types);
     g_hash_table_unref(store->attributes);
     g_hash_table_unref(store->types);

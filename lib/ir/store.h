@@ -19,6 +19,7 @@ typedef struct {
     GHashTable *attributes;
     GPtrArray *data_types;       /* in order of definition */
     GHashTable *dimension_names; /* symbol to name; complete before the store is shared */
+    GHashTable *qualified_names; /* span to name (origin.h); complete then too */
     Mappings *mappings;          /* the files that constants may lie in; complete then too */
     GPtrArray *data_files;       /* the paths of a model's external data, or NULL */
     Source *source;

@@ -186,6 +186,8 @@ static void convert_node(Import *import, const OnnxNode *node, const NameScope *
         .outputs = {node->outputs.count,
                     ARENA_NEW(&import->arena, const Value *, node->outputs.count)}};
     conversion.span = layer_span(import->module->store, conversion.name, conversion.kind);
+    if (node->qualified_name && !scope->call)
+        span_qualify(import->module->store, conversion.span, node->qualified_name);
     Conversion *outer = import->current;
     BlockId block = import->block;
     NodeId first = import->module->nodes->len;

@@ -109,8 +109,23 @@ static void read_attribute(Wire *wire, Bytes message, void *item) {
         attribute->graph = read_optional_graph(wire, message, tag);
 }
 
+/* PyTorch's dynamo exporter gives nodes flat names, and records the modules around each one as a
+ * Python list: ['', 'layers.3', 'layers.3.mlp', 'linear_12']. */
+static void read_qualified_name(Wire *wire, Bytes message, void *item) {
+    enum { KEY = 1, VALUE };
+    *(const char **)item = NULL;
+    if (!g_str_equal(wire_string(wire, message, KEY), "pkg.torch.onnx.name_scopes"))
+        return;
+    g_auto(GStrv) pieces = g_strsplit(wire_string(wire, message, VALUE), "'", 0);
+    guint count = g_strv_length(pieces);
+    if (count < 5 || !*pieces[count - 4])
+        return;
+    g_autofree char *name = g_strconcat(pieces[count - 4], ".", pieces[count - 2], NULL);
+    *(const char **)item = arena_copy(wire->arena, name, strlen(name) + 1);
+}
+
 static void read_node(Wire *wire, Bytes message, void *item) {
-    enum { INPUT = 1, OUTPUT, NAME, TYPE, ATTRIBUTE, DOMAIN = 7, OVERLOAD };
+    enum { INPUT = 1, OUTPUT, NAME, TYPE, ATTRIBUTE, DOMAIN = 7, OVERLOAD, METADATA };
     OnnxNode *node = item;
     node->name = wire_string(wire, message, NAME);
     node->type = wire_string(wire, message, TYPE);
@@ -119,6 +134,11 @@ static void read_node(Wire *wire, Bytes message, void *item) {
     READ_LIST(wire, message, INPUT, read_text, node->inputs.at, node->inputs.count);
     READ_LIST(wire, message, OUTPUT, read_text, node->outputs.at, node->outputs.count);
     READ_LIST(wire, message, ATTRIBUTE, read_attribute, node->attributes, node->attribute_count);
+    StringList names;
+    READ_LIST(wire, message, METADATA, read_qualified_name, names.at, names.count);
+    node->qualified_name = NULL;
+    for (int i = 0; i < names.count && !node->qualified_name; i++)
+        node->qualified_name = names.at[i];
 }
 
 static void read_graph(Wire *wire, Bytes message, void *item) {

@@ -51,6 +51,7 @@ typedef struct {
     const char *type;
     const char *domain; /* empty for the default one */
     const char *overload;
+    const char *qualified_name; /* as in "layers.3.mlp.linear_12", or NULL if none is recorded */
     StringList inputs;
     StringList outputs;
     int attribute_count;
