@@ -108,11 +108,16 @@ DP_API char *dp_plan_assumptions_to_text(const DpPlan *plan);
  * what is unknown. Each arm of a branch counts. 0 if the plan has no estimates. Thread-safe. */
 DP_API uint64_t dp_plan_launch_count(const DpPlan *plan, const char *device);
 
-/* A summary, then each function's signature, each operator call and each copy. Thread-safe. */
+/* A summary, then each function's signature, each operator call and each copy. With more than 100
+ * operators, the summary has a table of the model's layers. Thread-safe. */
 DP_API char *dp_plan_report_to_text(const DpPlan *plan);
 
-/* The same and the diagnostics, as JSON. `plan` is NULL if planning or parsing failed.
- * Thread-safe. */
+/* The same for up to 100 operators. For more: the summary, the start of the signature of @main, and
+ * the largest copies. Thread-safe. */
+DP_API char *dp_plan_short_report_to_text(const DpPlan *plan);
+
+/* The signatures, operator calls, copies and diagnostics, as JSON. `plan` is NULL if planning or
+ * parsing failed. Thread-safe. */
 DP_API char *dp_plan_report_to_json(const DpPlan *plan, DpPolicy policy,
                                     const DpDiagnostics *diagnostics);
 

@@ -14,9 +14,10 @@ static bool print_json(const Planning *planning, Outcome *outcome) {
     return report_print_json(report, outcome);
 }
 
-static bool print_text(const DpPlan *plan, Outcome *outcome) {
+static bool print_text(const DpPlan *plan, bool all, Outcome *outcome) {
     outcome->least_shown = DP_SEVERITY_REMARK;
-    g_autoptr(DpText) report = dp_plan_report_to_text(plan);
+    g_autoptr(DpText) report =
+        all ? dp_plan_report_to_text(plan) : dp_plan_short_report_to_text(plan);
     return output_print(report, outcome);
 }
 
@@ -31,9 +32,11 @@ bool command_plan(char **arguments, Outcome *outcome) {
     g_auto(Planning) planning = {.shows_estimates = true};
     g_autofree char *output = NULL;
     g_autofree char *format = NULL;
+    gboolean all = FALSE;
     const GOptionEntry entries[] = {
         FLAG_OUTPUT(&output, "PLANNED.relay", "Save the program with its devices and copies"),
         FLAG_VALUE("format", &format, "text|json", "The form of the report (default text)"),
+        FLAG_SWITCH("all", &all, "List every operator and copy, however many there are"),
         G_OPTION_ENTRY_NULL,
     };
     g_autoptr(GOptionContext) flags = flags_new(
@@ -53,5 +56,5 @@ bool command_plan(char **arguments, Outcome *outcome) {
                 (!output || save_program(planning.plan, output, outcome));
     if (json && !outcome->misused)
         return print_json(&planning, outcome) && done;
-    return done && print_text(planning.plan, outcome);
+    return done && print_text(planning.plan, all, outcome);
 }

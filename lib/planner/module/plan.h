@@ -20,4 +20,7 @@ ByteCount plan_size_of(const DpPlan *plan, NodeId node);
 void plan_append_estimates(const DpPlan *plan, GString *out);
 void plan_append_estimates_json(const DpPlan *plan, GString *out);
 
+/* layer_table.c: a paragraph of the text report. Nothing if the program names no layers. */
+void plan_append_layers(const DpPlan *plan, uint32_t most_ranges, GString *out);
+
 #endif

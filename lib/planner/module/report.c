@@ -8,6 +8,11 @@
 /* Room that is reserved ahead costs nothing until used, while growing leaves holes in the heap. */
 enum { USUAL_LINE_LENGTH = 64 };
 
+/* What a short report has room for. */
+enum { MOST_OPERATORS_LISTED = 100, MOST_RANGES = 64, MOST_ROWS = 8 };
+
+static const char COPIES_HEADING[] = "\n  line  copy\n";
+
 static const char *device_text(const DpPlan *plan, DeviceId device) {
     return device == DEVICE_ID_OPEN ? "several"
                                     : device_table_name(plan->chosen.result->devices, device);
@@ -35,14 +40,16 @@ static void append_summary(const DpPlan *plan, GString *out) {
     totals_append_copies(copies, moved.bytes, moved.estimated, out);
 }
 
-static void append_signature(const DpPlan *plan, FunctionId id, GString *out) {
+static void append_signature(const DpPlan *plan, FunctionId id, uint32_t most_rows, GString *out) {
     const Block *body = module_body(plan->chosen.result, id);
     g_string_append_printf(out, "\n@%s\n", module_function(plan->chosen.result, id)->name);
-    for (uint32_t i = 0; i < body->parameter_count; i++) {
+    for (uint32_t i = 0; i < MIN(body->parameter_count, most_rows); i++) {
         const Node *parameter = module_node(plan->chosen.result, ids_at(body->nodes, i));
         g_string_append_printf(out, "  %-8s %%%s\n", device_text(plan, parameter->device),
                                parameter->name);
     }
+    if (body->parameter_count > most_rows)
+        g_string_append_printf(out, "  %-8s and %u more\n", "", body->parameter_count - most_rows);
     g_string_append_printf(
         out, "  %-8s result\n",
         device_text(plan, module_function(plan->chosen.result, id)->result_device));
@@ -81,15 +88,62 @@ static void append_table(const DpPlan *plan, NodeKind kind, const char *heading,
     }
 }
 
-char *dp_plan_report_to_text(const DpPlan *plan) {
-    GString *out = g_string_sized_new((gsize)plan->chosen.result->nodes->len * USUAL_LINE_LENGTH);
+static uint32_t count_nodes(const DpPlan *plan, NodeKind kind) {
+    uint32_t count = 0;
+    for (NodeId id = 0; id < plan->chosen.result->nodes->len; id++)
+        count += module_node(plan->chosen.result, id)->kind == kind;
+    return count;
+}
+
+static bool is_big(const DpPlan *plan) {
+    return count_nodes(plan, NODE_OPERATOR) > MOST_OPERATORS_LISTED;
+}
+
+static void append_opening(const DpPlan *plan, uint32_t most_ranges, GString *out) {
     append_summary(plan, out);
     plan_append_estimates(plan, out);
     assumptions_append_text(&plan->walk.assumptions, out);
+    if (is_big(plan))
+        plan_append_layers(plan, most_ranges, out);
+}
+
+char *dp_plan_report_to_text(const DpPlan *plan) {
+    GString *out = g_string_sized_new((gsize)plan->chosen.result->nodes->len * USUAL_LINE_LENGTH);
+    append_opening(plan, UINT32_MAX, out);
     for (uint32_t i = 0; i < plan->chosen.result->globals->len; i++)
-        append_signature(plan, ids_at(plan->chosen.result->globals, i), out);
+        append_signature(plan, ids_at(plan->chosen.result->globals, i), UINT32_MAX, out);
     append_table(plan, NODE_OPERATOR, "\n  line  device   operator               reason\n", out);
-    append_table(plan, NODE_COPY, "\n  line  copy\n", out);
+    append_table(plan, NODE_COPY, COPIES_HEADING, out);
+    return g_string_free(out, FALSE);
+}
+
+static gint by_falling_size(gconstpointer left, gconstpointer right, gpointer plan) {
+    uint64_t a = plan_size_of(plan, *(const NodeId *)left).bytes;
+    uint64_t b = plan_size_of(plan, *(const NodeId *)right).bytes;
+    return (a < b) - (a > b);
+}
+
+static void append_largest_copies(const DpPlan *plan, GString *out) {
+    g_autoptr(GArray) copies = ids_new();
+    for (NodeId id = 0; id < plan->chosen.result->nodes->len; id++)
+        if (module_node(plan->chosen.result, id)->kind == NODE_COPY)
+            ids_push(copies, id);
+    g_array_sort_with_data(copies, by_falling_size, (gpointer)plan);
+    for (uint32_t i = 0; i < MIN(copies->len, MOST_ROWS); i++)
+        append_row(plan, ids_at(copies, i), g_string_append(out, i ? "" : COPIES_HEADING));
+    if (copies->len > MOST_ROWS)
+        g_string_append_printf(out, "        and %u more, none larger\n", copies->len - MOST_ROWS);
+}
+
+char *dp_plan_short_report_to_text(const DpPlan *plan) {
+    if (!is_big(plan))
+        return dp_plan_report_to_text(plan);
+    GString *out = g_string_new(NULL);
+    append_opening(plan, MOST_RANGES, out);
+    if (plan->chosen.result->main != NO_ID)
+        append_signature(plan, plan->chosen.result->main, MOST_ROWS, out);
+    append_largest_copies(plan, out);
+    g_string_append(out, "\nlist every operator and copy with --all\n");
     return g_string_free(out, FALSE);
 }
 
