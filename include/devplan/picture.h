@@ -29,9 +29,9 @@ DP_API void dp_picture_free(DpPicture *picture);
 DP_API bool dp_picture_focus(DpPicture *picture, const char *name, uint32_t depth,
                              DpDiagnostics *diagnostics);
 
-/* Folds each region on one device into a box. Of conflicts, keeps only the chains, which is also
- * how a picture of more than 100 values starts. Of this and dp_picture_focus(), the latest call
- * holds. Exclusive. */
+/* Folds each region on one device into a box, or charts the layers if there are many regions. Of
+ * conflicts, keeps only the chains, which is also how a picture of more than 100 values starts. Of
+ * this and dp_picture_focus(), the latest call holds. Exclusive. */
 DP_API void dp_picture_collapse(DpPicture *picture);
 
 /* How many values have a box of their own. A layout of more than a few thousand takes minutes.

@@ -81,6 +81,14 @@ DotStatement *canvas_add_box(const Canvas *canvas, FrameId frame, const char *ro
     return box;
 }
 
+DotStatement *canvas_add_table(const Canvas *canvas, const char *markup) {
+    DotStatement *box = canvas_add_box(canvas, NO_ID, "rows", 0, NULL);
+    attribute_set(box, "shape", "plain");
+    attribute_set(box, "tooltip", " ");
+    attribute_set_label(box, markup);
+    return box;
+}
+
 DotStatement *canvas_add_arrow(const Canvas *canvas, const DotStatement *tail,
                                const DotStatement *head) {
     DotStatement *arrow = shape_new(g_strconcat(tail->name, " -> ", head->name, NULL));

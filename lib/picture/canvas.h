@@ -20,6 +20,9 @@ char *canvas_finish(Canvas *canvas);
 /* `role` and `number` make its name. `frame` may be NO_ID, and `device` NULL. */
 DotStatement *canvas_add_box(const Canvas *canvas, FrameId frame, const char *role, uint32_t number,
                              const char *device);
+
+/* An HTML-like table that stands in for the whole graph. */
+DotStatement *canvas_add_table(const Canvas *canvas, const char *markup);
 DotStatement *canvas_add_arrow(const Canvas *canvas, const DotStatement *tail,
                                const DotStatement *head);
 void canvas_label_with_frame(const Canvas *canvas, FrameId frame, DotStatement *shape);

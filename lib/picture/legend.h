@@ -5,6 +5,7 @@
 #include "picture/scene.h"
 
 #define COPY_COLOUR "#D55E00"
+#define COPY_PRINT "<FONT POINT-SIZE=\"9\" COLOR=\"" COPY_COLOUR "\"><B>"
 #define CONFLICT_COLOUR "#D00000"
 
 typedef struct {

@@ -80,11 +80,16 @@ static FigureId figure_of_step(const Scene *scene, const DpStep *step) {
     return dp_step_node(step) < scene->count ? dp_step_node(step) : NO_ID;
 }
 
+static ModelLayers *find_layers(const Scene *scene) {
+    return layers_find(((const Program *)scene->data)->plan);
+}
+
 static const Subject MODULE = {
     .title = title,
     .caption = caption,
     .is_named = is_named,
     .figure_of_step = figure_of_step,
+    .find_layers = find_layers,
     .free_data = g_free,
     .operator_noun = "operator",
     .how_to_name = "as %x, @f/%x, a layer, result or line:12",
@@ -136,6 +141,7 @@ static void add_node(Scene *scene, DpNode node) {
     if (!program->plan)
         return;
     scene->figures[figure->value].pinned |= dp_plan_is_pinned(program->plan, node);
+    figure->is_shape = plan_is_shape(program->plan, node);
     if (figure->role == ROLE_COPY) {
         g_autofree char *type = dp_node_type(module, node);
         figure->traffic = (Traffic){1, dp_plan_bytes(program->plan, node), strchr(type, '?')};

@@ -1,12 +1,13 @@
 /* A few regions are drawn as a graph. Many would make a ribbon far taller than a screen, so they
- * are set in rows like words, as one table, which also needs no layout. */
+ * give way to a chart of the layers or, if there are none, are set in rows like words. Either is
+ * one table, which also needs no layout. */
 #include "picture/overview.h"
 
+#include "picture/layer_chart.h"
 #include "picture/regions.h"
+#include "support/dtype.h"
 
-enum { MOST_IN_A_GRAPH = 16, MOST_KINDS = 3, MOST_SOURCES = 3 };
-
-#define COPY_PRINT "<FONT POINT-SIZE=\"9\" COLOR=\"" COPY_COLOUR "\"><B>"
+enum { MOST_IN_A_GRAPH = 16, MOST_KINDS = 3, MOST_LAYERS = 6, MOST_SOURCES = 3 };
 
 typedef struct {
     const char *label;
@@ -64,9 +65,54 @@ static void append_contents(const Scene *scene, const Region *region, const GArr
     }
 }
 
-/* Appends rows of a table. */
-static void append_region(const Canvas *canvas, const Region *region, uint32_t index,
-                          GString *label) {
+static gint by_falling_bytes(gconstpointer left, gconstpointer right) {
+    uint64_t a = layer_range_bytes(left);
+    uint64_t b = layer_range_bytes(right);
+    return (a < b) - (a > b);
+}
+
+static gint by_first_layer(gconstpointer left, gconstpointer right) {
+    const LayerRange *a = left;
+    const LayerRange *b = right;
+    return (a->first > b->first) - (a->first < b->first);
+}
+
+static void append_range(const LayerRange *range, GString *label) {
+    g_autofree char *weights = layer_share_text(&g_array_index(range->shares, LayerShare, 0));
+    g_string_append_printf(label, "<TR><TD ALIGN=\"LEFT\">%s<B>", range->is_part ? "part of " : "");
+    markup_append_text(label, range->name);
+    g_string_append_printf(label, "</B></TD><TD ALIGN=\"LEFT\">   %s</TD></TR>", weights);
+}
+
+/* Lists the ranges of layers that have the most weights here. Returns whether any has some. */
+static bool append_layers(const ModelLayers *layers, const Region *region, GString *label) {
+    g_autoptr(GArray) ranges = layers_fold(layers, region->nodes);
+    g_array_sort(ranges, by_falling_bytes);
+    uint64_t rest = 0;
+    for (guint i = ranges->len; i-- > 0;) {
+        uint64_t bytes = layer_range_bytes(&g_array_index(ranges, LayerRange, i));
+        if (bytes && i < MOST_LAYERS)
+            break;
+        rest = bytes_add(rest, bytes);
+        g_array_remove_index(ranges, i);
+    }
+    if (!ranges->len)
+        return false;
+    g_array_sort(ranges, by_first_layer);
+    g_string_append(label, "<TR><TD>" PLAIN_TABLE);
+    for (guint i = 0; i < ranges->len; i++)
+        append_range(&g_array_index(ranges, LayerRange, i), label);
+    if (rest)
+        g_string_append_printf(
+            label, "<TR><TD ALIGN=\"LEFT\">other layers</TD><TD ALIGN=\"LEFT\">   %s</TD></TR>",
+            text_of_bytes(rest).text);
+    g_string_append(label, "</TABLE></TD></TR>");
+    return true;
+}
+
+/* Appends rows of a table. `layers` may be NULL. */
+static void append_region(const Canvas *canvas, const ModelLayers *layers, const Region *region,
+                          uint32_t index, GString *label) {
     const Scene *scene = canvas->scene;
     g_autoptr(GArray) kinds = g_array_new(FALSE, FALSE, sizeof(LabelCount));
     uint32_t operators = list_kinds(scene, region, kinds);
@@ -75,7 +121,10 @@ static void append_region(const Canvas *canvas, const Region *region, uint32_t i
         g_string_append_printf(label, "  %u %s%s", operators, scene->subject->operator_noun,
                                text_plural(operators));
     g_string_append(label, "</FONT></TD></TR>");
-    append_contents(scene, region, kinds, label);
+    if (region->of_shapes)
+        markup_append_row(label, "", "shape arithmetic", "");
+    else if (!layers || !append_layers(layers, region, label))
+        append_contents(scene, region, kinds, label);
     if (legend_repeats_colours(canvas->legend) && region->device)
         markup_append_row(label, SMALL_PRINT, region->device, "</FONT>");
     if (region->unread.copies) {
@@ -95,12 +144,12 @@ static void set_tooltip(const Scene *scene, const Region *region, DotStatement *
     attribute_set_tooltip(box, "tooltip", text->str);
 }
 
-static void draw_graph(const Canvas *canvas, const GArray *regions) {
+static void draw_graph(const Canvas *canvas, const ModelLayers *layers, const GArray *regions) {
     DotStatement *boxes[MOST_IN_A_GRAPH] = {0};
     for (guint i = 0; i < regions->len; i++) {
         const Region *region = &g_array_index(regions, Region, i);
         g_autoptr(GString) label = g_string_new(PLAIN_TABLE);
-        append_region(canvas, region, i, label);
+        append_region(canvas, layers, region, i, label);
         boxes[i] = canvas_add_box(canvas, region->frame, "region", i + 1, region->device);
         attribute_set_label(boxes[i], g_string_append(label, "</TABLE>")->str);
         set_tooltip(canvas->scene, region, boxes[i]);
@@ -151,7 +200,7 @@ static void append_cell(const Canvas *canvas, const Region *region, uint32_t ind
                            "<TD BORDER=\"1\" COLOR=\"%s\" BGCOLOR=\"%s\">"
                            "<TABLE BORDER=\"0\" CELLSPACING=\"0\" CELLPADDING=\"0\">",
                            colours.line, colours.fill);
-    append_region(canvas, region, index, table);
+    append_region(canvas, NULL, region, index, table);
     g_string_append(table, "</TABLE></TD>");
 }
 
@@ -181,22 +230,25 @@ static void draw_rows(const Canvas *canvas, const GArray *regions) {
         append_inflows(region, i, table);
         append_cell(canvas, region, i, table);
     }
-    DotStatement *box = canvas_add_box(canvas, NO_ID, "rows", 0, NULL);
-    attribute_set(box, "shape", "plain");
-    attribute_set(box, "tooltip", " ");
-    attribute_set_label(box, g_string_append(table, "</TR></TABLE>")->str);
+    canvas_add_table(canvas, g_string_append(table, "</TR></TABLE>")->str);
 }
 
 char *overview_draw(const Scene *scene) {
     g_autoptr(GArray) regions = regions_find(scene);
-    bool in_rows = regions->len > MOST_IN_A_GRAPH;
+    g_autoptr(ModelLayers) layers =
+        scene->subject->find_layers ? scene->subject->find_layers(scene) : NULL;
     Canvas canvas = canvas_open(scene, false);
-    legend_add_note(canvas.legend, "#333333", "%u region%s%s", regions->len,
-                    text_plural(regions->len),
-                    in_rows ? ", read like text; #7 ▸ is an input from region 7" : "");
-    if (in_rows)
+    const char *how_to_read = "";
+    if (regions->len <= MOST_IN_A_GRAPH) {
+        draw_graph(&canvas, layers, regions);
+    } else if (layers) {
+        layer_chart_draw(&canvas, layers);
+        how_to_read = ", summed up by layer";
+    } else {
         draw_rows(&canvas, regions);
-    else
-        draw_graph(&canvas, regions);
+        how_to_read = ", read like text; #7 ▸ is an input from region 7";
+    }
+    legend_add_note(canvas.legend, "#333333", "%u region%s%s", regions->len,
+                    text_plural(regions->len), how_to_read);
     return canvas_finish(&canvas);
 }

@@ -1,6 +1,9 @@
 /* A plan cut into regions. A value's stage is the most crossings, between devices or frames, on any
  * path that leads to it, and a region is what one frame has on one device at one stage. Every
- * arrow between regions thus leads to a later stage, and they form no cycle. */
+ * arrow between regions thus leads to a later stage, and they form no cycle.
+ *
+ * Shape arithmetic has no stage. It is read from the host without a copy, all along a program, so
+ * each function's is one region aside, which only copies join to the others. */
 #ifndef DP_PICTURE_REGIONS_H
 #define DP_PICTURE_REGIONS_H
 
@@ -15,6 +18,7 @@ typedef struct {
 typedef struct {
     FrameId frame;
     const char *device;
+    bool of_shapes;
     GArray *nodes;   /* FigureId, ascending */
     GArray *inflows; /* Inflow */
     Traffic unread;  /* copies of its values that no box reads, as of a function's result */

@@ -97,10 +97,16 @@ void caption_clear(Caption *caption) {
     g_free(caption->reason);
 }
 
-void traffic_add(Traffic *sum, Traffic more) {
-    sum->copies += more.copies;
-    sum->estimated |= more.estimated;
-    sum->bytes = bytes_add(sum->bytes, more.bytes);
+void scene_count_copies(const Scene *scene, FigureId last, bool *counted, Traffic *sum) {
+    for (FigureId copy = last;
+         copy != NO_ID && scene->figures[copy].role == ROLE_COPY && !counted[copy];
+         copy = scene_operand(scene, copy, 0)) {
+        Traffic more = scene->figures[copy].traffic;
+        sum->copies += more.copies;
+        sum->estimated |= more.estimated;
+        sum->bytes = bytes_add(sum->bytes, more.bytes);
+        counted[copy] = true;
+    }
 }
 
 char *traffic_text(Traffic traffic) {

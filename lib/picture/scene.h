@@ -4,7 +4,7 @@
 #ifndef DP_PICTURE_SCENE_H
 #define DP_PICTURE_SCENE_H
 
-#include "support/ids.h"
+#include "planner/module/layers.h"
 
 #include <devplan/diagnostics.h>
 
@@ -41,6 +41,7 @@ typedef struct {
     const char *device; /* NULL if it is not placed */
     Traffic traffic;    /* of a copy that is placed */
     bool pinned;
+    bool is_shape; /* or arithmetic on shapes */
 
     /* scene_connect() finds these. */
     FigureId origin;  /* `value`, but also looking through copies */
@@ -88,6 +89,7 @@ typedef struct {
     Caption (*caption)(const Scene *scene, FigureId id);
     bool (*is_named)(const Scene *scene, FigureId id, const char *name);
     FigureId (*figure_of_step)(const Scene *scene, const DpStep *step); /* or NO_ID */
+    ModelLayers *(*find_layers)(const Scene *scene); /* may be NULL, or give it */
     GDestroyNotify free_data;
     const char *operator_noun;
     const char *how_to_name;
@@ -126,7 +128,9 @@ static inline FigureId scene_operand(const Scene *scene, FigureId id, uint32_t i
 bool scene_has_box(const Scene *scene, FigureId id);
 uint32_t scene_count_boxes(const Scene *scene, bool only_shown);
 
-void traffic_add(Traffic *sum, Traffic more);
+/* Adds to `sum` the chain of copies that ends in `last`, but none that is `counted` already. Does
+ * nothing for NO_ID, or for a figure that is no copy. */
+void scene_count_copies(const Scene *scene, FigureId last, bool *counted, Traffic *sum);
 
 /* As in "about 256 bytes", for g_free(). */
 char *traffic_text(Traffic traffic);

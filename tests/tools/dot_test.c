@@ -202,3 +202,31 @@ Test(dot, a_huge_program_is_refused_with_ways_out) {
     g_autofree char *whole = draw(&shell, "$T/a.relay", "a.dot");
     ASSERT_CONTAINS(whole, "%v2500 = tanh");
 }
+
+Test(dot, shape_arithmetic_and_branches_on_one_device_split_no_region) {
+    g_auto(Shell) shell = shell_new(ON_CPU);
+    shell_write(&shell, "a.relay",
+                "def @main(%x: Tensor[(?), float32], %c: bool) {\n"
+                "  %0 = exp(%x);\n"
+                "  %1 = dyn.reshape(%0, shape_of(%0, dtype=\"int64\"));\n"
+                "  %2 = if (%c) { tanh(%1) } else { exp(%1) };\n"
+                "  dyn.reshape(%2, shape_of(%2, dtype=\"int64\"))\n"
+                "}");
+    g_autofree char *graph = draw(&shell, "$T/a.relay --collapse --devices cpu,cuda:0", "a.dot");
+    ASSERT_CONTAINS(graph, "2 regions");
+    ASSERT_CONTAINS(graph, "shape arithmetic");
+    cr_assert_eq(count_of(graph, " -> "), 0, "%s", graph);
+
+    g_autofree char *apart =
+        draw(&shell, "$T/a.relay --collapse --devices cpu,cuda:0 --pin op:tanh=cpu", "a.dot");
+    ASSERT_CONTAINS(apart, "<B>then</B>");
+}
+
+Test(dot, what_is_made_of_constants_joins_its_reader) {
+    g_auto(Shell) shell = shell_new(ON_CPU);
+    shell_write(&shell, "a.relay", "def @main(%x: float32) { add(tanh(exp(%x)), log(2f)) }");
+    g_autofree char *graph =
+        draw(&shell, "$T/a.relay --collapse --pin 'op:*=cuda:0' --pin op:exp=cpu --pin param:x=cpu",
+             "a.dot");
+    ASSERT_CONTAINS(graph, "2 regions");
+}
