@@ -212,10 +212,16 @@ Test(command_line, a_failed_write_leaves_the_old_file) {
     }
 }
 
-static bool is_coloured_on_a_terminal(Shell *shell) {
+/* Makes a terminal the standard error of the shell's commands, and returns its other end. */
+static int open_terminal(Shell *shell) {
     int terminal = posix_openpt(O_RDWR | O_NOCTTY);
     cr_assert(terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0);
     shell->err_file = open(ptsname(terminal), O_WRONLY | O_NOCTTY);
+    return terminal;
+}
+
+static bool is_coloured_on_a_terminal(Shell *shell) {
+    int terminal = open_terminal(shell);
     shell_run(shell, 1, "devplan plan $T/absent.relay");
     char first = 0;
     cr_assert_eq(read(terminal, &first, 1), 1);
@@ -231,4 +237,24 @@ Test(command_line, a_terminal_gets_colour_unless_it_is_refused) {
     cr_assert(is_coloured_on_a_terminal(&shell));
     shell_set_variable(&shell, "NO_COLOR", "1");
     cr_assert_not(is_coloured_on_a_terminal(&shell));
+}
+
+Test(command_line, only_a_terminal_is_shown_a_slow_step) {
+    static const char SLOW[] = "/bin/sh -c '(sleep 4; cat %s) | %s plan /dev/stdin'";
+    g_auto(Shell) shell = shell_new(ON_CPU);
+    shell_set_variable(&shell, "TERM", "xterm");
+    g_autofree char *tool = built_program("devplan");
+    shell_run(&shell, 0, SLOW, PROGRAMS "nms.relay", tool);
+    cr_assert_null(strchr(shell.err, '\r'), "%s", shell.err);
+
+    int terminal = open_terminal(&shell);
+    shell_run(&shell, 0, SLOW, PROGRAMS "nms.relay", tool);
+    close(shell.err_file);
+    char shown[512] = "";
+    for (size_t size = 0; size + 1 < sizeof shown && read(terminal, &shown[size], 1) == 1;)
+        size++;
+    close(terminal);
+    cr_assert(
+        g_regex_match_simple("^(\r\033\\[Kreading the program: [2-9] s)+\r\033\\[K", shown, 0, 0),
+        "%s", shown);
 }

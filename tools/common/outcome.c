@@ -7,6 +7,10 @@
 /* The last is what a shell reports of any other tool whose reader has left. */
 enum { STATUS_DONE, STATUS_FAILED, STATUS_MISUSED, STATUS_UNHEARD = 128 + SIGPIPE };
 
+static bool takes_escapes(int file) {
+    return isatty(file) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+}
+
 Outcome outcome_start(void) {
     /* A closed pipe or a limit on file size is then a failed write like any other. */
     (void)signal(SIGPIPE, SIG_IGN);
@@ -14,12 +18,13 @@ Outcome outcome_start(void) {
     return (Outcome){.diagnostics = dp_diagnostics_new(),
                      .least_shown = DP_SEVERITY_WARNING,
                      .claims = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
-                     .warnings = g_string_new(NULL)};
+                     .warnings = g_string_new(NULL),
+                     .progress = takes_escapes(STDERR_FILENO) ? progress_new() : NULL};
 }
 
 bool wants_colour(int file) {
     const char *refusal = g_getenv("NO_COLOR");
-    return isatty(file) && !(refusal && *refusal) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+    return takes_escapes(file) && !(refusal && *refusal);
 }
 
 static void show(const Outcome *outcome) {
@@ -39,6 +44,7 @@ static void show(const Outcome *outcome) {
 }
 
 int outcome_finish(Outcome *outcome, bool succeeded) {
+    progress_free(outcome->progress);
     if (outcome->unheard)
         outcome->least_shown = DP_SEVERITY_ERROR;
     show(outcome);

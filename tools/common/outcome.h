@@ -4,6 +4,7 @@
 #define DP_TOOLS_COMMON_OUTCOME_H
 
 #include "common/cleanup.h"
+#include "common/progress.h"
 
 typedef struct {
     DpDiagnostics *diagnostics; /* the library's */
@@ -12,6 +13,7 @@ typedef struct {
     char *message;
     GHashTable *claims; /* claims.h */
     GString *warnings;  /* the tool's own, as they are shown */
+    Progress *progress; /* NULL unless standard error is a terminal */
     bool misused;       /* the command line is at fault */
     bool answered;      /* --help or --version stopped the command, which is no failure */
     bool unheard;       /* standard output is a pipe that nobody reads any more */

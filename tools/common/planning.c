@@ -181,6 +181,7 @@ bool planning_run(Planning *planning, const char *path, Outcome *outcome) {
         return outcome_fail(outcome, "not-source",
                             "%s is a compiled program, and this command takes Relay text or ONNX",
                             path);
+    progress_step(outcome->progress, "reading the program");
     planning->module =
         dp_onnx_is_model(path)
             ? dp_onnx_load_for_inputs(path, input_shape, planning->inputs, outcome->diagnostics)
@@ -194,6 +195,7 @@ bool planning_run(Planning *planning, const char *path, Outcome *outcome) {
     dp_plan_options_set_estimates(
         planning->plan_options, planning->shows_estimates &&
                                     dp_module_node_count(planning->module) <= MOST_NODES_ESTIMATED);
+    progress_step(outcome->progress, "planning");
     planning->plan = dp_plan_module(planning->module, planning->plan_options, outcome->diagnostics);
     return planning->plan != NULL;
 }

@@ -21,6 +21,7 @@ bool solving_run(Solving *solving, const char *path, const char *policy, char **
     if (!flag_read_policy(policy, &solving->policy, outcome) ||
         !set_budgets(NULL, budgets, outcome) || !claim_input(path, outcome))
         return false;
+    progress_step(outcome->progress, "solving");
     solving->problem = dp_problem_load(path, outcome->diagnostics);
     if (solving->problem && set_budgets(solving->problem, budgets, outcome))
         solving->placement =

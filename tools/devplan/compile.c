@@ -36,5 +36,6 @@ bool command_compile(char **arguments, Outcome *outcome) {
     if (!output)
         return true;
     g_autoptr(DpExecutable) executable = compiling_run(&compiling, outcome);
+    progress_step(outcome->progress, "writing");
     return executable && dp_executable_save(executable, output, outcome->diagnostics);
 }

@@ -32,11 +32,13 @@ static DpCompileOptions *make_options(const Compiling *compiling) {
 
 DpExecutable *compiling_run(const Compiling *compiling, Outcome *outcome) {
     g_autoptr(DpCompileOptions) options = make_options(compiling);
+    progress_step(outcome->progress, "compiling");
     return dp_compile(compiling->planning.plan, options, outcome->diagnostics);
 }
 
 bool compiling_dump(const Compiling *compiling, DpLevel level, Outcome *outcome) {
     g_autoptr(DpCompileOptions) options = make_options(compiling);
+    progress_step(outcome->progress, "compiling");
     char *text = dp_compile_to_text(compiling->planning.plan, options, level, outcome->diagnostics);
     bool printed = text && output_print(text, outcome);
     dp_free(text);

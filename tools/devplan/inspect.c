@@ -15,6 +15,7 @@ bool command_inspect(char **arguments, Outcome *outcome) {
         flags_new("X.dpx", "Lists an executable's signature, constants, kernels and bytecode.");
     g_option_context_add_main_entries(flags, entries, NULL);
     g_autofree char *path = flags_parse(flags, arguments, outcome);
+    progress_step(outcome->progress, "reading the program");
     g_autoptr(DpExecutable) executable =
         path && claim_input(path, outcome) ? dp_executable_load(path, outcome->diagnostics) : NULL;
     if (!executable)

@@ -22,6 +22,7 @@ static bool print_text(const DpPlan *plan, bool all, Outcome *outcome) {
 }
 
 static bool save_program(const DpPlan *plan, const char *path, Outcome *outcome) {
+    progress_step(outcome->progress, "writing");
     g_autoptr(DpText) text = dp_module_to_text(dp_plan_result(plan));
     return text ? output_save(path, text, strlen(text), outcome)
                 : outcome_fail(outcome, "file-changed",

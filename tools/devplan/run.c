@@ -144,10 +144,12 @@ static void warn_of_idle_emulation(const Run *run, Outcome *outcome) {
 static bool make_call(Run *run, const char *path, Outcome *outcome) {
     run->compiling.planning.inputs = run->flags.inputs;
     run->compiling.without_emulation = !run->flags.emulate;
+    progress_step(outcome->progress, "reading the program");
     if (input_is_executable(path))
         run->executable = dp_executable_load(path, outcome->diagnostics);
     else if (planning_run(&run->compiling.planning, path, outcome))
         run->executable = compiling_run(&run->compiling, outcome);
+    progress_step(outcome->progress, "loading");
     g_autoptr(DpProgram) program =
         run->executable ? dp_program_new(run->runtime, run->executable, outcome->diagnostics)
                         : NULL;
@@ -203,8 +205,16 @@ static bool give_inputs(Run *run, Outcome *outcome) {
     return true;
 }
 
+static bool run_call(Run *run, Outcome *outcome) {
+    progress_step(outcome->progress, "running");
+    return dp_call_run(run->call, outcome->diagnostics) &&
+           (!run->repeats ||
+            time_calls(run->call, run->repeats, &run->median_us, outcome->diagnostics));
+}
+
 /* The first profiled run makes the timers, so it is the second that counts. */
 static bool profile_call(Run *run, Outcome *outcome) {
+    progress_step(outcome->progress, "profiling");
     dp_call_set_profiling(run->call, true);
     for (int i = 0; i < 2; i++)
         if (!dp_call_run(run->call, outcome->diagnostics))
@@ -222,6 +232,7 @@ static bool claim_results(const Run *run, Outcome *outcome) {
 }
 
 static bool save_results(const Run *run, Outcome *outcome) {
+    progress_step(outcome->progress, "writing");
     return !run->flags.output_dir ||
            results_save(run->flags.output_dir, dp_executable_result_count(run->executable),
                         run->call, run->runtime, outcome);
@@ -262,10 +273,7 @@ bool command_run(char **arguments, Outcome *outcome) {
     return path && outcome_blame_usage(outcome, read_flags(&run, path, outcome)) &&
            claim_input(path, outcome) && claim_output(run.flags.stats, outcome) &&
            claim_output(run.flags.trace, outcome) && make_call(&run, path, outcome) &&
-           claim_results(&run, outcome) && give_inputs(&run, outcome) &&
-           dp_call_run(run.call, outcome->diagnostics) &&
-           (!run.repeats ||
-            time_calls(run.call, run.repeats, &run.median_us, outcome->diagnostics)) &&
+           claim_results(&run, outcome) && give_inputs(&run, outcome) && run_call(&run, outcome) &&
            save_results(&run, outcome) &&
            (!run.flags.stats || save_stats(&run, run.flags.stats, outcome)) &&
            (!(run.flags.profile || run.flags.trace) || profile_call(&run, outcome)) &&

@@ -80,6 +80,7 @@ static bool save(DpPicture *drawn, const Request *request, Outcome *outcome) {
                             "or write a .dot file",
                             shown, MOST_LAID_OUT,
                             request->focus ? "a smaller --depth" : "--focus VALUE");
+    progress_step(outcome->progress, "drawing");
     g_autoptr(DpText) text = dp_picture_to_dot(picture);
     return needs_layout ? save_rendered(text, request->output, outcome)
                         : output_save(request->output, text, strlen(text), outcome);
