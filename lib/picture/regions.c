@@ -52,8 +52,16 @@ static bool crosses(const Scene *scene, const FrameId *homes, Use use) {
            g_strcmp0(scene->figures[use.origin].device, scene->figures[use.reader].device) != 0;
 }
 
-/* A value that comes from no parameter, such as a weight or its transpose, waits for the stage of
- * its first reader. So does a parameter itself. */
+/* A parameter of a global function, or a source of a problem. The state of a loop is none. */
+static bool is_input(const Scene *scene, FigureId id) {
+    const Figure *figure = &scene->figures[id];
+    return figure->frame == NO_ID
+               ? !figure->operand_count
+               : figure->role == ROLE_PARAMETER && scene->frames[figure->frame].parent == NO_ID;
+}
+
+/* A value that no input leads to, such as a weight or its transpose, waits for the stage of its
+ * first reader. So does an input itself. */
 static uint32_t *find_stages(const Scene *scene, const FrameId *homes) {
     uint32_t *stages = g_new0(uint32_t, scene->count);
     g_autofree bool *settled = g_new0(bool, scene->count);
@@ -62,11 +70,9 @@ static uint32_t *find_stages(const Scene *scene, const FrameId *homes) {
         Use use = g_array_index(scene->uses, Use, i);
         if (touches_shape(scene, use))
             continue;
-        const Figure *origin = &scene->figures[use.origin];
         stages[use.reader] =
             MAX(stages[use.reader], stages[use.origin] + crosses(scene, homes, use));
-        settled[use.reader] |=
-            settled[use.origin] || (origin->role != ROLE_CONSTANT && !origin->operand_count);
+        settled[use.reader] |= settled[use.origin] || is_input(scene, use.origin);
     }
     for (guint i = scene->uses->len; i-- > 0;) {
         Use use = g_array_index(scene->uses, Use, i);
