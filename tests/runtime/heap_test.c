@@ -22,7 +22,7 @@ static bool move(G_GNUC_UNUSED const void *device, Address to, Address from, siz
 
 static void fill(Heap *heap, Slot *slot, size_t size, int mark, bool movable) {
     slot->block = heap_take(heap, size);
-    if (!slot->block && heap_compact(heap, size, (Compaction){&OWNER, move, NULL}, NULL))
+    if (!slot->block && heap_compact(heap, size, (HeapCompaction){&OWNER, move, NULL}, NULL))
         slot->block = heap_take(heap, size);
     if (!slot->block)
         return;

@@ -132,7 +132,7 @@ static void raise_hole(PoolBlock *hole, PoolBlock *block) {
     list_hole(hole);
 }
 
-bool heap_compact(Heap *heap, size_t size, Compaction compaction, DpDiagnostics *diagnostics) {
+bool heap_compact(Heap *heap, size_t size, HeapCompaction compaction, DpDiagnostics *diagnostics) {
     PoolBlock *hole = size <= heap->free_bytes ? find_window(heap, size, compaction.owner) : NULL;
     while (hole && hole->size < size) {
         PoolBlock *block = part_at(hole->link.next);

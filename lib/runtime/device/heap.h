@@ -40,10 +40,10 @@ typedef struct {
     const void *owner; /* whose blocks may move */
     BlockMover *move;
     const void *device;
-} Compaction;
+} HeapCompaction;
 
 /* Opens a hole of `size` bytes if it can, by moving the fewest bytes that lie in a row. Returns
  * false only if a move failed, which leaves that block's contents undefined. */
-bool heap_compact(Heap *heap, size_t size, Compaction compaction, DpDiagnostics *diagnostics);
+bool heap_compact(Heap *heap, size_t size, HeapCompaction compaction, DpDiagnostics *diagnostics);
 
 #endif

@@ -255,7 +255,7 @@ PoolBlock *pool_take_from(Pool *pool, Heap *heap, size_t size) {
     return block;
 }
 
-bool pool_compact(Pool *pool, Heap *heap, size_t size, Compaction compaction,
+bool pool_compact(Pool *pool, Heap *heap, size_t size, HeapCompaction compaction,
                   DpDiagnostics *diagnostics) {
     mutex_lock(&pool->lock);
     bool done = heap_compact(heap, tensor_storage_bytes(size), compaction, diagnostics);

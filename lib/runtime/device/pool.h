@@ -40,7 +40,7 @@ void pool_remove_heap(Pool *pool, Heap *heap);
 
 /* As heap_take() and heap_compact(). */
 PoolBlock *pool_take_from(Pool *pool, Heap *heap, size_t size);
-bool pool_compact(Pool *pool, Heap *heap, size_t size, Compaction compaction,
+bool pool_compact(Pool *pool, Heap *heap, size_t size, HeapCompaction compaction,
                   DpDiagnostics *diagnostics);
 
 /* The blocks that it ever asked the back end for. */

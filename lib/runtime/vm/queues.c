@@ -103,7 +103,7 @@ static PoolBlock *take_block(Queues *queues, DeviceId device, size_t size,
     if (block || !submit(state, diagnostics))
         return block;
     if (is_within_plan(state, heap, size)) {
-        Compaction compaction = {queues, processor_slide, site->processor};
+        HeapCompaction compaction = {queues, processor_slide, site->processor};
         state->pending = true;
         if (!pool_compact(pool, heap, size, compaction, diagnostics))
             return NULL;
