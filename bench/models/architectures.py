@@ -189,6 +189,43 @@ def recommender(_pretrained: bool) -> Architecture:
     return Architecture(Recommender(), samples, ["score"], unknown)
 
 
-BUILDERS: dict[str, Callable[[bool], Architecture]] = {
-    build.__name__: build for build in (minilm, resnet50, gpt2, detector, recommender)
+class Prompt(nn.Module):
+    """The logits of every token of a prompt, with no cache."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids: Tensor) -> Tensor:
+        logits: Tensor = self.model(input_ids, use_cache=False).logits
+        return logits
+
+
+LLAMA_SIZES = {
+    "vocab_size": 128256,
+    "hidden_size": 2048,
+    "intermediate_size": 8192,
+    "num_hidden_layers": 16,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
 }
+
+
+def llama(_pretrained: bool) -> Architecture:
+    """A Llama of 1.2 billion random float16 weights. Its own initialiser would take minutes."""
+    config = transformers.LlamaConfig(**LLAMA_SIZES, tie_word_embeddings=True)
+    with torch.device("meta"):
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float16)
+    model.to_empty(device="cpu").requires_grad_(False).tie_weights()
+    model.model.rotary_emb = type(model.model.rotary_emb)(config)
+    for weight in model.parameters():
+        weight.copy_(torch.rand(weight.shape).sub_(0.5).mul_(0.07) if weight.dim() > 1 else 1)
+    lengths = (2048, 300, 7)
+    samples = [{"input_ids": torch.randint(0, config.vocab_size, (1, n))} for n in lengths]
+    return Architecture(Prompt(model), samples, ["logits"], {"input_ids": {1: "length"}})
+
+
+BUILDERS: dict[str, Callable[[bool], Architecture]] = {
+    build.__name__: build for build in (minilm, resnet50, gpt2, detector, recommender, llama)
+}
+LIGHT = [name for name in BUILDERS if name != "llama"]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from architectures import BUILDERS, Architecture
+from architectures import BUILDERS, LIGHT, Architecture
 from huggingface_hub import hf_hub_download
 
 
@@ -42,7 +42,7 @@ def write_model(name: str, model: Architecture, path: Path, pretrained: bool) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("names", nargs="*", default=list(BUILDERS), help=", ".join(BUILDERS))
+    parser.add_argument("names", nargs="*", default=LIGHT, help=", ".join(BUILDERS))
     parser.add_argument("--random", action="store_true", help="download no weights")
     options = parser.parse_args()
     for name in options.names:
