@@ -214,6 +214,10 @@ class Bench:
         heading("A budget that does not bind", "model", *columns, "launches: predicted, real")
         for subject in subjects:
             self.compare_unbound(subject)
+        if self.options.shares:
+            self.measure_bound(subjects)
+
+    def measure_bound(self, subjects: list[Subject]) -> None:
         contexts = self.measure_contexts(self.card) if self.card else {}
         if contexts:
             heading("Context and code", "library", "MiB")

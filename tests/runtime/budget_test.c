@@ -1,5 +1,6 @@
 /* All that a program asks of a back end, against the budget in its executable. */
 #include "common/counts.h"
+#include "runtime/callers.h"
 #include "runtime/device/staging.h"
 #include "runtime/rig.h"
 
@@ -133,6 +134,31 @@ ACCELERATOR_TEST(budget, a_result_that_the_caller_keeps_never_moves) {
     }
     for (int32_t i = 0; i < 6; i++)
         expect_ints(kept[i], INTS(i + 3));
+}
+
+ACCELERATOR_TEST(budget, a_result_may_be_the_next_argument) {
+    enum { COUNT = 1000, TURNS = 8 };
+    uint32_t kernel = start_vector_main(GPU, GPU);
+    emit_add(0, 0, 1, GPU, kernel);
+    EMIT(OP_RETURN, 0);
+    load_watched((MemoryPlan){.budget = 8 * KIB, .peak = 8 * KIB, .arguments = 4 * KIB});
+    g_autofree int32_t *given = counting(COUNT, 0);
+    g_autofree int32_t *expected = counting(COUNT, TURNS);
+    DpTensor *state = dp_tensor_to(ints(COUNT, given), rig.runtime, "cuda:0", NULL);
+    for (int turn = 0; turn < TURNS; turn++) {
+        dp_call_set_argument(rig.call, "x", state);
+        dp_tensor_free(state);
+        cr_assert(dp_call_run(rig.call, rig.diagnostics));
+        state = dp_call_result(rig.call, 0);
+    }
+    expect_ints(keep(state), COUNT, expected);
+    cr_expect_eq(most_held, 8 * KIB);
+}
+
+ACCELERATOR_TEST(budget, threads_share_a_heap_that_was_planned_for_one) {
+    assemble_chain();
+    plan_memory(GPU, (MemoryPlan){.budget = 3 * KIB, .peak = 3 * KIB, .arguments = KIB});
+    call_from_threads((Calls){.count = 300, .length = 100, .amount = 3});
 }
 
 ACCELERATOR_TEST(budget, constants_share_their_allocations) {
