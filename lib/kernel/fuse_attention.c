@@ -214,9 +214,7 @@ void graph_fuse_attention(KernelGraph *graph, KernelOptions options) {
         if (!may_be_attention(graph, stage))
             continue;
         readers = readers ? readers : count_readers(&graph->formula);
-        Joining joining = {.graph = graph,
-                           .prefers_libraries = options.tf32 && !options.saves_memory,
-                           .readers = readers};
+        Joining joining = {.graph = graph, .prefers_libraries = options.tf32, .readers = readers};
         g_autoptr(GPtrArray) producers = find_single_use_producers(&joining, stage);
         const Expr *body = NULL;
         for (guint i = 1; !body && i < producers->len; i++)

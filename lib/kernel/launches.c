@@ -1,4 +1,5 @@
 /* Says how each stored stage comes to be: as a constant, a view, or the work of a kernel. */
+#include "kernel/early.h"
 #include "kernel/fuse.h"
 #include "kernel/match/library_call.h"
 
@@ -64,8 +65,11 @@ void graph_make_launches(KernelGraph *graph, KernelProgram *program) {
     uint32_t first_fault = program->messages->len;
     for (uint32_t i = 0; i < graph->formula.faults->len; i++)
         kernel_program_add_message(program, g_strdup(graph->formula.faults->pdata[i]));
-    graph_fuse_attention(graph, program->options);
-    g_autofree Fused *fused = graph_fuse(graph, program->options);
+    KernelOptions fusing = {.tf32 = program->options.fuses_for_tf32};
+    graph_fuse_attention(graph, fusing);
+    if (program->options.stores_early)
+        graph_store_early(graph);
+    g_autofree Fused *fused = graph_fuse(graph, fusing);
     Launching launching = {graph, program, fused, first_fault};
     g_autoptr(GArray) steps = graph_take_steps(graph);
     for (uint32_t index = 0; index < steps->len; index++) {

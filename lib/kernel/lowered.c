@@ -7,11 +7,18 @@ LoweredModule *lowered_module_new(const DpModule *planned, bool merges_matmuls,
     DpModule *module = module_optimize(planned, merges_matmuls, diagnostics);
     if (!module)
         return NULL;
-    LoweredModule *lowered = g_new(LoweredModule, 1);
+    LoweredModule *lowered = g_new0(LoweredModule, 1);
     lowered->module = module;
-    lowered->program = kernel_program_new(module, (KernelOptions){0});
-    lowered->sizes = graph_sizes_new(lowered->program, options);
+    lowered_module_redo(lowered, (KernelOptions){0}, options);
     return lowered;
+}
+
+void lowered_module_redo(LoweredModule *lowered, KernelOptions kernels,
+                         const SizeOptions *options) {
+    graph_sizes_free(lowered->sizes);
+    kernel_program_free(lowered->program);
+    lowered->program = kernel_program_new(lowered->module, kernels);
+    lowered->sizes = graph_sizes_new(lowered->program, options);
 }
 
 void lowered_module_free(LoweredModule *lowered) {

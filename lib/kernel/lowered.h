@@ -15,6 +15,10 @@ typedef struct {
  * changed. */
 LoweredModule *lowered_module_new(const DpModule *planned, bool merges_matmuls,
                                   const SizeOptions *options, DpDiagnostics *diagnostics);
+
+/* Makes the kernels again, with other options. */
+void lowered_module_redo(LoweredModule *lowered, KernelOptions kernels, const SizeOptions *options);
+
 void lowered_module_free(LoweredModule *lowered);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(LoweredModule, lowered_module_free)
 

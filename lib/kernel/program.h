@@ -9,8 +9,9 @@
 #include "kernel/kernel_table.h"
 
 typedef struct {
-    bool tf32;         /* libraries may round float32 operands for tensor cores */
-    bool saves_memory; /* and yet attention is fused wherever it would be without that */
+    bool tf32;           /* libraries may round float32 operands for tensor cores */
+    bool fuses_for_tf32; /* and kernels are cut to suit those, which may take more memory */
+    bool stores_early;   /* see early.h */
 } KernelOptions;
 
 /* One of the module's constants, on one device. */

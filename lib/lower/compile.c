@@ -1,5 +1,4 @@
-/* The pipeline from a plan to an executable: passes, kernels, buffers, machine code and bytecode.
- */
+/* The pipeline from a plan to an executable: passes, kernels, buffers, code and bytecode. */
 #include "ir/origin.h"
 #include "ir/passes/passes.h"
 #include "ir/passes/verify.h"
@@ -47,9 +46,10 @@ static bool run_passes(Compilation *compilation) {
     return compilation->module && module_verify(compilation->module, "the passes", diagnostics);
 }
 
-static KernelProgram *make_program(const Compilation *compilation, bool saves_memory) {
-    KernelProgram *program = kernel_program_new(
-        compilation->module, (KernelOptions){compilation->options->tf32, saves_memory});
+static KernelProgram *make_program(const Compilation *compilation, bool fuses_for_tf32) {
+    KernelOptions options = {compilation->options->tf32, fuses_for_tf32,
+                             compilation->plan->chosen.stores_early};
+    KernelProgram *program = kernel_program_new(compilation->module, options);
     kernel_program_plan_buffers(program, compilation->plan->chosen.storage);
     return program;
 }
@@ -60,14 +60,14 @@ static bool fits_budgets(const DpPlan *plan, const KernelProgram *program) {
     return peaks_fit_budgets(plan->walk.problem, program->module->devices, peaks);
 }
 
-/* The plan was made without knowing of TF32, which stores more for some attention to go faster. */
+/* The plan was made without knowing of TF32, for which fusion may store more to go faster. */
 static bool make_kernels(Compilation *compilation) {
     const DpPlan *plan = compilation->plan;
-    compilation->program = make_program(compilation, false);
+    compilation->program = make_program(compilation, compilation->options->tf32);
     if (compilation->options->tf32 && !compilation->options->pipeline &&
         plan->walk.problem->budgets->len && !fits_budgets(plan, compilation->program)) {
         kernel_program_free(compilation->program);
-        compilation->program = make_program(compilation, true);
+        compilation->program = make_program(compilation, false);
     }
     return program_check_runnable(compilation->program, compilation->diagnostics);
 }

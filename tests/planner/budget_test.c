@@ -76,8 +76,7 @@ static void check_tight(const char *body, uint64_t most, Hardware hardware) {
 }
 
 static void check_hard_shapes(Hardware hardware) {
-    /* Fusing the sum would keep all its terms, and merging the duplicates one of them throughout.
-     */
+    /* The terms are duplicates, of which one is kept throughout. */
     g_autoptr(GString) sum = g_string_new("%s0 = nn.softmax(%x);");
     for (int i = 1; i <= 20; i++)
         g_string_append_printf(sum, "%%t%d = nn.softmax(%%x); %%s%d = add(%%s%d, %%t%d);", i, i,
@@ -244,4 +243,40 @@ Test(budget, what_a_generic_function_may_keep_counts_once_for_each_call) {
     cr_assert_eq(dp_plan_peak_bytes(plan, "cuda:0") / (64 * KIB), 5);
     dp_plan_free(plan);
     dp_module_free(module);
+}
+
+/* Fused, the sum would keep all its twenty terms. */
+Test(budget, a_running_sum_is_stored_if_nothing_else_fits) {
+    g_autoptr(GString) text =
+        g_string_new("def @main(%x: Tensor[(128, 128), float32]) { %s0 = nn.softmax(%x);");
+    for (int i = 1; i <= 20; i++)
+        g_string_append_printf(text,
+                               "%%t%d = cumsum(add(%%x, %df), axis=1); %%s%d = add(%%s%d, %%t%d);",
+                               i, i, i, i - 1, i);
+    g_string_append(text, "floor(max(%s20)) }");
+    g_autoptr(DpPlanOptions) options = options_new(DP_POLICY_REPAIR);
+    dp_plan_options_set_budget(options, "cuda:0", 5 * (64 * KIB), NULL);
+    g_auto(Fixture) fixture = fixture_planned(test_parse(text->str), options, ON_EMULATED);
+    FIXTURE_RUN(&fixture, zeros(128, 128));
+    fixture_expect(&fixture, 0, "float32: 26880");
+    check_within_budgets(&fixture, text->str);
+}
+
+/* With TF32 the ReLU could join the first convolution, which would then wait for the second. */
+Test(budget, tf32_fuses_no_further_than_the_budget_allows) {
+    static const char TEXT[] =
+        "def @main(%x: Tensor[(1, 64, 64, 64), float32], %w: Tensor[(8, 64, 3, 3), float32],"
+        "          %b: Tensor[(8), float32]) {"
+        "  %0 = nn.bias_add(nn.conv2d(nn.softmax(%x), %w, padding=[1, 1]), %b);"
+        "  %1 = sum(nn.conv2d(nn.log_softmax(%x), %w, padding=[1, 1]));"
+        "  (%1, nn.relu(%0)) }";
+    g_autoptr(DpPlanOptions) options = options_new(DP_POLICY_REPAIR);
+    cr_assert(leave_no_room(options, TEXT));
+    g_auto(Fixture) fixture = fixture_planned(test_parse(TEXT), options, ON_EMULATED);
+    DpCompileOptions *tf32 = dp_compile_options_new();
+    dp_compile_options_set_tf32(tf32, true);
+    g_autofree char *with = dp_compile_to_text(fixture.plan, tf32, DP_LEVEL_KERNELS, NULL);
+    g_autofree char *without = dp_compile_to_text(fixture.plan, NULL, DP_LEVEL_KERNELS, NULL);
+    dp_compile_options_free(tf32);
+    cr_assert_str_eq(strstr(with, "function @main"), strstr(without, "function @main"));
 }

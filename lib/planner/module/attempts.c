@@ -54,11 +54,16 @@ static uint64_t excess_in(const Problem *problem, DeviceId memory, const DeviceT
     return total - MIN(total, problem_budget(problem, memory));
 }
 
-bool peaks_fit_budgets(const Problem *problem, const DeviceTable *devices, const uint64_t *peaks) {
+static uint64_t total_excess(const Problem *problem, const DeviceTable *devices,
+                             const uint64_t *peaks) {
+    uint64_t total = 0;
     for (uint32_t i = 0; i < problem->memories->len; i++)
-        if (excess_in(problem, ids_at(problem->memories, i), devices, peaks))
-            return false;
-    return true;
+        total = bytes_add(total, excess_in(problem, ids_at(problem->memories, i), devices, peaks));
+    return total;
+}
+
+bool peaks_fit_budgets(const Problem *problem, const DeviceTable *devices, const uint64_t *peaks) {
+    return total_excess(problem, devices, peaks) == 0;
 }
 
 static double *count_launches(const LoweredModule *lowered) {
@@ -134,6 +139,21 @@ static void empty_overfull_rooms(const BudgetSearch *search) {
 
 typedef enum { ATTEMPT_FAILED, ATTEMPT_OVER_BUDGET, ATTEMPT_FITS } AttemptOutcome;
 
+/* The last resort, which a placement takes if it comes nearer to the budgets than with `peaks`. */
+static void try_storing_early(const Walk *walk, Attempt *attempt, LoweredModule *lowered,
+                              uint64_t **peaks) {
+    const DeviceTable *devices = lowered->module->devices;
+    lowered_module_redo(lowered, (KernelOptions){.stores_early = true}, &walk->size_options);
+    g_autofree uint64_t *early = program_peaks(lowered->program, lowered->sizes);
+    if (total_excess(walk->problem, devices, early) >= total_excess(walk->problem, devices, *peaks))
+        return;
+    attempt->stores_early = true;
+    g_free(attempt->launches);
+    attempt->launches = count_launches(lowered);
+    g_free(*peaks);
+    *peaks = g_steal_pointer(&early);
+}
+
 /* Also leaves the rooms for the next attempt. */
 static AttemptOutcome make_attempt(const BudgetSearch *search, Attempt *attempt) {
     const Walk *walk = search->walk;
@@ -153,6 +173,8 @@ static AttemptOutcome make_attempt(const BudgetSearch *search, Attempt *attempt)
     resize_rooms(search, attempt, in_arenas);
 
     bool keeps_arenas = !separate || peaks_fit_budgets(walk->problem, devices, in_arenas);
+    if (!keeps_arenas && !peaks_fit_budgets(walk->problem, devices, separate))
+        try_storing_early(walk, attempt, lowered, &separate);
     const uint64_t *peaks = keeps_arenas ? in_arenas : separate;
     attempt->storage = keeps_arenas ? STORAGE_IN_ARENAS : STORAGE_SEPARATE;
     pricing_set_peaks(attempt->placement->pricing, walk->problem, peaks);
@@ -221,6 +243,8 @@ static void report_excess(const BudgetSearch *search, Attempt *closest) {
     closest->result->tags = provenance_to_tags(closest->provenance);
     g_autoptr(LoweredModule) lowered =
         lowered_module_new(closest->result, true, &walk->size_options, NULL);
+    if (lowered && closest->stores_early)
+        lowered_module_redo(lowered, (KernelOptions){.stores_early = true}, &walk->size_options);
     if (lowered)
         walk_set_holds(walk, lowered);
     placement_check_budgets(closest->placement, search->diagnostics);

@@ -14,6 +14,7 @@ typedef struct {
     /* With estimates: of the program that dp_compile() will make of it. The placement has the
      * peaks. */
     StorageMode storage;
+    bool stores_early;
     double *launches; /* by device */
 } Attempt;
 

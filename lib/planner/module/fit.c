@@ -22,8 +22,7 @@ static const double FARTHEST = 1e5;
 static const double USUAL_ERROR = 0.15;
 
 /* The weight of a parameter's distance from where it began, which settles what the times leave
- * open.
- */
+ * open. */
 static const double INERTIA = 0.015;
 
 typedef struct {
