@@ -35,7 +35,7 @@ DP_API double dp_costs_figure(const DpCosts *costs, const char *device, const ch
 DP_API double dp_costs_copy_time(const DpCosts *costs, const char *from, const char *to,
                                  uint64_t bytes);
 
-/* The time of all a module's operator calls on one device, each counted once, with no copies and
+/* The time of the kernels that a module makes on one device, each counted once, with no copies and
  * with 64 for each unknown dimension. Thread-safe. */
 DP_API double dp_costs_module_time(const DpCosts *costs, const DpModule *module,
                                    const char *device);

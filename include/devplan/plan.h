@@ -56,8 +56,9 @@ DP_API void dp_plan_options_set_costs(DpPlanOptions *options, const DpCosts *cos
 DP_API bool dp_plan_options_set_budget(DpPlanOptions *options, const char *device, uint64_t bytes,
                                        DpDiagnostics *diagnostics);
 
-/* Whether a strict or repair plan also predicts its time and memory, which makes planning several
- * times as slow. Off by default. A cost plan, and any with a budget, always does. Exclusive. */
+/* Whether a strict or repair plan also predicts its time and memory, which takes lowering the
+ * module and is far slower. Off by default. A cost plan, and any with a budget, always does.
+ * Exclusive. */
 DP_API void dp_plan_options_set_estimates(DpPlanOptions *options, bool wanted);
 
 /* Decides a device for every value of `module`, which is not changed. `options` may be NULL.

@@ -32,7 +32,7 @@ void planning_add_flags(Planning *planning, GOptionContext *flags) {
         FLAG_LIST("size-hint", &planning->flags.size_hints, "DIM=N",
                   "The size assumed for PARAMETER:AXIS, or a named dimension"),
         FLAG_LIST("budget", &planning->flags.budgets, "DEVICE=SIZE",
-                  "The most for weights and live tensors, such as cuda:0=2GiB"),
+                  "The most memory to take there, such as cuda:0=2GiB"),
         FLAG_VALUE("costs", &planning->flags.costs, "PROFILE.json",
                    "The machine's speeds, from devplan calibrate"),
         G_OPTION_ENTRY_NULL,
