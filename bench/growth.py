@@ -77,7 +77,7 @@ def processor_seconds(command: list[str | Path]) -> float:
 
 def time_jobs(devplan: Path, model: Path, weight_bytes: int) -> list[float]:
     plan: list[str | Path] = [devplan, "plan", model, "--policy", "cost", "--size-hint", "rows=4096"]
-    commands = [
+    commands: list[list[str | Path]] = [
         [*plan, "--devices", "cpu,cuda:0"],
         [*plan, "--budget", f"cuda:0={weight_bytes // 2}"],
         [devplan, "compile", model, "-o", model.with_suffix(".dpx")],
