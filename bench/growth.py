@@ -14,6 +14,7 @@ import numpy as np
 import onnx
 
 WIDTH = 32
+ACTIVATION_BYTES = 2 << 20  # lets the GPU take a part of even the smallest model
 SIZES = (1_000, 10_000, 100_000)
 
 
@@ -79,7 +80,7 @@ def time_jobs(devplan: Path, model: Path, weight_bytes: int) -> list[float]:
     plan: list[str | Path] = [devplan, "plan", model, "--policy", "cost", "--size-hint", "rows=4096"]
     commands: list[list[str | Path]] = [
         [*plan, "--devices", "cpu,cuda:0"],
-        [*plan, "--budget", f"cuda:0={weight_bytes // 2}"],
+        [*plan, "--budget", f"cuda:0={weight_bytes // 2 + ACTIVATION_BYTES}"],
         [devplan, "compile", model, "-o", model.with_suffix(".dpx")],
     ]
     return [processor_seconds(command) for command in commands]

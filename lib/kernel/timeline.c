@@ -222,3 +222,13 @@ uint64_t *program_peaks(const KernelProgram *program, const GraphSizes *sizes) {
     g_auto(Timeline) timeline = timeline_new(program, sizes);
     return timeline_peaks(&timeline);
 }
+
+uint64_t *program_weight_bytes(const KernelProgram *program, const GraphSizes *sizes) {
+    g_auto(Timeline) timeline = timeline_new(program, sizes);
+    for (uint32_t i = 0; i < timeline.residences->len; i++) {
+        Residence *residence = &g_array_index(timeline.residences, Residence, i);
+        if (timeline_range(&timeline, residence)->kind != BUFFER_WEIGHT)
+            residence->bytes = 0;
+    }
+    return timeline_peaks(&timeline);
+}

@@ -38,4 +38,7 @@ static inline const LiveRange *timeline_range(const Timeline *timeline,
 /* By device of the module: the most bytes that it holds at one tick. For g_free(). */
 uint64_t *program_peaks(const KernelProgram *program, const GraphSizes *sizes);
 
+/* The part of those peaks that is weights, which no fusion or buffer plan changes. */
+uint64_t *program_weight_bytes(const KernelProgram *program, const GraphSizes *sizes);
+
 #endif

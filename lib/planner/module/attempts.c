@@ -139,6 +139,15 @@ static void empty_overfull_rooms(const BudgetSearch *search) {
 
 typedef enum { ATTEMPT_FAILED, ATTEMPT_OVER_BUDGET, ATTEMPT_FITS } AttemptOutcome;
 
+/* Whether the placement can neither fit nor be the one that an error describes: the first under
+ * the cost policy, if its weights alone are too many. */
+static bool is_hopeless(const BudgetSearch *search, const LoweredModule *lowered) {
+    if (!search->walk->by_cost || search->rooms->len)
+        return false;
+    g_autofree uint64_t *weights = program_weight_bytes(lowered->program, lowered->sizes);
+    return !peaks_fit_budgets(search->walk->problem, lowered->module->devices, weights);
+}
+
 /* The last resort, which a placement takes if it comes nearer to the budgets than with `peaks`. */
 static void try_storing_early(const Walk *walk, Attempt *attempt, LoweredModule *lowered,
                               uint64_t **peaks) {
@@ -173,7 +182,8 @@ static AttemptOutcome make_attempt(const BudgetSearch *search, Attempt *attempt)
     resize_rooms(search, attempt, in_arenas);
 
     bool keeps_arenas = !separate || peaks_fit_budgets(walk->problem, devices, in_arenas);
-    if (!keeps_arenas && !peaks_fit_budgets(walk->problem, devices, separate))
+    if (!keeps_arenas && !peaks_fit_budgets(walk->problem, devices, separate) &&
+        !is_hopeless(search, lowered))
         try_storing_early(walk, attempt, lowered, &separate);
     const uint64_t *peaks = keeps_arenas ? in_arenas : separate;
     attempt->storage = keeps_arenas ? STORAGE_IN_ARENAS : STORAGE_SEPARATE;
