@@ -2,6 +2,7 @@
 """Times planning and compiling ONNX models of 1,000 to 100,000 nodes. bench/planning.md has the method."""
 
 import argparse
+import json
 import resource
 import subprocess
 import tempfile
@@ -14,7 +15,7 @@ import numpy as np
 import onnx
 
 WIDTH = 32
-ACTIVATION_BYTES = 2 << 20  # lets the GPU take a part of even the smallest model
+HINT = "--size-hint=rows=4096"
 SIZES = (1_000, 10_000, 100_000)
 
 
@@ -36,7 +37,9 @@ class Graph:
         return name
 
     def dense(self, x: str) -> str:
-        return self.call("Add", self.call("MatMul", x, self.weight(WIDTH, WIDTH)), self.weight(WIDTH))
+        return self.call(
+            "Add", self.call("MatMul", x, self.weight(WIDTH, WIDTH)), self.weight(WIDTH)
+        )
 
 
 def chain(graph: Graph, x: str) -> str:
@@ -76,11 +79,18 @@ def processor_seconds(command: list[str | Path]) -> float:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
+def peak_on_gpu(devplan: Path, model: Path) -> int:
+    command: list[str | Path] = [devplan, "plan", model, HINT, "--format=json"]
+    command += ["--default-device=cuda:0", "--budget=cuda:0=1024GiB"]
+    report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    return max(int(device["peak"]) for device in report["devices"])
+
+
 def time_jobs(devplan: Path, model: Path, weight_bytes: int) -> list[float]:
-    plan: list[str | Path] = [devplan, "plan", model, "--policy", "cost", "--size-hint", "rows=4096"]
+    plan: list[str | Path] = [devplan, "plan", model, "--policy", "cost", HINT]
     commands: list[list[str | Path]] = [
         [*plan, "--devices", "cpu,cuda:0"],
-        [*plan, "--budget", f"cuda:0={weight_bytes // 2 + ACTIVATION_BYTES}"],
+        [*plan, "--budget", f"cuda:0={peak_on_gpu(devplan, model) - weight_bytes // 2}"],
         [devplan, "compile", model, "-o", model.with_suffix(".dpx")],
     ]
     return [processor_seconds(command) for command in commands]
