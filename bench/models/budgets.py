@@ -26,7 +26,7 @@ from timing import ROUNDS, TURN_SECONDS, Time
 MIB = 1 << 20
 AMPLE = 1 << 40
 MOST_OVERSTATED = 1.05
-PARTIAL_PAGES = 8 * MIB  # the most that a real card's rounding adds to a full budget
+PAGE = 2 * MIB  # a real card rounds a budget up to these
 
 # By library: an operator that starts it, and the shape of its small argument.
 PROBES = {
@@ -202,7 +202,7 @@ class Bench:
                 f"{stats['median_us'] / subject.median_us:.2f}",
                 f"{relative_error(np.load(build.first_result()), expected):.0e}",
             )
-            most = budget + (PARTIAL_PAGES if self.card else 0)
+            most = budget + (-budget % PAGE if self.card else 0)
             self.check(reserved <= most, f"{subject.name}: reserves more than {share}%")
 
     def measure(self) -> None:

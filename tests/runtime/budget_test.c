@@ -3,6 +3,7 @@
 #include "runtime/callers.h"
 #include "runtime/device/staging.h"
 #include "runtime/rig.h"
+#include "runtime/runtime.h"
 
 RIG_SUITE(budget_emulated);
 RIG_SUITE(budget_cuda);
@@ -68,6 +69,21 @@ ACCELERATOR_TEST(budget, a_full_budget_allocates_once_whatever_the_lengths) {
     cr_expect_eq(dp_diagnostics_count(rig.diagnostics), 0);
 }
 
+/* Apart, the heaps would take two pages and one. */
+ACCELERATOR_TEST(budget, rounding_to_pages_stays_within_a_budget_of_whole_pages) {
+    size_t bytes = 1280 * KIB;
+    assemble_chain();
+    const Device card = {DEVICE_CUDA, 0, ""};
+    runtime_processor(rig.runtime, &card, NULL)->backend->account.page_bytes = 2 * MIB;
+    constant(GPU, INTS(1, 2, 3));
+    load_watched((MemoryPlan){.budget = 4 * MIB, .peak = (3 * bytes) + 256, .arguments = bytes});
+    for (size_t turn = 0; turn < 20; turn++)
+        expect_sum(bytes - (turn * 7 % 20 * 50000), 3);
+    cr_expect_eq(allocations, 1);
+    cr_expect_eq(dp_call_reserved_bytes(rig.call, "cuda:0"), 4 * MIB);
+    cr_expect_eq(dp_diagnostics_count(rig.diagnostics), 0);
+}
+
 ACCELERATOR_TEST(budget, graphs_take_what_is_spare) {
     assemble_chain();
     load_watched((MemoryPlan){.budget = 500 * KIB, .peak = 300 * KIB, .arguments = 100 * KIB});
@@ -111,7 +127,7 @@ static void expect_slide(size_t gap) {
     for (int turn = 0; turn < 3; turn++)
         expect_sum(MIB, 2);
     cr_expect_eq(most_held, peak);
-    cr_expect_eq(allocations, 2);
+    cr_expect_leq(allocations, 2);
 }
 
 ACCELERATOR_TEST(budget, a_tensor_slides_down_to_make_room) {

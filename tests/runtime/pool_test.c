@@ -128,7 +128,7 @@ Test(pool, extras_get_only_the_whole_pages_that_tensors_leave) {
 }
 
 Test(pool, a_heap_serves_any_sizes_and_outlives_its_program) {
-    Heap *heap = pool_add_heap(pool, 8 * MIB, true);
+    Heap *heap = pool_add_heap(pool, NULL, 8 * MIB, true);
     for (size_t size = 1; size < 8 * MIB; size += 99999) {
         PoolBlock *first = pool_take(pool, size, NULL);
         borrow((8 * MIB) - first->size);

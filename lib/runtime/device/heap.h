@@ -13,6 +13,7 @@
 struct Heap {
     size_t size;
     PoolBlock *memory; /* NULL until it is first needed */
+    Heap *parent;      /* which that is a part of; NULL if it is an allocation of its own */
     GQueue parts;      /* PoolBlock, by address; no two free ones are neighbours */
     GSequence *holes;  /* the free parts, by size and then by address */
     size_t free_bytes;

@@ -109,7 +109,10 @@ static PoolBlock *allocate(Pool *pool, size_t size, DpDiagnostics *diagnostics) 
 static PoolBlock *take_from_heap(Pool *pool, Heap *heap, size_t size) {
     if (size > heap->free_bytes)
         return NULL;
-    PoolBlock *memory = heap->memory ? NULL : allocate(pool, heap->size, NULL);
+    PoolBlock *memory = NULL;
+    if (!heap->memory)
+        memory = heap->parent ? take_from_heap(pool, heap->parent, heap->size)
+                              : allocate(pool, heap->size, NULL);
     if (memory)
         heap_set_memory(heap, memory);
     return heap->memory ? heap_take(heap, size ? tensor_storage_bytes(size) : 0) : NULL;
@@ -205,23 +208,22 @@ static void keep_idle(Pool *pool, PoolBlock *block) {
     trim(pool, POOL_SPARE_BYTES + 2 * pool->peak_bytes);
 }
 
-static void release_heap(Pool *pool, Heap *heap) {
-    PoolBlock *memory = heap_release(heap);
-    if (memory)
-        free_block(pool, memory);
+/* The last block of a heap brings back the heap's own memory. Accepts NULL. */
+static void give_back(Pool *pool, PoolBlock *block) {
+    while (block && block->heap) {
+        Heap *heap = block->heap;
+        heap_give_back(block);
+        block = heap_release(heap);
+    }
+    if (block && block->peers)
+        keep_idle(pool, block);
+    else if (block)
+        free_block(pool, block);
 }
 
 void pool_give_back(Pool *pool, PoolBlock *block) {
     mutex_lock(&pool->lock);
-    Heap *heap = block->heap;
-    if (heap) {
-        heap_give_back(block);
-        release_heap(pool, heap);
-    } else if (block->peers) {
-        keep_idle(pool, block);
-    } else {
-        free_block(pool, block);
-    }
+    give_back(pool, block);
     mutex_unlock(&pool->lock);
 }
 
@@ -230,9 +232,10 @@ bool pool_block_suits(const Pool *pool, const PoolBlock *block, size_t size) {
            block->size <= (block->heap ? tensor_storage_bytes(size) : block_size(pool, size));
 }
 
-Heap *pool_add_heap(Pool *pool, size_t size, bool shared) {
+Heap *pool_add_heap(Pool *pool, Heap *parent, size_t size, bool shared) {
     mutex_lock(&pool->lock);
     Heap *heap = heap_new(tensor_storage_bytes(size));
+    heap->parent = parent;
     if (shared)
         g_ptr_array_add(pool->shared_heaps, heap);
     mutex_unlock(&pool->lock);
@@ -244,7 +247,7 @@ void pool_remove_heap(Pool *pool, Heap *heap) {
         return;
     mutex_lock(&pool->lock);
     g_ptr_array_remove(pool->shared_heaps, heap);
-    release_heap(pool, heap);
+    give_back(pool, heap_release(heap));
     mutex_unlock(&pool->lock);
 }
 

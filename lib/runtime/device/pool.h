@@ -34,8 +34,9 @@ void pool_give_back(Pool *pool, PoolBlock *block);
 bool pool_block_suits(const Pool *pool, const PoolBlock *block, size_t size);
 
 /* A heap takes its memory when it is first used, and keeps it until it has been removed and all its
- * blocks are back. pool_take() looks in those that are `shared`. Removing accepts NULL. */
-Heap *pool_add_heap(Pool *pool, size_t size, bool shared);
+ * blocks are back. pool_take() looks in those that are `shared`. Removing accepts NULL.
+ * The memory comes from `parent`, which must be removed later, or with NULL from the back end. */
+Heap *pool_add_heap(Pool *pool, Heap *parent, size_t size, bool shared);
 void pool_remove_heap(Pool *pool, Heap *heap);
 
 /* As heap_take() and heap_compact(). */

@@ -47,8 +47,8 @@ static bool load_group(DpProgram *program, const Site *site, ConstantGroup group
     size_t size = site->memory.constant_bytes[group];
     if (!size)
         return true;
-    Pool *pool = site->processor->pools[MEMORY_DEVICE];
-    Storage *whole = storage_in(pool_take_exact(pool, size, diagnostics), site->processor, size);
+    PoolBlock *block = site_memory_take_constants(&site->memory, group, diagnostics);
+    Storage *whole = storage_in(block, site->processor, size);
     bool loaded = whole != NULL;
     size_t offset = 0;
     for (uint32_t i = 0; loaded && i < executable->constants->len; i++) {

@@ -1,5 +1,7 @@
 #include "runtime/vm/site_memory.h"
 
+#include "support/dtype.h"
+
 /* From this many times its peak, a program can leave its tensors to the pool, and sets aside so
  * many times the peak for that. */
 enum { AMPLE_PEAKS = 8, POOLED_PEAKS = 2 };
@@ -14,8 +16,12 @@ void memory_plan_add(MemoryPlan *sum, MemoryPlan device) {
     sum->arguments = bytes_add(sum->arguments, device.arguments);
 }
 
-static Heap *add_heap(const Processor *processor, size_t size, bool shared) {
-    return size ? pool_add_heap(processor->pools[MEMORY_DEVICE], size, shared) : NULL;
+static Pool *pool_of(const SiteMemory *memory) {
+    return memory->processor->pools[MEMORY_DEVICE];
+}
+
+static Heap *add_heap(const SiteMemory *memory, size_t size, bool shared) {
+    return size ? pool_add_heap(pool_of(memory), memory->whole, size, shared) : NULL;
 }
 
 size_t site_memory_constant_bytes(const SiteMemory *memory) {
@@ -23,6 +29,26 @@ size_t site_memory_constant_bytes(const SiteMemory *memory) {
     for (ConstantGroup group = 0; group < CONSTANT_GROUPS; group++)
         sum += memory->constant_bytes[group];
     return sum;
+}
+
+/* Sets `whole` if that is needed, and returns the bytes that pages add. Memory that is held already
+ * may be the arguments, for which the whole would then keep a second place. */
+static size_t choose_allocations(SiteMemory *memory, size_t peak, size_t run_bytes,
+                                 size_t argument_bytes) {
+    const Account *account = &memory->processor->backend->account;
+    const size_t parts[] = {run_bytes, argument_bytes, memory->constant_bytes[CONSTANTS_SMALL],
+                            memory->constant_bytes[CONSTANTS_LARGE]};
+    size_t total = 0;
+    size_t apart = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+        total += parts[i] ? tensor_storage_bytes(parts[i]) : 0;
+        apart += account_rounding(account, parts[i]);
+    }
+    size_t together = account_rounding(account, total);
+    if (peak + apart <= memory->plan.budget || together >= apart || account_held(account))
+        return apart;
+    memory->whole = add_heap(memory, total, false);
+    return together;
 }
 
 /* Returns the share of the budget that is for tensors. An unknown peak may be all of it. */
@@ -36,16 +62,10 @@ static size_t provide_for_tensors(SiteMemory *memory) {
     size_t live_bytes = less(peak, site_memory_constant_bytes(memory));
     size_t argument_bytes = MIN(live_bytes, plan->arguments);
     size_t run_bytes = live_bytes - argument_bytes;
-    memory->run_heap = add_heap(memory->processor, run_bytes, false);
-    memory->argument_heap = add_heap(memory->processor, argument_bytes, true);
-
-    const size_t allocations[] = {run_bytes, argument_bytes,
-                                  memory->constant_bytes[CONSTANTS_SMALL],
-                                  memory->constant_bytes[CONSTANTS_LARGE]};
-    size_t share = peak;
-    for (size_t i = 0; i < G_N_ELEMENTS(allocations); i++)
-        share += account_rounding(&memory->processor->backend->account, allocations[i]);
-    return share;
+    size_t rounding = choose_allocations(memory, peak, run_bytes, argument_bytes);
+    memory->run_heap = add_heap(memory, run_bytes, false);
+    memory->argument_heap = add_heap(memory, argument_bytes, true);
+    return peak + rounding;
 }
 
 void site_memory_claim(SiteMemory *memory, Processor *processor) {
@@ -59,11 +79,18 @@ void site_memory_claim(SiteMemory *memory, Processor *processor) {
     account_add_claim(&processor->backend->account, memory->claim);
 }
 
+PoolBlock *site_memory_take_constants(const SiteMemory *memory, ConstantGroup group,
+                                      DpDiagnostics *diagnostics) {
+    size_t size = memory->constant_bytes[group];
+    PoolBlock *part = memory->whole ? pool_take_from(pool_of(memory), memory->whole, size) : NULL;
+    return part ? part : pool_take_exact(pool_of(memory), size, diagnostics);
+}
+
 void site_memory_clear(SiteMemory *memory) {
     if (!memory->processor)
         return;
-    Pool *pool = memory->processor->pools[MEMORY_DEVICE];
-    pool_remove_heap(pool, memory->run_heap);
-    pool_remove_heap(pool, memory->argument_heap);
+    pool_remove_heap(pool_of(memory), memory->run_heap);
+    pool_remove_heap(pool_of(memory), memory->argument_heap);
+    pool_remove_heap(pool_of(memory), memory->whole);
     account_remove_claim(&memory->processor->backend->account, memory->claim);
 }

@@ -23,6 +23,10 @@ typedef struct {
      * two heaps. The caller's tensors cannot be moved, so they are kept out of the runs' way. */
     Heap *run_heap;
     Heap *argument_heap;
+
+    /* Holds those two and the constants, where rounding each to pages would pass the budget. It is
+     * NULL otherwise, since any tensor that outlives the program keeps all of it. */
+    Heap *whole;
 } SiteMemory;
 
 void memory_plan_add(MemoryPlan *sum, MemoryPlan device);
@@ -31,6 +35,11 @@ size_t site_memory_constant_bytes(const SiteMemory *memory);
 
 /* Borrows `processor`. The plan and the constants' bytes have been filled in. */
 void site_memory_claim(SiteMemory *memory, Processor *processor);
+
+/* The memory of a group that is not borrowed, or NULL. */
+PoolBlock *site_memory_take_constants(const SiteMemory *memory, ConstantGroup group,
+                                      DpDiagnostics *diagnostics);
+
 void site_memory_clear(SiteMemory *memory);
 
 #endif
