@@ -15,7 +15,6 @@ import numpy as np
 import onnx
 
 WIDTH = 32
-HINT = "--size-hint=rows=4096"
 SIZES = (1_000, 10_000, 100_000)
 
 
@@ -79,18 +78,17 @@ def processor_seconds(command: list[str | Path]) -> float:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def peak_on_gpu(devplan: Path, model: Path) -> int:
-    command: list[str | Path] = [devplan, "plan", model, HINT, "--format=json"]
-    command += ["--default-device=cuda:0", "--budget=cuda:0=1024GiB"]
+def peak_on_gpu(plan: list[str | Path]) -> int:
+    command = [*plan, "--devices=cpu,cuda:0", "--format=json"]
     report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-    return max(int(device["peak"]) for device in report["devices"])
+    return next(int(device["peak"]) for device in report["devices"] if device["name"] == "cuda:0")
 
 
 def time_jobs(devplan: Path, model: Path, weight_bytes: int) -> list[float]:
-    plan: list[str | Path] = [devplan, "plan", model, "--policy", "cost", HINT]
+    plan: list[str | Path] = [devplan, "plan", model, "--policy=cost", "--size-hint=rows=4096"]
     commands: list[list[str | Path]] = [
-        [*plan, "--devices", "cpu,cuda:0"],
-        [*plan, "--budget", f"cuda:0={peak_on_gpu(devplan, model) - weight_bytes // 2}"],
+        [*plan, "--devices=cpu,cuda:0"],
+        [*plan, f"--budget=cuda:0={peak_on_gpu(plan) - weight_bytes // 2}"],
         [devplan, "compile", model, "-o", model.with_suffix(".dpx")],
     ]
     return [processor_seconds(command) for command in commands]
