@@ -145,7 +145,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(DpModule, dp_module_free)
 
 /* What is added next stands for that node of `from`. */
 static inline void module_follow(DpModule *module, const DpModule *from, NodeId id) {
-    if (module->tags)
+    if (module->tags && from->tags)
         module->tags->current = ids_at(from->tags->by_node, id);
 }
 

@@ -58,7 +58,8 @@ static void add_residence(TimelineBuilder *builder, Residence residence, bool pi
         return;
     residence.bytes = range->bytes;
     residence.device = range->device;
-    if (range->kind == BUFFER_WEIGHT) {
+    residence.is_weight = range->kind == BUFFER_WEIGHT;
+    if (residence.is_weight) {
         if (builder->is_loaded[range->constant])
             return;
         builder->is_loaded[range->constant] = true;
@@ -67,7 +68,7 @@ static void add_residence(TimelineBuilder *builder, Residence residence, bool pi
             ceil(graph_sizes_frequency(builder->context.sizes, graph->module, range->node));
         residence.bytes = (uint64_t)fmin((double)range->bytes * times, (double)MAX_TENSOR_BYTES);
     }
-    if (range->kind == BUFFER_WEIGHT || range->escapes) {
+    if (residence.is_weight || range->escapes) {
         residence.first = 0;
         residence.last = END_OF_RUN;
     }
@@ -131,9 +132,9 @@ static void add_arguments(TimelineBuilder *builder, uint32_t main) {
     for (uint32_t i = 0; i < liveness->ranges->len; i++) {
         const LiveRange *range = liveness_range(liveness, i);
         if (range->kind == BUFFER_PARAMETER)
-            g_array_append_vals(builder->timeline->residences,
-                                &(Residence){main, i, 0, END_OF_RUN, range->bytes, range->device},
-                                1);
+            g_array_append_vals(
+                builder->timeline->residences,
+                &(Residence){main, i, 0, END_OF_RUN, range->bytes, .device = range->device}, 1);
     }
 }
 
@@ -227,7 +228,7 @@ uint64_t *program_weight_bytes(const KernelProgram *program, const GraphSizes *s
     g_auto(Timeline) timeline = timeline_new(program, sizes);
     for (uint32_t i = 0; i < timeline.residences->len; i++) {
         Residence *residence = &g_array_index(timeline.residences, Residence, i);
-        if (timeline_range(&timeline, residence)->kind != BUFFER_WEIGHT)
+        if (!residence->is_weight)
             residence->bytes = 0;
     }
     return timeline_peaks(&timeline);

@@ -17,6 +17,7 @@ typedef struct {
     uint32_t last;
     uint64_t bytes;
     DeviceId device;
+    bool is_weight;
 } Residence;
 
 typedef struct {

@@ -16,7 +16,6 @@ static void verify_size(gpointer item, gpointer defined) {
 }
 
 static void verify_input(const GraphVerifier *verifier, const Step *step, Operand operand) {
-    const KernelProgram *program = verifier->program;
     switch (operand.kind) {
     case OPERAND_READ: INVARIANT(verifier->written[operand.number]); break;
     case OPERAND_SIZE:
@@ -26,17 +25,21 @@ static void verify_input(const GraphVerifier *verifier, const Step *step, Operan
         INVARIANT(!verifier->passed[operand.number]);
         verifier->passed[operand.number] = step->kind == STEP_LABEL;
         break;
-    case OPERAND_CONSTANT: INVARIANT(operand.number < program->constants->len); break;
-    case OPERAND_FUNCTION: INVARIANT(operand.number < program->graphs->len); break;
-    case OPERAND_MESSAGE: INVARIANT(operand.number < program->messages->len); break;
+    case OPERAND_CONSTANT: INVARIANT(operand.number < verifier->program->constants->len); break;
+    case OPERAND_FUNCTION: INVARIANT(operand.number < verifier->program->graphs->len); break;
+    case OPERAND_MESSAGE: INVARIANT(operand.number < verifier->program->messages->len); break;
     default: break;
     }
 }
 
+static uint32_t argument_count(const KernelProgram *program, Operand launched) {
+    const Kernel *kernel = &kernel_table_at(program->kernels, launched.number)->kernel;
+    return kernel->tensor_count + kernel->size_count;
+}
+
 static void verify_launch(const GraphVerifier *verifier, const Step *step) {
-    const Kernel *kernel =
-        &kernel_table_at(verifier->program->kernels, step->operands[STEP_KERNEL].number)->kernel;
-    INVARIANT(step->count == STEP_TENSORS + kernel->tensor_count + kernel->size_count);
+    INVARIANT(step->count ==
+              STEP_TENSORS + argument_count(verifier->program, step->operands[STEP_KERNEL]));
     INVARIANT(step->operands[STEP_TENSORS].number ==
               graph_stage_info(verifier->graph, step->stage)->object);
 }

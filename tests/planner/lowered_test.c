@@ -58,7 +58,7 @@ Test(lowered, attention_is_one_launch_and_its_scores_take_no_memory) {
         test_parse("def @main(%q: " HEADS ", %k: " HEADS ", %v: " HEADS ") {\n"
                    "  nn.matmul(nn.softmax(nn.matmul(%q, transpose(%k, axes=[0, 2, 1]))), %v)\n}"));
     cr_expect_eq(attention.launches, 1);
-    cr_expect_eq(attention.peak, 4 * 1024 * KIB);
+    cr_expect_eq(attention.peak, 4096 * KIB);
 }
 
 Test(lowered, a_tied_embedding_counts_once) {

@@ -32,9 +32,9 @@ TEST_ON_DEVICES(profile, the_peak_counts_arguments_and_live_tensors_of_this_run_
     FIXTURE_RUN(&fixture, zeros(100000));
     g_autoptr(DpTensor) kept = dp_call_result(fixture.call, 0);
     FIXTURE_RUN(&fixture, zeros(1000));
-    cr_expect_eq(dp_call_peak_bytes(fixture.call, "cuda:0"), 2 * 4096);
-    cr_expect_eq(dp_call_peak_bytes(fixture.call, "cpu"), 3 * 4096);
-    cr_expect_eq(dp_call_peak_bytes(fixture.call, NULL), 5 * 4096);
+    cr_expect_eq(dp_call_peak_bytes(fixture.call, "cuda:0"), 2 * 4096UL);
+    cr_expect_eq(dp_call_peak_bytes(fixture.call, "cpu"), 3 * 4096UL);
+    cr_expect_eq(dp_call_peak_bytes(fixture.call, NULL), 5 * 4096UL);
     cr_expect_eq(dp_call_peak_bytes(fixture.call, "cuda:7"), 0);
     cr_expect_geq(dp_call_reserved_bytes(fixture.call, "cuda:0"), 808000);
 }

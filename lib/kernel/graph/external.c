@@ -45,7 +45,8 @@ static const Translated *take_result(Translator *translator, const Type *type, R
         translator->program,
         g_strdup_printf("result %u of @%s must be %s", results->taken, results->name, wanted));
     uint32_t object = graph_new_object(graph);
-    EMIT(graph, STEP_FIELD, writes(object), reads(results->record), number(results->taken++));
+    EMIT(graph, STEP_FIELD, writes(object), reads(results->record), number(results->taken));
+    results->taken++;
     EMIT(graph, STEP_EXPECT, reads(object), numbered(OPERAND_MESSAGE, message),
          numbered(OPERAND_DTYPE, type->dtype), number(type->count));
     return value_from_object(translator, object, type, results->device);

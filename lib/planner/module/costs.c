@@ -60,7 +60,7 @@ static void share_times(const Pricer *pricer, uint32_t index, const Stage *const
         launch->claims += claims[i];
     }
     for (uint32_t i = 0; i < graph->stages->len; i++) {
-        if (claims[i] == 0)
+        if (!kernels[i] || claims[i] == 0)
             continue;
         const PricedLaunch *launch = &launches[kernels[i]->number];
         NodeId node = graph_stage_info(graph, formula_stage(&graph->formula, i))->node;

@@ -137,7 +137,7 @@ static void set_holds(Walk *walk, const LoweredModule *lowered, bool only_least)
         holders.members[i] = ids_at(values, holders.members[i]);
     for (uint32_t i = 0; i < timeline.residences->len; i++) {
         const Residence *stay = &g_array_index(timeline.residences, Residence, i);
-        if (only_least && timeline_range(&timeline, stay)->kind != BUFFER_WEIGHT) {
+        if (only_least && !stay->is_weight) {
             hold_for_anchor(&builder, stay);
             continue;
         }
