@@ -116,9 +116,9 @@ uint32_t module_copy_constant(DpModule *module, DpDType dtype, size_t rank, cons
         memcpy(copy, data, bytes);
     for (size_t i = 0; dtype == DP_BOOL && i < bytes; i++)
         copy[i] = copy[i] != 0;
-    g_mutex_lock(&module->store->lock);
+    mutex_lock(&module->store->lock);
     const Type *type = type_static_tensor(module->store, dtype, rank, dims);
-    g_mutex_unlock(&module->store->lock);
+    mutex_unlock(&module->store->lock);
     return module_add_constant(module, type, g_bytes_new_take(copy, bytes));
 }
 

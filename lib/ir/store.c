@@ -32,13 +32,13 @@ Store *store_new(Source *source) {
     store->qualified_names = g_hash_table_new(NULL, NULL);
     store->mappings = mappings_new();
     store->source = source;
-    g_mutex_init(&store->lock);
+    pthread_mutex_init(&store->lock, NULL);
     return store;
 }
 
 static void store_clear(gpointer data) {
     Store *store = data;
-    g_mutex_clear(&store->lock);
+    pthread_mutex_destroy(&store->lock);
     source_free(store->source);
     g_ptr_array_unref(store->mappings);
     g_clear_pointer(&store->data_files, g_ptr_array_unref);

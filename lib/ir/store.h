@@ -9,6 +9,7 @@
 #include "ir/attributes.h"
 #include "ir/formula/expr.h"
 #include "support/arena.h"
+#include "support/fork.h"
 #include "support/mappings.h"
 #include "support/source.h"
 
@@ -23,7 +24,7 @@ typedef struct {
     Mappings *mappings;          /* the files that constants may lie in; complete then too */
     GPtrArray *data_files;       /* the paths of a model's external data, or NULL */
     Source *source;
-    GMutex lock;
+    pthread_mutex_t lock;
 } Store;
 
 /* Takes over `source`. */

@@ -62,4 +62,13 @@ static inline void mutex_unlock(pthread_mutex_t *mutex) {
     fork_unblock();
 }
 
+static inline void mutex_end_scope(pthread_mutex_t *const *mutex) {
+    mutex_unlock(*mutex);
+}
+
+/* Holds it up to the end of the enclosing braces. */
+#define MUTEX_LOCK_SCOPE(mutex)                                                                    \
+    pthread_mutex_t *const locked_mutex __attribute__((cleanup(mutex_end_scope))) = (mutex);       \
+    mutex_lock(locked_mutex)
+
 #endif

@@ -2,6 +2,7 @@
 
 #include "support/diagnostics.h"
 #include "support/file.h"
+#include "support/fork.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,7 +19,7 @@ typedef struct MappedFile {
     int descriptor;     /* or -1 */
     struct stat status; /* when it was mapped */
     atomic_int cause;   /* the errno of a read that failed, or 0 */
-    GMutex lock;
+    pthread_mutex_t lock;
     GHashTable *snapshots; /* the address of a part to the copies of it, in a GSList of GBytes */
 } MappedFile;
 
@@ -26,7 +27,7 @@ static void file_clear(gpointer data) {
     MappedFile *file = data;
     g_clear_pointer(&file->contents, g_bytes_unref);
     g_hash_table_unref(file->snapshots);
-    g_mutex_clear(&file->lock);
+    pthread_mutex_destroy(&file->lock);
     g_free(file->path);
     if (file->descriptor >= 0)
         close(file->descriptor);
@@ -50,7 +51,7 @@ static MappedFile *file_map(const char *path) {
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size < LEAST_MAPPED_BYTES)
         return NULL;
     MappedFile *file = g_atomic_rc_box_new0(MappedFile);
-    g_mutex_init(&file->lock);
+    pthread_mutex_init(&file->lock, NULL);
     file->snapshots = g_hash_table_new_full(NULL, NULL, NULL, free_snapshots);
     file->path = g_canonicalize_filename(path, NULL);
     file->descriptor = open(path, O_RDONLY | O_CLOEXEC);
@@ -208,7 +209,7 @@ const void *mappings_snapshot(const Mappings *mappings, const void *data, size_t
     MappedFile *file = size ? file_holding(mappings, data) : NULL;
     if (!file)
         return data;
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&file->lock);
+    MUTEX_LOCK_SCOPE(&file->lock);
     GSList *copies = g_hash_table_lookup(file->snapshots, data); /* the longest first */
     if (copies && g_bytes_get_size(copies->data) >= size)
         return g_bytes_get_data(copies->data, NULL);

@@ -114,7 +114,7 @@ NodeId builder_add(DpBuilder *builder, Node node, const NodeId *operands, uint32
 
 /* Symbols from an earlier inference mean nothing to the next. */
 static bool infer_afresh(DpModule *module, DpDiagnostics *diagnostics) {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&module->store->lock);
+    MUTEX_LOCK_SCOPE(&module->store->lock);
     for (NodeId id = 0; id < module->nodes->len; id++)
         if (module_node(module, id)->type)
             module_node(module, id)->type =

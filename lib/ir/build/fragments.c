@@ -17,7 +17,7 @@ const char *builder_name(DpBuilder *builder, const char *name) {
     if (!valid || builder->failed)
         return NULL;
     Store *store = builder->module->store;
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&store->lock);
+    MUTEX_LOCK_SCOPE(&store->lock);
     return store_string(store, name, strlen(name));
 }
 
@@ -70,9 +70,9 @@ static const void *parse_fragment(DpBuilder *builder, const char *text, uint32_t
                      .lexer = {.text = source->text, .end = length},
                      .word = word};
     lexer_seek(&parser.lexer, 0);
-    g_mutex_lock(&parser.store->lock);
+    mutex_lock(&parser.store->lock);
     const void *result = read(&parser);
-    g_mutex_unlock(&parser.store->lock);
+    mutex_unlock(&parser.store->lock);
     if (parser.lexer.token != TOKEN_END)
         parser_expected(&parser, "the end");
     builder->failed = parser.failed;

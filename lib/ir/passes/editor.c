@@ -146,7 +146,7 @@ NodeId editor_sole_reader(const Editor *editor, NodeId id) {
 
 const Attributes *editor_set(Editor *editor, const Attributes *attributes, Attribute attribute) {
     Store *store = editor->rewriter.to->store;
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&store->lock);
+    MUTEX_LOCK_SCOPE(&store->lock);
     if (attribute.kind == ATTR_STRING)
         attribute.string = store_string(store, attribute.string, strlen(attribute.string));
     if (attribute.kind == ATTR_LIST)
@@ -177,9 +177,9 @@ static NodeId add(Editor *editor, Node node, const NodeId *operands, uint32_t co
 
 static NodeId add_constant(Editor *editor, uint32_t constant, const char *name) {
     Store *store = editor->rewriter.to->store;
-    g_mutex_lock(&store->lock);
+    mutex_lock(&store->lock);
     const Type *type = constant_type(store, module_constant(editor->rewriter.to, constant));
-    g_mutex_unlock(&store->lock);
+    mutex_unlock(&store->lock);
     return add(editor,
                (Node){.kind = NODE_CONSTANT, .type = type, .name = name, .constant = constant},
                NULL, 0);
@@ -207,7 +207,7 @@ static const Type *tuple_type(Editor *editor, const NodeId *fields, uint32_t cou
     g_autofree const Type **parts = g_new(const Type *, (size_t)count + 1);
     for (uint32_t i = 0; i < count; i++)
         parts[i] = editor_new(editor, fields[i])->type;
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&store->lock);
+    MUTEX_LOCK_SCOPE(&store->lock);
     return type_compound(store, TYPE_TUPLE, count, parts);
 }
 
@@ -253,9 +253,9 @@ static NodeId call(Editor *editor, Node node, const NodeId *operands, uint32_t c
     uint32_t direct_count = tuple == NO_ID ? count : 1;
     const Type *types = tuple_type(editor, direct, direct_count);
     g_autofree char *error = NULL;
-    g_mutex_lock(&store->lock);
+    mutex_lock(&store->lock);
     node.type = operator_type(store, editor->types, &node, types, &error);
-    g_mutex_unlock(&store->lock);
+    mutex_unlock(&store->lock);
     if (!node.type) {
         editor->refused = true;
         return operands[0];
@@ -298,9 +298,9 @@ NodeId editor_vector(Editor *editor, DpDType dtype, const double *numbers, int64
     void *data = g_malloc(bytes);
     for (int64_t i = 0; i < count; i++)
         scalar_store_real(dtype, data, (size_t)i, numbers[i]);
-    g_mutex_lock(&module->store->lock);
+    mutex_lock(&module->store->lock);
     const Type *type = type_static_tensor(module->store, dtype, (size_t)rank, dims);
-    g_mutex_unlock(&module->store->lock);
+    mutex_unlock(&module->store->lock);
     return add_constant(editor, module_add_constant(module, type, g_bytes_new_take(data, bytes)),
                         NULL);
 }

@@ -133,7 +133,7 @@ GArray *folder_fold(Folder *folder, const Node *node, const GArray *operands) {
         recipe = intern_recipe(folder, node, operands);
     }
 
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&folder->store->lock);
+    MUTEX_LOCK_SCOPE(&folder->store->lock);
     const Type *type = type_erase(folder->store, node->type);
     g_autoptr(GArray) results = constants_new();
     for (int i = 0; i < call.result_count; i++) {

@@ -127,9 +127,9 @@ static void name_clones(DpModule *module) {
         uint32_t suffix = GPOINTER_TO_UINT(g_hash_table_lookup(suffixes, original));
         while (g_hash_table_contains(suffixes, function->name)) {
             g_autofree char *name = g_strdup_printf("%s_%u", original, ++suffix);
-            g_mutex_lock(&module->store->lock);
+            mutex_lock(&module->store->lock);
             function->name = store_string(module->store, name, strlen(name));
-            g_mutex_unlock(&module->store->lock);
+            mutex_unlock(&module->store->lock);
         }
         g_hash_table_insert(suffixes, (gpointer)function->name, NULL);
         g_hash_table_insert(suffixes, (gpointer)original, GUINT_TO_POINTER(suffix));
