@@ -151,9 +151,11 @@ Test(forks, a_child_compiles) {
 }
 
 static atomic_bool should_stop;
+static atomic_int started_callers;
 
 static gpointer run_until_stopped(gpointer call) {
     bool succeeded = true;
+    started_callers++;
     while (succeeded && !should_stop)
         succeeded = dp_call_run(call, NULL);
     return GINT_TO_POINTER(succeeded);
@@ -166,10 +168,14 @@ static void fork_beside_callers(const char *text, Hardware hardware) {
     DpCall *calls[CALLERS];
     GThread *threads[CALLERS];
     should_stop = false;
+    started_callers = 0;
     for (int i = 0; i < CALLERS; i++) {
         calls[i] = call_on_ones(fixture.program);
         threads[i] = g_thread_new("caller", run_until_stopped, calls[i]);
     }
+    /* A thread that is starting may hold AddressSanitizer's lock, which a child would inherit. */
+    while (started_callers < CALLERS)
+        g_thread_yield();
     for (int i = 0; i < FORKS; i++) {
         cr_expect(runs_rightly(&fixture));
         expect_child(run_and_free, &fixture);

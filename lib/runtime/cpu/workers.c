@@ -50,7 +50,8 @@ struct Workers {
     atomic_uint taken;
     Helper *helpers;
     unsigned helper_count;
-    unsigned fork_count; /* of the process that the helpers are in */
+    atomic_uint running_count; /* of those, the ones that have reached help() */
+    unsigned fork_count;       /* of the process that the helpers are in */
 };
 
 static void start_afresh(Workers *workers) {
@@ -58,6 +59,7 @@ static void start_afresh(Workers *workers) {
         semaphore_init(&workers->board.shares[i]);
     semaphore_init(&workers->jobs_finished);
     workers->helper_count = 0;
+    workers->running_count = 0;
     workers->fork_count = fork_count();
 }
 
@@ -169,6 +171,7 @@ static void *help(void *data) {
     const Helper *helper = data;
     Workers *workers = helper->workers;
     unsigned own = (unsigned)(helper - workers->helpers) + 1;
+    workers->running_count++;
     while (semaphore_wait(&workers->board.shares[own]))
         if (work_at(&workers->board, own))
             semaphore_post(&workers->jobs_finished, 1);
@@ -185,6 +188,13 @@ static void start_helpers(Workers *workers, unsigned count) {
     }
 }
 
+/* A thread may allocate as it starts. Under an allocator with no fork handlers, a child would
+ * inherit that lock held, so no thread is left starting once the caller stops blocking forks. */
+static void wait_until_started(const Workers *workers) {
+    while (workers->running_count < workers->helper_count)
+        g_thread_yield();
+}
+
 /* The caller has taken the board. */
 static void share_out(Workers *workers, const Job *job) {
     unsigned threads = (unsigned)MIN(job->range_count - job->first_range, workers->thread_count);
@@ -194,6 +204,7 @@ static void share_out(Workers *workers, const Job *job) {
     if (!work_at(&workers->board, 0))
         while (!semaphore_try_take(&workers->jobs_finished))
             semaphore_wait(&workers->jobs_finished);
+    wait_until_started(workers);
 }
 
 /* While the helpers work for another caller, this one makes a start alone. */
