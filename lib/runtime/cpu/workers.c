@@ -34,6 +34,7 @@ typedef struct {
 typedef struct {
     Workers *workers;
     pthread_t thread;
+    atomic_bool has_started;
 } Helper;
 
 struct Workers {
@@ -50,8 +51,7 @@ struct Workers {
     atomic_uint taken;
     Helper *helpers;
     unsigned helper_count;
-    atomic_uint running_count; /* of those, the ones that have reached help() */
-    unsigned fork_count;       /* of the process that the helpers are in */
+    unsigned fork_count; /* of the process that the helpers are in */
 };
 
 static void start_afresh(Workers *workers) {
@@ -59,7 +59,6 @@ static void start_afresh(Workers *workers) {
         semaphore_init(&workers->board.shares[i]);
     semaphore_init(&workers->jobs_finished);
     workers->helper_count = 0;
-    workers->running_count = 0;
     workers->fork_count = fork_count();
 }
 
@@ -168,10 +167,10 @@ static bool work_at(Board *board, unsigned own) {
 }
 
 static void *help(void *data) {
-    const Helper *helper = data;
+    Helper *helper = data;
     Workers *workers = helper->workers;
     unsigned own = (unsigned)(helper - workers->helpers) + 1;
-    workers->running_count++;
+    helper->has_started = true;
     while (semaphore_wait(&workers->board.shares[own]))
         if (work_at(&workers->board, own))
             semaphore_post(&workers->jobs_finished, 1);
@@ -183,6 +182,7 @@ static void start_helpers(Workers *workers, unsigned count) {
     for (; workers->helper_count < count; workers->helper_count++) {
         Helper *helper = &workers->helpers[workers->helper_count];
         helper->workers = workers;
+        helper->has_started = false;
         if (pthread_create(&helper->thread, NULL, help, helper) != 0)
             return;
     }
@@ -190,9 +190,10 @@ static void start_helpers(Workers *workers, unsigned count) {
 
 /* A thread may allocate as it starts. Under an allocator with no fork handlers, a child would
  * inherit that lock held, so no thread is left starting once the caller stops blocking forks. */
-static void wait_until_started(const Workers *workers) {
-    while (workers->running_count < workers->helper_count)
-        g_thread_yield();
+static void wait_until_started(const Workers *workers, unsigned first) {
+    for (unsigned i = first; i < workers->helper_count; i++)
+        while (!workers->helpers[i].has_started)
+            g_thread_yield();
 }
 
 /* The caller has taken the board. */
@@ -200,11 +201,12 @@ static void share_out(Workers *workers, const Job *job) {
     unsigned threads = (unsigned)MIN(job->range_count - job->first_range, workers->thread_count);
     forget_lost_helpers(workers);
     post(&workers->board, job, threads);
+    unsigned first_new = workers->helper_count;
     start_helpers(workers, threads - 1);
     if (!work_at(&workers->board, 0))
         while (!semaphore_try_take(&workers->jobs_finished))
             semaphore_wait(&workers->jobs_finished);
-    wait_until_started(workers);
+    wait_until_started(workers, first_new);
 }
 
 /* While the helpers work for another caller, this one makes a start alone. */
