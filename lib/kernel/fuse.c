@@ -207,7 +207,8 @@ static bool may_inline(const Access *accesses, const Expr *element, Effort effor
 
 static bool suits_library(const Fusion *fusion, const Stage *stage, const Stage *anchor,
                           const Expr *body) {
-    return library_call_fits((LibraryCandidate){fusion->graph, stage, anchor, body, fusion->tf32});
+    return library_call_fits(
+        (LibraryCandidate){fusion->graph, stage, anchor, body, fusion->tf32, NULL});
 }
 
 static const Expr *expand_inlined(ExprRewrite *rewrite, const Expr *expr) {
@@ -501,8 +502,11 @@ Fused *graph_fuse(KernelGraph *graph, KernelOptions options) {
     g_autoptr(GPtrArray) groups = g_ptr_array_new();
     for (uint32_t i = count; i-- > 0;) {
         const Stage *stage = formula_stage(&graph->formula, i);
-        if (accesses[i] && !try_inline(&fusion, stage))
+        if (accesses[i] && !try_inline(&fusion, stage)) {
+            if (!accesses[i]->next && graph_stage_info(graph, stage)->object == NO_ID)
+                fused[i].sole_reader = accesses[i]->group->stage;
             graph_object(graph, stage);
+        }
         uint32_t object = graph_stage_info(graph, stage)->object;
         if (object == NO_ID)
             continue;

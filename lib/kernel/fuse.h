@@ -11,6 +11,12 @@ typedef struct {
     const Expr *body;
     const Expr *extra;
     bool is_library_call;
+    const Stage *sole_reader; /* whose kernel has the one load of it, if nothing else needs it */
+
+    /* See prologue.h. The conditions are sizes, or NULL for never. */
+    const Expr *is_prologue;
+    const Expr *has_prologue;
+    const Expr *library_body; /* what it is without one, or NULL if that is `body` */
 } Fused;
 
 /* Gives an object to every stage that must be stored, starting from those that have one, and says

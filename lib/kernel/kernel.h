@@ -33,6 +33,7 @@ typedef struct {
     uint32_t library_call; /* 1 + the number of one that may run in its place, or 0 */
     bool may_round_left;   /* as its anchor may */
     bool may_overwrite;    /* its output may lie over that call's residual */
+    bool has_prologue;     /* see prologue.h */
 } Kernel;
 
 /* Equal for equal kernels, and for no others. */

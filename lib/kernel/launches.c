@@ -1,7 +1,8 @@
 /* Says how each stored stage comes to be: as a constant, a view, or the work of a kernel. */
+#include "ir/formula/algebra.h"
 #include "kernel/early.h"
-#include "kernel/fuse.h"
 #include "kernel/match/library_call.h"
+#include "kernel/prologue.h"
 
 typedef struct {
     KernelGraph *graph;
@@ -20,20 +21,28 @@ static void add_launch(const Launching *launching, const Stage *stage) {
         kernel_call_of_stage(stage, fused->body, fused->extra, launching->first_fault,
                              graph_device(graph, stage)->kind == DEVICE_CPU);
     call.kernel.may_round_left = info->anchor->may_round_left;
+    call.kernel.has_prologue = fused->has_prologue;
     if (fused->is_library_call) {
-        LibraryCandidate candidate = {graph, stage, info->anchor, fused->body,
-                                      launching->program->options.tf32};
+        LibraryCandidate candidate = {graph,
+                                      stage,
+                                      info->anchor,
+                                      fused->library_body ? fused->library_body : fused->body,
+                                      launching->program->options.tf32,
+                                      fused->has_prologue};
         info->donor = library_call_attach(candidate, table, &call);
     }
     uint32_t kernel =
         kernel_table_add_call(table, &call, graph_device(graph, stage), anchor->label);
-    const Expr *items = kernel_table_at(table, kernel)->schedule.items;
+    const Expr *items =
+        kernel_call_outer_size(&call, kernel_table_at(table, kernel)->schedule.items);
+    if (fused->is_prologue)
+        items = expr_select(fused->is_prologue, int_like(items, 0), items);
 
     g_autofree Operand *operands =
         g_new(Operand, STEP_TENSORS + call.tensors->len + call.sizes->len);
     operands[STEP_KERNEL] = numbered(OPERAND_KERNEL, kernel);
     operands[STEP_DEVICE] = device_operand(info->device);
-    operands[STEP_ITEMS] = size_operand(kernel_call_outer_size(&call, items));
+    operands[STEP_ITEMS] = size_operand(items);
     operands[STEP_TENSOR_COUNT] = number(call.tensors->len);
     size_t count = STEP_TENSORS;
     for (uint32_t i = 0; i < call.tensors->len; i++)
@@ -72,6 +81,7 @@ void graph_make_launches(KernelGraph *graph, KernelProgram *program) {
     if (program->options.stores_early)
         graph_store_early(graph);
     g_autofree Fused *fused = graph_fuse(graph, fusing);
+    graph_fuse_prologues(graph, fused);
     Launching launching = {graph, program, fused, first_fault};
     g_autoptr(GArray) steps = graph_take_steps(graph);
     for (uint32_t index = 0; index < steps->len; index++) {

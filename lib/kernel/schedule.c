@@ -442,6 +442,19 @@ static void schedule_rounded_tiles(Schedule *schedule) {
     schedule->items = count_tiles(matmul, ROUNDED_SIDE, ROUNDED_SIDE);
 }
 
+/* Where sizes choose between a prologue and a load, each kind of tile gets only its own. */
+static void schedule_prologue(Schedule *schedule) {
+    const Expr *left = schedule->contraction.left;
+    schedule->prologue = left;
+    schedule->has_prologue = schedule->thin;
+    if (left->kind != EXPR_WHEN || !left->operands[0]->is_size)
+        return;
+    schedule->has_prologue = left->operands[0];
+    schedule->prologue = left->operands[1];
+    schedule->contraction.left = left->operands[2];
+    schedule->thin = bit_or(schedule->thin, schedule->has_prologue);
+}
+
 static void schedule_blocks(Schedule *schedule) {
     const Contraction *matmul = &schedule->contraction;
     const Expr *large = count_tiles(matmul, LARGE_SIDE, LARGE_SIDE);
@@ -450,8 +463,11 @@ static void schedule_blocks(Schedule *schedule) {
     schedule->large_tiles = is_below(matmul->columns.count, SMALL_SIDE + 1)
                                 ? expr_integer(large->pool, DP_BOOL, false)
                                 : at_least_int(large, ENOUGH_BLOCKS);
+    if (schedule->right_is_transposed)
+        schedule->dots = dots_choose(matmul);
+    unsigned thin_columns = schedule->dots.run ? dots_block_columns(schedule->dots) : THIN_COLUMNS;
     schedule->items = expr_select(
-        schedule->thin, count_tiles(matmul, 1, THIN_COLUMNS),
+        schedule->thin, count_tiles(matmul, 1, thin_columns),
         expr_select(schedule->large_tiles, large, count_tiles(matmul, SMALL_SIDE, SMALL_SIDE)));
 }
 
@@ -479,6 +495,8 @@ static bool schedule_tiles(Schedule *schedule, const Kernel *kernel) {
         is_below(matmul->depth.count, SMALL_SIDE))
         return false;
     schedule->division = BY_TILES;
+    if (kernel->has_prologue && schedule->right_is_transposed && !expr_is(schedule->thin, 0))
+        schedule_prologue(schedule);
     if (schedule->for_cuda)
         schedule_blocks(schedule);
     else

@@ -2,6 +2,7 @@
 #ifndef DP_KERNEL_SCHEDULE_H
 #define DP_KERNEL_SCHEDULE_H
 
+#include "kernel/dots.h"
 #include "kernel/match/attention.h"
 #include "kernel/match/blocks.h"
 #include "kernel/match/bytes.h"
@@ -62,6 +63,12 @@ typedef struct {
     unsigned thin_columns;  /* on the host: those of a thin tile, which has all the rows */
     const Expr *tile_items; /* on the host: how many items stand for one tile */
     const Expr *large_tiles; /* on CUDA: there are enough large ones to fill the GPU */
+    Dots dots;               /* on CUDA, if the right factor is transposed: its thin tiles */
+
+    /* For those, a left factor that they compute where `has_prologue` holds (prologue.h), or NULL.
+     * The contraction has the one for the rest. */
+    const Expr *prologue;
+    const Expr *has_prologue;
 } Schedule;
 
 Schedule schedule_choose(const Kernel *kernel, bool for_cuda);

@@ -309,6 +309,15 @@ static void count_heap(WorkCounter *counter) {
         work->outputs * (1 + log(length / kept)) * log2(kept + 1) * LEVEL_OPERATIONS;
 }
 
+/* A block takes the summaries for its prologue once, while the weights are on their way. */
+static void discount_summaries(WorkCounter *counter) {
+    uint64_t others = axes_variables(&counter->schedule->contraction.depth) |
+                      index_bit((uint64_t)last_axis(counter));
+    for (guint i = counter->parts->len; i-- > 0;)
+        if (!(((const Expr *)counter->parts->pdata[i])->indices & others))
+            g_ptr_array_remove_index(counter->parts, i);
+}
+
 Work work_of_kernel(const KernelTable *table, uint32_t index, KernelArguments arguments) {
     const ScheduledKernel *scheduled = kernel_table_at(table, index);
     const Kernel *kernel = &scheduled->kernel;
@@ -341,6 +350,8 @@ Work work_of_kernel(const KernelTable *table, uint32_t index, KernelArguments ar
         count_ranged_attention(&counter);
     else if (schedule->division == BY_QUERIES)
         count_attention(&counter);
+    if (schedule->prologue)
+        discount_summaries(&counter);
     if (kernel->library_call)
         count_library_call(&counter, kernel_table_library_call(table, kernel));
     count_body(&counter);

@@ -90,8 +90,7 @@ static void add_few_rows(Rig *rig) {
         add_product(rig, product);
     }
 }
-ON_TARGET(few_rows, on_cpu, RIG_CPU)
-ON_TARGET(few_rows, on_oldest_cpu, RIG_OLDEST_CPU)
+ON_EVERY_TARGET(few_rows)
 
 /* So many tiles that CUDA takes the large ones. */
 static void add_many_tiles(Rig *rig) {

@@ -1,5 +1,6 @@
 /* Matmuls of one input with constant weights, such as those for the queries, keys and values
- * of attention, become one wide matmul and a slice for each. So do their biases. */
+ * of attention, become one wide matmul and a slice for each. So do their biases, and
+ * casts that follow all of them. */
 #include "ir/passes/contractions.h"
 #include "ir/passes/conversions.h"
 #include "ir/passes/passes.h"
@@ -114,6 +115,24 @@ static NodeId join_constants(Editor *editor, const MatmulGroup *group, bool bias
     return editor_join(editor, parts, group->members->len, axis);
 }
 
+static NodeId last_merged(const MatmulGroup *group, uint32_t index) {
+    return group->has_biases ? member_at(group, index)->biased : member_at(group, index)->matmul;
+}
+
+/* The first member's cast, if nothing but a cast to that type reads each member. Else NULL. */
+static const Node *common_cast(const Editor *editor, const MatmulGroup *group) {
+    const Node *first = NULL;
+    for (uint32_t i = 0; i < group->members->len; i++) {
+        NodeId reader = editor_sole_reader(editor, last_merged(group, i));
+        const Node *cast = reader == NO_ID ? NULL : editor_old(editor, reader);
+        if (!cast || !node_calls(cast, "cast") ||
+            (first && cast->type->dtype != first->type->dtype))
+            return NULL;
+        first = first ? first : cast;
+    }
+    return first;
+}
+
 static void merge(Editor *editor, const MatmulGroup *group) {
     Merging *merging = editor->data;
     NodeId first = member_at(group, 0)->matmul;
@@ -131,10 +150,15 @@ static void merge(Editor *editor, const MatmulGroup *group) {
                                node->operand_count);
     if (group->has_biases && !contraction_has_bias(node))
         whole = editor_combine(editor, "add", whole, biases);
+    const Node *cast = common_cast(editor, group);
+    if (cast)
+        whole = editor_call(editor, cast->op, cast->attributes, &whole, 1);
     int64_t begin = 0;
     for (uint32_t i = 0; i < group->members->len; i++) {
         const GroupedMatmul *member = member_at(group, i);
-        editor->current = group->has_biases ? member->biased : member->matmul;
+        editor->current = last_merged(group, i);
+        if (cast)
+            editor->current = editor_sole_reader(editor, editor->current);
         merging->slices[editor->current] =
             editor_slice(editor, whole, (int)editor_new(editor, whole)->type->count - 1,
                          (IndexRange){begin, begin + member->width});

@@ -293,6 +293,13 @@ static void pass_as_argument(Match *match, int64_t *word) {
     *word = PRESUMED_SIZE;
 }
 
+static void empty_when(Match *match, const Expr *condition) {
+    int64_t *word = &match->found.fixed.extents[0];
+    const Expr *extent = is_known(match, word) ? expr_size(match->pool, *word)
+                                               : match->sizes[word - match->found.words];
+    set_word(match, word, expr_select(condition, int_like(extent, 0), extent));
+}
+
 const Stage *library_call_attach(LibraryCandidate candidate, KernelTable *table,
                                  KernelCall *launch) {
     Match match;
@@ -309,6 +316,8 @@ const Stage *library_call_attach(LibraryCandidate candidate, KernelTable *table,
             call->tensors[role].argument = 1 + kernel_call_add_tensor(launch, match.stages[role]);
     for (OperandRole role = 0; role < ROLE_COUNT; role++)
         pass_as_argument(&match, &call->tensors[role].offset);
+    if (candidate.declines)
+        empty_when(&match, candidate.declines);
     for (int word = 0; word < CALL_WORDS; word++)
         if (match.sizes[word])
             match.found.sources[word] = (uint8_t)(1 + launch->tensors->len +

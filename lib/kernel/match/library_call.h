@@ -11,6 +11,7 @@ typedef struct {
     const Stage *anchor;
     const Expr *body;
     bool tf32;
+    const Expr *declines; /* a size that says when the call is to be empty, or NULL */
 } LibraryCandidate;
 
 /* Whether a library can run it, and it may be large enough to gain by that. */

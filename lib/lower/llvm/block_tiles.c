@@ -6,7 +6,6 @@
  * small square of the tile in registers, while its loads for the next chunk are under way. At
  * the end the sums pass through shared memory, so that the epilogue's loads and stores are
  * coalesced. */
-#include "kernel/match/blocks.h"
 #include "lower/llvm/phase.h"
 
 enum {
@@ -189,17 +188,6 @@ static Branch enter_column(Emitter *emitter, const Contraction *matmul, Span col
     return inside;
 }
 
-static LLVMValueRef sum_slices(const Emitter *emitter, DpDType dtype, Buffer first, unsigned slices,
-                               unsigned stride) {
-    LLVMValueRef sum = buffer_load(emitter, first, 1);
-    for (unsigned slice = 1; slice < slices; slice++)
-        sum = build_binary(
-            emitter, EXPR_ADD, dtype, sum,
-            buffer_load(emitter, buffer_row(emitter, first, build_size(emitter, slice), stride),
-                        1));
-    return sum;
-}
-
 static void finish_tile(Emitter *emitter, const MatmulTile *tile) {
     const Contraction *matmul = tile->matmul;
     Phase phase = phase_begin(emitter);
@@ -247,71 +235,43 @@ static void emit_tile(Emitter *emitter, const Kernel *kernel, const Schedule *sc
     finish_tile(emitter, &tile);
 }
 
-static LLVMValueRef value_in_lane(const Emitter *emitter, LaneValue value, unsigned lane) {
-    if (!value.stride && !is_vector(value.base))
-        return value.base;
-    return LLVMBuildExtractElement(emitter->builder, value_vector(emitter, value),
-                                   build_int32(emitter, (int32_t)lane), "");
-}
-
-/* The steps whose 4-bit fields fill a word, and how many such runs are loaded at once. */
-enum { PACKED_RUN = 8, UNROLLED_RUNS = 4 };
-
-/* What one thread adds up of a column: every so many runs of steps, from its own. */
-typedef struct {
-    const Contraction *matmul;
-    unsigned run;       /* the steps of one, which are the lanes of a vector */
-    LLVMValueRef total; /* a variable */
-} DepthSlice;
-
-/* Adds the products in `count` of the slice's runs, from the one numbered `first` on. */
-static void accumulate(Emitter *emitter, const DepthSlice *slice, LLVMValueRef first,
-                       int64_t count) {
-    const Contraction *matmul = slice->matmul;
-    const Expr *step = axes_last_index(&matmul->depth);
-    for (int64_t turn = 0; turn < count; turn++) {
+/* Adds to `total` the products at `count` steps of the depth, every so many from `first` on. */
+static void accumulate(Emitter *emitter, const Contraction *matmul, LLVMValueRef total,
+                       LLVMValueRef first, unsigned count) {
+    for (unsigned turn = 0; turn < count; turn++) {
         scope_push(emitter);
-        LLVMValueRef number = size_plus(emitter, first, build_size(emitter, turn * THIN_COLUMNS));
-        scope_spread_index(emitter, step,
-                           slice->run > 1 ? size_times(emitter, number, slice->run) : number,
-                           slice->run);
-        LaneValue left = emit_value(emitter, matmul->left);
-        LaneValue right = emit_value(emitter, matmul->right);
-        LLVMValueRef total = variable_get(emitter, slice->total);
-        for (unsigned lane = 0; lane < slice->run; lane++)
-            total =
-                build_multiply_add(emitter, matmul->sum->dtype, value_in_lane(emitter, left, lane),
-                                   value_in_lane(emitter, right, lane), total);
-        variable_set(emitter, slice->total, total);
+        scope_set_axes(emitter, &matmul->depth, past(emitter, first, turn * THIN_COLUMNS));
+        LLVMValueRef left = emit_scalar(emitter, matmul->left);
+        LLVMValueRef right = emit_scalar(emitter, matmul->right);
+        variable_set(emitter, total,
+                     build_multiply_add(emitter, matmul->sum->dtype, left, right,
+                                        variable_get(emitter, total)));
         scope_pop(emitter);
     }
 }
 
-/* Nearly all the time goes in waiting for loads, so several are started at once. A run of a weight
- * in blocks takes one load of its packed bits, and one of its scale. */
-static LLVMValueRef accumulate_slice(Emitter *emitter, const Schedule *schedule, LLVMValueRef own) {
-    const Contraction *matmul = &schedule->contraction;
-    bool has_runs = schedule->right_is_transposed && contraction_has_runs(matmul, PACKED_RUN);
-    DepthSlice slice = {
-        matmul, has_runs ? PACKED_RUN : 1,
-        variable_new(emitter, LLVMConstNull(register_type(emitter, matmul->sum->dtype)))};
-    int64_t unrolled = has_runs ? UNROLLED_RUNS : UNROLLED_STEPS;
-    int64_t stride = unrolled * THIN_COLUMNS;
-    const Expr *runs = divide_int(matmul->depth.count, slice.run);
-    LLVMValueRef whole = emit_scalar(emitter, bit_and_int(runs, -stride));
+/* What one thread adds up of a column. Nearly all the time goes in waiting for loads, so several
+ * are started at once. */
+static LLVMValueRef accumulate_slice(Emitter *emitter, const Contraction *matmul,
+                                     LLVMValueRef own) {
+    enum { STRIDE = UNROLLED_STEPS * THIN_COLUMNS };
+    const Expr *steps = matmul->depth.count;
+    LLVMValueRef total =
+        variable_new(emitter, LLVMConstNull(register_type(emitter, matmul->sum->dtype)));
+    LLVMValueRef whole = emit_scalar(emitter, bit_and_int(steps, -STRIDE));
     Loop loop = loop_begin(emitter, build_size(emitter, 0), whole);
-    accumulate(emitter, &slice, size_plus(emitter, own, loop.counter), unrolled);
-    loop_end(emitter, loop, build_size(emitter, stride));
-    if (!expr_is(modulo_int(runs, stride), 0)) {
-        loop = loop_begin(emitter, size_plus(emitter, own, whole), emit_scalar(emitter, runs));
-        accumulate(emitter, &slice, loop.counter, 1);
+    accumulate(emitter, matmul, total, size_plus(emitter, own, loop.counter), UNROLLED_STEPS);
+    loop_end(emitter, loop, build_size(emitter, STRIDE));
+    if (!expr_is(modulo_int(steps, STRIDE), 0)) {
+        loop = loop_begin(emitter, size_plus(emitter, own, whole), emit_scalar(emitter, steps));
+        accumulate(emitter, matmul, total, loop.counter, 1);
         loop_end(emitter, loop, build_size(emitter, THIN_COLUMNS));
     }
-    return variable_get(emitter, slice.total);
+    return variable_get(emitter, total);
 }
 
 /* With too few rows for a square, a block makes a few columns of one row, and its threads divide
- * the depth as well. */
+ * the depth as well. block_dots.c does that for a right factor that is transposed. */
 static void emit_thin_tile(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                            Buffer shared, LLVMValueRef item) {
     const Contraction *matmul = &schedule->contraction;
@@ -322,10 +282,9 @@ static void emit_thin_tile(Emitter *emitter, const Kernel *kernel, const Schedul
 
     Phase phase = phase_begin(emitter);
     Corner place = split_number(emitter, phase.thread, THIN_COLUMNS);
-    place = schedule->right_is_transposed ? (Corner){place.column, place.row} : place;
     Branch inside = enter_column(emitter, matmul, columns, place.column);
     buffer_store(emitter, shared_at(emitter, shared, place, THIN_COLUMNS),
-                 accumulate_slice(emitter, schedule, place.row));
+                 accumulate_slice(emitter, matmul, place.row));
     branch_end(emitter, inside);
     phase_end(emitter, phase);
 
@@ -339,25 +298,37 @@ static void emit_thin_tile(Emitter *emitter, const Kernel *kernel, const Schedul
     phase_end(emitter, phase);
 }
 
+typedef enum { WITH_PROLOGUE, THIN, SMALL, LARGE, TILE_SHAPE_COUNT } TileShape;
+
 /* Where sizes are unknown, the kernel holds each shape of tile that they could call for. */
 void emit_block_tiles(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                       ItemRange range) {
-    static const unsigned SIDES[] = {1, SMALL_SIDE, LARGE_SIDE};
+    const Contraction *matmul = &schedule->contraction;
     emitter->steps_by_terms = emitter->on_cuda;
     const Expr *square = invert(schedule->thin);
-    const Expr *conditions[] = {schedule->thin, bit_and(square, invert(schedule->large_tiles)),
-                                bit_and(square, schedule->large_tiles)};
-    Buffer shared =
-        buffer_new_shared(emitter, schedule->contraction.sum->dtype, LARGE_SIDE * LARGE_SIDE);
-    for (size_t i = 0; i < G_N_ELEMENTS(SIDES); i++) {
-        if (expr_is(conditions[i], 0))
+    const Expr *has_prologue = schedule->prologue ? schedule->has_prologue : int_like(square, 0);
+    const Expr *conditions[] = {[WITH_PROLOGUE] = has_prologue,
+                                [THIN] = bit_and(schedule->thin, invert(has_prologue)),
+                                [SMALL] = bit_and(square, invert(schedule->large_tiles)),
+                                [LARGE] = bit_and(square, schedule->large_tiles)};
+    bool has_dots = schedule->right_is_transposed;
+    Buffer shared = buffer_new_shared(
+        emitter, matmul->sum->dtype,
+        MAX(LARGE_SIDE * LARGE_SIDE, has_dots ? block_dots_sum_count(schedule->dots) : 0));
+    for (TileShape shape = 0; shape < TILE_SHAPE_COUNT; shape++) {
+        if (expr_is(conditions[shape], 0))
             continue;
-        Branch branch = branch_begin(emitter, emit_scalar(emitter, conditions[i]));
+        Branch branch = branch_begin(emitter, emit_scalar(emitter, conditions[shape]));
         Loop loop = loop_begin(emitter, range.begin, range.end);
-        if (SIDES[i] == 1)
-            emit_thin_tile(emitter, kernel, schedule, shared, loop.counter);
+        if (shape > THIN)
+            emit_tile(emitter, kernel, schedule, shared, loop.counter,
+                      shape == SMALL ? SMALL_SIDE : LARGE_SIDE);
+        else if (has_dots)
+            emit_block_dots(emitter, kernel, schedule,
+                            shape == THIN ? matmul->left : schedule->prologue, shared,
+                            loop.counter);
         else
-            emit_tile(emitter, kernel, schedule, shared, loop.counter, SIDES[i]);
+            emit_thin_tile(emitter, kernel, schedule, shared, loop.counter);
         loop_end(emitter, loop, range.step);
         branch_end(emitter, branch);
     }

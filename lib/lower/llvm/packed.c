@@ -31,27 +31,42 @@ LLVMValueRef try_block_number(Emitter *emitter, const Expr *expr) {
                : NULL;
 }
 
-/* The lanes' fields of so many `bits`, from an `offset` of the tensor on. They take at least a
- * byte. Only the runtime's own tensors are known to be aligned, and only a GPU needs that. */
-static LLVMValueRef load_fields(const Emitter *emitter, uint64_t tensor, LaneValue offset,
-                                unsigned bits) {
+/* Gives each lane the word that holds its field. The fields take at least a byte. Only the
+ * runtime's own tensors are known to be aligned, and only a GPU needs that. */
+static LLVMValueRef load_words(Emitter *emitter, PackedField field, const Expr *index) {
+    enum { MOST_ALIGNED_BITS = 4 };
     LLVMBuilderRef builder = emitter->builder;
     unsigned lanes = emitter->scope->lanes;
-    unsigned sharing = MIN(lanes, WORD_BITS / bits);
-    LLVMTypeRef word = LLVMIntTypeInContext(emitter->context, sharing * bits);
-    LLVMValueRef words = LLVMBuildLoad2(builder, LLVMVectorType(word, lanes / sharing),
-                                        build_address(emitter, tensor, DP_UINT8, offset.base), "");
-    LLVMSetAlignment(words, emitter->on_cuda ? 1U << MIN(offset.zero_bits, 2) : 1);
+    LLVMValueRef start = aligned_start(emitter, index);
+    int64_t per_byte = CHAR_BIT / field.bits;
+    scope_push(emitter);
+    scope_set_index(emitter, index, start);
+    /* Unlike a signed quotient, this one is a counter of the loop to LLVM. */
+    scope_remember(emitter, divide_int(index, per_byte),
+                   (LaneValue){.base = size_divide(emitter, start, build_size(emitter, per_byte)),
+                               .zero_bits = g_bit_storage(lanes / (unsigned)per_byte) - 1});
+    LaneValue offset = emit_value(emitter, field.byte->operands[0]);
+    scope_pop(emitter);
+
+    unsigned sharing = MIN(lanes, WORD_BITS / field.bits);
+    LLVMTypeRef word = LLVMIntTypeInContext(emitter->context, sharing * field.bits);
+    LLVMValueRef words =
+        LLVMBuildLoad2(builder, LLVMVectorType(word, lanes / sharing),
+                       build_address(emitter, field.byte->value, DP_UINT8, offset.base), "");
+    LLVMSetAlignment(words, emitter->on_cuda ? 1U << MIN(offset.zero_bits, MOST_ALIGNED_BITS) : 1);
     words = LLVMBuildZExt(builder, words, type_like(words, register_type(emitter, DP_INT32)), "");
     LLVMValueRef sources[MOST_LANES];
-    LLVMValueRef shifts[MOST_LANES];
-    for (unsigned lane = 0; lane < lanes; lane++) {
+    for (unsigned lane = 0; lane < lanes; lane++)
         sources[lane] = build_int32(emitter, (int32_t)(lane / sharing));
-        shifts[lane] = build_int32(emitter, (int32_t)(lane % sharing * bits));
-    }
-    words = LLVMBuildShuffleVector(builder, words, words, LLVMConstVector(sources, lanes), "");
-    words = LLVMBuildLShr(builder, words, LLVMConstVector(shifts, lanes), "");
-    return LLVMBuildAnd(builder, words, integer_like(emitter, words, (1U << bits) - 1), "");
+    return LLVMBuildShuffleVector(builder, words, words, LLVMConstVector(sources, lanes), "");
+}
+
+/* Where in its word each lane's field begins. */
+static LLVMValueRef field_shifts(const Emitter *emitter, unsigned bits) {
+    LLVMValueRef shifts[MOST_LANES];
+    for (unsigned lane = 0; lane < emitter->scope->lanes; lane++)
+        shifts[lane] = build_int32(emitter, (int32_t)(lane * bits % WORD_BITS));
+    return LLVMConstVector(shifts, emitter->scope->lanes);
 }
 
 LLVMValueRef try_bit_fields(Emitter *emitter, const Expr *expr) {
@@ -59,19 +74,47 @@ LLVMValueRef try_bit_fields(Emitter *emitter, const Expr *expr) {
     if (!(expr->indices & scope->spread) || scope->mask || expr->kind != EXPR_AND)
         return NULL;
     const Expr *index = expr_index(expr->pool, __builtin_ctzll(scope->spread));
-    LLVMValueRef start = aligned_start(emitter, index);
     PackedField field;
-    if (!start || !packed_field_find(expr, index, &field) || field.bits * scope->lanes < CHAR_BIT)
+    if (!aligned_start(emitter, index) || !packed_field_find(expr, index, &field) ||
+        field.bits * scope->lanes < CHAR_BIT)
         return NULL;
-    int64_t per_byte = CHAR_BIT / field.bits;
-    scope_push(emitter);
-    scope_set_index(emitter, index, start);
-    /* Unlike a signed quotient, this one is a counter of the loop to LLVM. */
-    unsigned bytes = emitter->scope->lanes / (unsigned)per_byte;
-    scope_remember(emitter, divide_int(index, per_byte),
-                   (LaneValue){.base = size_divide(emitter, start, build_size(emitter, per_byte)),
-                               .zero_bits = g_bit_storage(bytes) - 1});
-    LaneValue offset = emit_value(emitter, field.byte->operands[0]);
-    scope_pop(emitter);
-    return load_fields(emitter, field.byte->value, offset, field.bits);
+    LLVMValueRef words = LLVMBuildLShr(emitter->builder, load_words(emitter, field, index),
+                                       field_shifts(emitter, field.bits), "");
+    return LLVMBuildAnd(emitter->builder, words,
+                        integer_like(emitter, words, (1U << field.bits) - 1), "");
+}
+
+bool can_centre_fields(const BlockedWeight *weight, unsigned lanes) {
+    const Expr *zero = weight->zero->kind == EXPR_CAST ? weight->zero->operands[0] : weight->zero;
+    bool is_small_integer = !dtype_is_float(zero->dtype) && zero->bounds.low >= INT16_MIN &&
+                            zero->bounds.high <= INT16_MAX;
+    return weight->field.bits * lanes >= CHAR_BIT &&
+           (is_small_integer ||
+            zero == expr_real(zero->pool, DP_FLOAT32, 1 << (weight->field.bits - 1)));
+}
+
+/* A field stays where it is in its half of the word. It becomes a part of the fraction of the power
+ * of two in which its lowest bit is worth 1, and that power is subtracted with the zero point. */
+LLVMValueRef build_centred_fields(Emitter *emitter, const BlockedWeight *weight,
+                                  const Expr *index) {
+    enum { HALF_WORD = WORD_BITS / 2, FRACTION_BITS = 23, BIAS = 127 };
+    LLVMBuilderRef builder = emitter->builder;
+    LLVMValueRef shifts = field_shifts(emitter, weight->field.bits);
+    LLVMValueRef places =
+        LLVMBuildAnd(builder, shifts, integer_like(emitter, shifts, HALF_WORD - 1), "");
+    LLVMValueRef halves = LLVMBuildLShr(builder, load_words(emitter, weight->field, index),
+                                        LLVMBuildSub(builder, shifts, places, ""), "");
+    LLVMValueRef masks = LLVMBuildShl(
+        builder, integer_like(emitter, shifts, (1U << weight->field.bits) - 1), places, "");
+    LLVMValueRef powers = LLVMBuildShl(
+        builder,
+        LLVMBuildSub(builder, integer_like(emitter, shifts, BIAS + FRACTION_BITS), places, ""),
+        integer_like(emitter, shifts, FRACTION_BITS), "");
+    LLVMValueRef raised =
+        LLVMBuildOr(builder, LLVMBuildAnd(builder, halves, masks, ""), powers, "");
+    LLVMTypeRef reals = type_like(shifts, register_type(emitter, DP_FLOAT32));
+    LLVMValueRef origins =
+        LLVMBuildFAdd(builder, LLVMBuildBitCast(builder, powers, reals, ""),
+                      value_vector(emitter, emit_value(emitter, weight->zero)), "");
+    return LLVMBuildFSub(builder, LLVMBuildBitCast(builder, raised, reals, ""), origins, "");
 }

@@ -2,6 +2,7 @@
 #ifndef DP_LOWER_LLVM_PACKED_H
 #define DP_LOWER_LLVM_PACKED_H
 
+#include "kernel/match/blocks.h"
 #include "lower/llvm/emitter.h"
 
 /* If `expr` divides the spread variable into blocks, and one of them holds all the lanes, returns
@@ -10,5 +11,10 @@ LLVMValueRef try_block_number(Emitter *emitter, const Expr *expr);
 
 /* If `expr` is a bit_field() whose lanes are neighbours in memory, returns them. Else NULL. */
 LLVMValueRef try_bit_fields(Emitter *emitter, const Expr *expr);
+
+/* The fields of a weight less its zero point, as float32, while `index` is spread over so many
+ * lanes. It takes a GPU two instructions for each. */
+bool can_centre_fields(const BlockedWeight *weight, unsigned lanes);
+LLVMValueRef build_centred_fields(Emitter *emitter, const BlockedWeight *weight, const Expr *index);
 
 #endif

@@ -127,3 +127,14 @@ LLVMValueRef thread_array_any(Emitter *emitter, ThreadArray own, Phase phase) {
     return build_intrinsic(emitter, "llvm.nvvm.vote.any.sync", NULL,
                            (LLVMValueRef[]){build_int32(emitter, -1), holds});
 }
+
+LLVMValueRef sum_slices(const Emitter *emitter, DpDType dtype, Buffer first, unsigned slices,
+                        unsigned stride) {
+    LLVMValueRef sum = buffer_load(emitter, first, 1);
+    for (unsigned slice = 1; slice < slices; slice++)
+        sum = build_binary(
+            emitter, EXPR_ADD, dtype, sum,
+            buffer_load(emitter, buffer_row(emitter, first, build_size(emitter, slice), stride),
+                        1));
+    return sum;
+}

@@ -80,6 +80,10 @@ LLVMValueRef thread_array_combine(Emitter *emitter, ThreadArray own, Phase phase
 /* Whether the one int32 of any thread of the warp is not zero. It is from an earlier phase. */
 LLVMValueRef thread_array_any(Emitter *emitter, ThreadArray own, Phase phase);
 
+/* The sum of so many numbers that lie `stride` apart. */
+LLVMValueRef sum_slices(const Emitter *emitter, DpDType dtype, Buffer first, unsigned slices,
+                        unsigned stride);
+
 /* Where `number` falls in rows of `length`, a power of two. */
 static inline Corner split_number(const Emitter *emitter, LLVMValueRef number, unsigned length) {
     return (Corner){

@@ -10,6 +10,11 @@ void emit_host_tiles(Emitter *emitter, const Kernel *kernel, const Schedule *sch
 void emit_block_tiles(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                       ItemRange range);
 
+/* block_dots.c: a thin tile of the latter, with that `left` factor, and the room that it needs. */
+void emit_block_dots(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
+                     const Expr *left, Buffer shared, LLVMValueRef item);
+unsigned block_dots_sum_count(Dots dots);
+
 /* host_attention.c, attention_tiles.c and half_attention.c: and for attention. */
 void emit_host_attention(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                          ItemRange range);
