@@ -103,6 +103,7 @@ Test(libraries, cudnn_is_absent_unless_it_is_whole, .init = mock_driver_require)
 }
 
 static size_t workspace_wanted;
+static int proposal_count;
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 /* NOLINTBEGIN(misc-unused-parameters) */
@@ -110,6 +111,7 @@ static BlasStatus propose(BlasHandle handle, BlasMatmul product, BlasMatrix a, B
                           BlasMatrix c, BlasMatrix d, BlasWishes wishes, int room,
                           BlasProposal *proposals, int *count) {
     *count = 1;
+    proposal_count++;
     proposals->workspace_bytes = workspace_wanted;
     return BLAS_SUCCESS;
 }
@@ -301,6 +303,31 @@ Test(contest, a_cublaslt_that_does_not_start_gives_way) {
     expect_outcome(0, ROUNDS - 1, ROUNDS - 2);
     mock_loader_set("libcublasLt.so.12", cublaslt);
     expect_outcome(ROUNDS, ROUNDS - 1, ROUNDS - 2);
+}
+
+Test(contest, one_size_is_timed_and_nearby_sizes_share_an_algorithm) {
+    enum { FEWEST_ROWS = 64, MAGNITUDES = 3 };
+    g_auto(Fixture) rows = fixture_new("def @main(%x: Tensor[(?, 128), float32], %w: Tensor[(128, "
+                                       "128), float32]) { nn.dense(%x, %w) }",
+                                       ON_EMULATED);
+    mock_driver_install(rows.executable);
+    mock_card.library_milliseconds = 0.5F;
+    g_auto(Fixture) fixture = {.runtime = test_runtime(ON_GPU)};
+    fixture.program = dp_program_new(fixture.runtime, rows.executable, NULL);
+    fixture.call = dp_call_new(fixture.program);
+    g_autoptr(DpTensor) w = filled_with(1, fixture.runtime);
+    dp_call_set_argument(fixture.call, "w", w);
+    static const float ZEROS[(FEWEST_ROWS << MAGNITUDES) * SIDE];
+    for (int64_t count = FEWEST_ROWS; count < FEWEST_ROWS << MAGNITUDES; count += 7) {
+        g_autoptr(DpTensor) x = dp_tensor_new(DP_FLOAT32, 2, (int64_t[]){count, SIDE}, ZEROS, NULL);
+        g_autoptr(DpTensor) there = dp_tensor_to(x, fixture.runtime, "cuda:0", NULL);
+        dp_call_set_argument(fixture.call, "x", there);
+        mock_card.library_calls = 0;
+        cr_assert(dp_call_run(fixture.call, NULL));
+        cr_assert_eq(test_count(fixture.call, "libraries", "cuBLASLt"), 1);
+        cr_assert_eq(mock_card.library_calls > 1, count == FEWEST_ROWS, "%d rows", (int)count);
+    }
+    cr_expect_eq(proposal_count, MAGNITUDES);
 }
 
 Test(contest, each_call_to_the_driver_may_fail) {

@@ -5,7 +5,7 @@
 #include "runtime/cuda/vendor.h"
 #include "support/fork.h"
 
-enum { MOST_WORKSPACE_BYTES = 32 << 20, MOST_CALLS = 64, LEAST_BIAS_ALIGNMENT = 16 };
+enum { MOST_WORKSPACE_BYTES = 32 << 20, MOST_CALLS = 64, VECTOR_BYTES = 16 };
 
 /* Shared by a library call's candidates. The library takes one level of batch, and we loop over the
  * other. */
@@ -18,6 +18,7 @@ typedef struct {
     size_t most_workspace;
     BlasMatmul matmul;
     BlasMatrix layouts[ROLE_BIAS];
+    uint32_t alignments[ROLE_COUNT]; /* in bytes, of each matrix of the batches */
 } MatmulProblem;
 
 typedef struct {
@@ -112,7 +113,7 @@ static bool fits_library(const MatmulProblem *problem, const LibraryCall *call) 
             return false;
     return call->activation != ACTIVATION_GELU &&
            matrices->extents[problem->looped] <= MOST_CALLS &&
-           alignment_after(call, call->tensors[ROLE_BIAS].offset) >= LEAST_BIAS_ALIGNMENT;
+           alignment_after(call, call->tensors[ROLE_BIAS].offset) >= VECTOR_BYTES;
 }
 
 /* NVIDIA_TF32_OVERRIDE=1 makes plain float32 round its factors. The strict type is as fast, but
@@ -123,6 +124,16 @@ static unsigned compute_type(const LibraryCall *call) {
     return call->allows_tf32 ? BLAS_IN_TF32 : BLAS_STRICTLY_IN_FLOAT32;
 }
 
+static void find_alignments(MatmulProblem *problem, const LibraryCall *call) {
+    const Matrices *matrices = &problem->matrices;
+    for (OperandRole role = 0; role < ROLE_COUNT; role++) {
+        const int64_t *strides = matrices->strides[role == ROLE_RESIDUAL ? ROLE_OUTPUT : role];
+        problem->alignments[role] =
+            alignment_after(call, call->tensors[matrices->sources[role]].offset |
+                                      strides[AXIS_OUTER] | strides[AXIS_INNER]);
+    }
+}
+
 static bool describe(MatmulProblem *problem, const LibraryCall *call) {
     if (!library_call_as_matrices(call, &problem->matrices))
         return false;
@@ -131,6 +142,7 @@ static bool describe(MatmulProblem *problem, const LibraryCall *call) {
     problem->looped = problem->batched == AXIS_OUTER ? AXIS_INNER : AXIS_OUTER;
     DpDType dtype = (DpDType)call->dtype;
     problem->element_size = dp_dtype_size(dtype);
+    find_alignments(problem, call);
     bool has_bias = library_call_has(call, ROLE_BIAS);
     uint32_t epilogue = (has_bias ? BLAS_BIAS : 0) | (call->activation ? BLAS_RELU : 0);
     /* Until a run gives it the bias, the library wants to see how that will be aligned. */
@@ -151,19 +163,15 @@ static bool state_wishes(const MatmulProblem *problem, const LibraryCall *call, 
                                                     [ROLE_RESIDUAL] = BLAS_ALIGNMENT_C,
                                                     [ROLE_OUTPUT] = BLAS_ALIGNMENT_D};
     const Blas *blas = problem->blas;
-    const Matrices *matrices = &problem->matrices;
     uint64_t workspace = problem->most_workspace;
     uint32_t reductions = BLAS_REDUCE_IN_FLOAT32;
     BlasStatus status = blas->wishes_set(wishes, BLAS_MOST_WORKSPACE, &workspace, sizeof workspace);
     if (call->dtype != DP_FLOAT32)
         status |= blas->wishes_set(wishes, BLAS_REDUCTIONS, &reductions, sizeof reductions);
-    for (OperandRole role = 0; role < ROLE_COUNT; role++) {
-        const int64_t *strides = matrices->strides[role == ROLE_RESIDUAL ? ROLE_OUTPUT : role];
-        uint32_t alignment = alignment_after(call, call->tensors[matrices->sources[role]].offset |
-                                                       strides[AXIS_OUTER] | strides[AXIS_INNER]);
+    for (OperandRole role = 0; role < ROLE_COUNT; role++)
         if (ALIGNMENTS[role])
-            status |= blas->wishes_set(wishes, ALIGNMENTS[role], &alignment, sizeof alignment);
-    }
+            status |= blas->wishes_set(wishes, ALIGNMENTS[role], &problem->alignments[role],
+                                       sizeof *problem->alignments);
     return status == BLAS_SUCCESS;
 }
 
@@ -183,6 +191,14 @@ static int ask(const MatmulProblem *problem, const LibraryCall *call,
     return answered ? count : 0;
 }
 
+static Candidate *candidate_new(MatmulProblem *problem, const BlasProposal *proposal) {
+    BlasCandidate candidate = {
+        {&CUBLASLT_VENDOR, proposal->workspace_bytes, problem->matrices.extents[problem->looped]},
+        g_rc_box_acquire(problem),
+        proposal->algorithm};
+    return g_memdup2(&candidate, sizeof candidate);
+}
+
 static void blas_propose(void *session, const LibraryCall *call, size_t most_workspace,
                          GPtrArray *candidates) {
     MatmulProblem *problem = g_rc_box_new0(MatmulProblem);
@@ -190,16 +206,36 @@ static void blas_propose(void *session, const LibraryCall *call, size_t most_wor
     problem->most_workspace = MIN(most_workspace, MOST_WORKSPACE_BYTES);
     BlasProposal proposals[MOST_CANDIDATES] = {0};
     int count = describe(problem, call) ? ask(problem, call, proposals) : 0;
-    for (int i = 0; i < count; i++) {
-        if (proposals[i].status != BLAS_SUCCESS)
-            continue;
-        BlasCandidate candidate = {{&CUBLASLT_VENDOR, proposals[i].workspace_bytes,
-                                    problem->matrices.extents[problem->looped]},
-                                   g_rc_box_acquire(problem),
-                                   proposals[i].algorithm};
-        g_ptr_array_add(candidates, g_memdup2(&candidate, sizeof candidate));
-    }
+    for (int i = 0; i < count; i++)
+        if (proposals[i].status == BLAS_SUCCESS)
+            g_ptr_array_add(candidates, candidate_new(problem, &proposals[i]));
     g_rc_box_release_full(problem, clear_problem);
+}
+
+/* The library's check does not see addresses. No algorithm needs more than a vector's alignment. */
+static bool is_as_aligned(const MatmulProblem *problem, const MatmulProblem *model) {
+    bool is = true;
+    for (OperandRole role = 0; role < ROLE_COUNT; role++)
+        is &= problem->alignments[role] >= MIN(model->alignments[role], VECTOR_BYTES);
+    return is;
+}
+
+static Candidate *blas_adapt(const Candidate *base, const LibraryCall *call,
+                             size_t most_workspace) {
+    const BlasCandidate *model = (const BlasCandidate *)base;
+    const Blas *blas = model->problem->blas;
+    MatmulProblem *problem = g_rc_box_new0(MatmulProblem);
+    problem->blas = blas;
+    const BlasMatrix *layouts = problem->layouts;
+    BlasProposal proposal = {.algorithm = model->algorithm};
+    bool suits =
+        describe(problem, call) && is_as_aligned(problem, model->problem) &&
+        !blas->check(blas->handle, problem->matmul, layouts[ROLE_RIGHT], layouts[ROLE_LEFT],
+                     layouts[ROLE_OUTPUT], layouts[ROLE_OUTPUT], &proposal.algorithm, &proposal) &&
+        proposal.workspace_bytes <= MIN(most_workspace, MOST_WORKSPACE_BYTES);
+    Candidate *candidate = suits ? candidate_new(problem, &proposal) : NULL;
+    g_rc_box_release_full(problem, clear_problem);
+    return candidate;
 }
 
 static void blas_discard(Candidate *candidate) {
@@ -232,5 +268,5 @@ static bool blas_run(const Candidate *base, const Addresses *tensors, Address wo
     return queued;
 }
 
-const Vendor CUBLASLT_VENDOR = {LIBRARY_CUBLASLT, blas_open,    blas_close,
-                                blas_propose,     blas_discard, blas_run};
+const Vendor CUBLASLT_VENDOR = {LIBRARY_CUBLASLT, blas_open,    blas_close, blas_propose,
+                                blas_adapt,       blas_discard, blas_run};

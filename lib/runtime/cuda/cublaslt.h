@@ -74,6 +74,8 @@ typedef struct {
     X(wishes_destroy, cublasLtMatmulPreferenceDestroy, BlasStatus, BlasWishes)                     \
     X(propose, cublasLtMatmulAlgoGetHeuristic, BlasStatus, BlasHandle, BlasMatmul, BlasMatrix,     \
       BlasMatrix, BlasMatrix, BlasMatrix, BlasWishes, int, BlasProposal *, int *)                  \
+    X(check, cublasLtMatmulAlgoCheck, BlasStatus, BlasHandle, BlasMatmul, BlasMatrix, BlasMatrix,  \
+      BlasMatrix, BlasMatrix, const BlasAlgorithm *, BlasProposal *)                               \
     X(multiply, cublasLtMatmul, BlasStatus, BlasHandle, BlasMatmul, const void *, const void *,    \
       BlasMatrix, const void *, BlasMatrix, const void *, const void *, BlasMatrix, void *,        \
       BlasMatrix, const BlasAlgorithm *, void *, size_t, CudaStream)

@@ -168,4 +168,5 @@ static bool dnn_run(const Candidate *base, const Addresses *tensors, Address wor
            dnn->execute(dnn->handle, candidate->plan, pack) == DNN_SUCCESS;
 }
 
-const Vendor CUDNN_VENDOR = {LIBRARY_CUDNN, dnn_open, dnn_close, dnn_propose, dnn_discard, dnn_run};
+const Vendor CUDNN_VENDOR = {LIBRARY_CUDNN, dnn_open,    dnn_close, dnn_propose,
+                             NULL,          dnn_discard, dnn_run};

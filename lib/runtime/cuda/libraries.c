@@ -36,7 +36,8 @@ struct Libraries {
     Capture *capture;     /* made with the first library, if it can be */
     bool was_sought[VENDOR_COUNT];
     void *sessions[VENDOR_COUNT];
-    Plans *winners; /* Candidate */
+    Plans *winners;  /* Candidate */
+    Plans *pioneers; /* LibraryCall: the first of each family, and of each magnitude in one */
     int64_t time_comparing;
     Workspace workspace; /* all zeros until a winner needs one */
     GArray *outgrown;    /* Workspace. Graphs may still name them. */
@@ -57,6 +58,7 @@ Libraries *libraries_new(const CudaDriver *driver, int card, CudaStream queue,
                              account,
                              nanoseconds_now(),
                              .winners = plans_new(discard),
+                             .pioneers = plans_new(g_free),
                              .outgrown = g_array_new(FALSE, FALSE, sizeof(Workspace))};
     pthread_mutex_init(&libraries->lock, NULL);
     return libraries;
@@ -93,12 +95,15 @@ void libraries_shed(Libraries *libraries) {
     if (!libraries->workspace.address)
         return;
     plans_free(libraries->winners);
+    plans_free(libraries->pioneers);
     libraries->winners = plans_new(discard);
+    libraries->pioneers = plans_new(g_free);
     free_workspaces(libraries);
 }
 
 void libraries_free(Libraries *libraries) {
     plans_free(libraries->winners);
+    plans_free(libraries->pioneers);
     for (int vendor = VENDOR_COUNT; vendor-- > 0;)
         if (libraries->sessions[vendor])
             VENDORS[vendor]->close(libraries->sessions[vendor]);
@@ -134,13 +139,17 @@ static void *open_vendor(Libraries *libraries, const Vendor *vendor) {
     return vendor->open(libraries->card, libraries->capture);
 }
 
+static size_t most_workspace(const Libraries *libraries) {
+    return MAX(libraries->workspace.size, room_for_workspace(libraries));
+}
+
 static void ask(Libraries *libraries, int vendor, const LibraryCall *call, GPtrArray *candidates) {
     if (!libraries->was_sought[vendor])
         libraries->sessions[vendor] = open_vendor(libraries, VENDORS[vendor]);
     libraries->was_sought[vendor] = true;
-    size_t most_workspace = MAX(libraries->workspace.size, room_for_workspace(libraries));
     if (libraries->sessions[vendor])
-        VENDORS[vendor]->propose(libraries->sessions[vendor], call, most_workspace, candidates);
+        VENDORS[vendor]->propose(libraries->sessions[vendor], call, most_workspace(libraries),
+                                 candidates);
 }
 
 /* cuDNN has nothing to add where a convolution is a single matmul. */
@@ -244,20 +253,53 @@ static guint find_winner(Libraries *libraries, Trial *trial, const LibraryCall *
 
 /* With no room for a trial, the library's first choice stands untried. */
 static Candidate *hold_contest(Libraries *libraries, const LibraryCall *call, const Launch *launch,
-                               uint32_t argument_count) {
+                               uint32_t argument_count, bool has_trials) {
     g_autoptr(GPtrArray) candidates = find_candidates(libraries, call);
     Trial trial = {libraries, {.driver = libraries->driver}, .launch = *launch};
     memcpy(trial.arguments, launch->arguments, argument_count * sizeof *trial.arguments);
-    guint winner = candidates->len && start_trial(&trial, call, candidates)
+    guint winner = has_trials && candidates->len && start_trial(&trial, call, candidates)
                        ? find_winner(libraries, &trial, call, candidates)
                        : 0;
     stopwatch_clear(&trial.stopwatch);
     workspace_free(libraries, trial.spare);
-    if (winner == candidates->len ||
-        !reserve_workspace(libraries,
-                           ((const Candidate *)candidates->pdata[winner])->workspace_bytes))
-        return NULL;
-    return g_ptr_array_steal_index(candidates, winner);
+    return winner < candidates->len ? g_ptr_array_steal_index(candidates, winner) : NULL;
+}
+
+/* Calls are of one family if they differ only in what a run decides. Returns the first one that had
+ * this `mark`, or NULL if that is `call`. */
+static const LibraryCall *find_pioneer(Libraries *libraries, const LibraryCallTemplate *family,
+                                       const LibraryCall *call, uint64_t mark) {
+    uint64_t marks[MAX_KERNEL_ARGUMENTS];
+    for (size_t i = 0; i < G_N_ELEMENTS(marks); i++)
+        marks[i] = mark;
+    LibraryCall key = library_call_fill(family, marks);
+    void *pioneer = NULL;
+    if (!plans_find(libraries->pioneers, &key, &pioneer))
+        plans_add(libraries->pioneers, &key, g_memdup2(call, sizeof *call));
+    return pioneer;
+}
+
+/* Only the first matmul of a family is timed, so that no later size stalls. One whose work has the
+ * magnitude of an earlier one's takes that one's algorithm, whose code is loaded already. */
+static Candidate *choose_anew(Libraries *libraries, const DpExecutable *executable,
+                              const Launch *launch, const LibraryCall *call) {
+    const LibraryCallTemplate *family = executable_library_call(executable, launch->kernel);
+    bool is_first = !find_pioneer(libraries, family, call, 0);
+    const LibraryCall *neighbour =
+        find_pioneer(libraries, family, call, (uint64_t)ilogb(library_call_work(call)));
+    void *found = NULL;
+    bool is_near = neighbour && plans_find(libraries->winners, neighbour, &found);
+    const Candidate *model = found;
+    Candidate *winner = model && model->vendor->adapt && library_call_is_plain(call)
+                            ? model->vendor->adapt(model, call, most_workspace(libraries))
+                            : NULL;
+    if (!winner && (model || !is_near || library_call_work(call) >= CONTESTED_WORK))
+        winner = hold_contest(libraries, call, launch,
+                              kernel_argument_count(executable_kernel(executable, launch->kernel)),
+                              is_first || call->kind == CALL_CONVOLUTION);
+    if (winner && !reserve_workspace(libraries, winner->workspace_bytes))
+        g_clear_pointer(&winner, discard);
+    return winner;
 }
 
 Library libraries_choose(Libraries *libraries, const DpExecutable *executable,
@@ -269,8 +311,7 @@ Library libraries_choose(Libraries *libraries, const DpExecutable *executable,
     void *winner = NULL;
     libraries_lock(libraries);
     if (!plans_find(libraries->winners, &call, &winner)) {
-        winner = hold_contest(libraries, &call, launch,
-                              kernel_argument_count(executable_kernel(executable, launch->kernel)));
+        winner = choose_anew(libraries, executable, launch, &call);
         plans_add(libraries->winners, &call, winner);
     }
     Library library = winner ? ((const Candidate *)winner)->vendor->library : LIBRARY_NONE;

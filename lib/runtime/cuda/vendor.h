@@ -27,6 +27,10 @@ typedef struct Vendor {
      * borrow `session`. */
     void (*propose)(void *session, const LibraryCall *call, size_t most_workspace,
                     GPtrArray *candidates);
+
+    /* The algorithm of `model` for a call of other sizes, or NULL if it does not suit those. A
+     * library may lack this. */
+    Candidate *(*adapt)(const Candidate *model, const LibraryCall *call, size_t most_workspace);
     void (*discard)(Candidate *candidate);
 
     /* Only queues work, so it can be captured. */

@@ -141,8 +141,9 @@ typedef struct BackendTable {
 
     /* Only where `has_graphs`. A graph stands for launches that are queued with one call. Recording
      * runs nothing, and returns NULL if it is refused. An update has the launches that were
-     * recorded, with other arguments where `changed` says so; if it fails, the graph can only be
-     * freed. Neither updating nor freeing affects what is queued. One thread at a time for each. */
+     * recorded, with other arguments or items where `changed` says so; if it fails, the graph can
+     * only be freed. Neither updating nor freeing affects what is queued. One thread at a time for
+     * each. */
     void *(*record_graph)(Backend *backend, const Launch *launches, uint32_t count);
     bool (*update_graph)(Backend *backend, void *graph, const Launch *launches,
                          const bool *changed);

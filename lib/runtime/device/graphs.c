@@ -104,11 +104,16 @@ static uint64_t mix(uint64_t hash, uint64_t word) {
     return hash ^ hash >> 32;
 }
 
-static uint64_t hash_outline(const LaunchRun *run) {
-    uint64_t hash = run->count;
+/* An elastic outline leaves out the items of generated kernels, which an update can change. */
+static int64_t outlined_items(const Launch *launch, bool is_elastic) {
+    return is_elastic && launch->library == LIBRARY_NONE ? 0 : launch->items;
+}
+
+static uint64_t hash_outline(const LaunchRun *run, bool is_elastic) {
+    uint64_t hash = mix(run->count, is_elastic);
     for (uint32_t i = 0; i < run->count; i++)
         hash = mix(mix(hash, run->launches[i].kernel | (uint64_t)run->launches[i].library << 32),
-                   (uint64_t)run->launches[i].items);
+                   (uint64_t)outlined_items(&run->launches[i], is_elastic));
     return hash;
 }
 
@@ -118,11 +123,12 @@ static uint64_t hash_whole(const LaunchRun *run, uint64_t outline) {
     return outline;
 }
 
-static bool same_outline(const LaunchRun *a, const LaunchRun *b) {
+static bool same_outline(const LaunchRun *a, const LaunchRun *b, bool is_elastic) {
     bool same = a->count == b->count;
     for (uint32_t i = 0; same && i < a->count; i++)
         same = a->launches[i].kernel == b->launches[i].kernel &&
-               a->launches[i].items == b->launches[i].items &&
+               outlined_items(&a->launches[i], is_elastic) ==
+                   outlined_items(&b->launches[i], is_elastic) &&
                a->launches[i].library == b->launches[i].library;
     return same;
 }
@@ -201,7 +207,9 @@ static void update(Backend *backend, Graph *graph, const LaunchRun *run, GraphCo
     for (uint32_t i = run->count; i-- > 0;) {
         const uint64_t *start = run->launches[i].arguments;
         changed[i] = memcmp(start, graph->run.words + (start - run->words),
-                            (size_t)(end - start) * sizeof *start) != 0;
+                            (size_t)(end - start) * sizeof *start) != 0 ||
+                     graph->run.launches[i].items != run->launches[i].items;
+        graph->run.launches[i].items = run->launches[i].items;
         end = start;
     }
     memcpy(graph->run.words, run->words, run->word_count * sizeof *run->words);
@@ -214,7 +222,8 @@ static void update(Backend *backend, Graph *graph, const LaunchRun *run, GraphCo
 
 static bool same_run(const LaunchRun *a, const LaunchRun *b) {
     return a->word_count == b->word_count &&
-           memcmp(a->words, b->words, a->word_count * sizeof *a->words) == 0 && same_outline(a, b);
+           memcmp(a->words, b->words, a->word_count * sizeof *a->words) == 0 &&
+           same_outline(a, b, false);
 }
 
 static GQueue graphs_of(const Graphs *graphs, uint64_t hash) {
@@ -224,7 +233,7 @@ static GQueue graphs_of(const Graphs *graphs, uint64_t hash) {
 
 /* The graph that now stands for `run`, or NULL. */
 static Graph *obtain(Graphs *graphs, const LaunchRun *run, GraphCounts *counts) {
-    uint64_t outline = hash_outline(run);
+    uint64_t outline = hash_outline(run, false);
     GQueue alike = graphs_of(graphs, outline);
     for (const GList *link = alike.head; link; link = link->next)
         if (same_run(&((const Graph *)link->data)->run, run))
@@ -240,10 +249,26 @@ static Graph *obtain(Graphs *graphs, const LaunchRun *run, GraphCounts *counts) 
         return graph;
     }
     Graph *oldest = alike.head ? alike.head->data : NULL;
-    if (!oldest || !same_outline(&oldest->run, run))
+    if (!oldest || !same_outline(&oldest->run, run, false))
         return NULL;
     update(graphs->backend, oldest, run, counts);
     return oldest;
+}
+
+/* The same for a run whose items are new, as when a cache grows. One graph serves all such runs. */
+static Graph *obtain_elastic(Graphs *graphs, const LaunchRun *run, GraphCounts *counts) {
+    uint64_t outline = hash_outline(run, true);
+    GQueue alike = graphs_of(graphs, outline);
+    Graph *graph = g_queue_peek_head(&alike);
+    if (graph && !same_outline(&graph->run, run, true))
+        return NULL;
+    if (graph) {
+        update(graphs->backend, graph, run, counts);
+    } else if (make_room(graphs, run, sight(graphs, outline).time)) {
+        graph = add_graph(graphs, outline);
+        record(graphs->backend, graph, run, counts);
+    }
+    return graph;
 }
 
 bool graphs_queue(Graphs *graphs, const LaunchRun *run, GraphCounts *counts,
@@ -252,6 +277,9 @@ bool graphs_queue(Graphs *graphs, const LaunchRun *run, GraphCounts *counts,
     mutex_lock(&graphs->lock);
     graphs->now++;
     Graph *graph = obtain(graphs, run, counts);
+    /* Between streamed weights, an update for each layer would cost more than its few launches. */
+    if (!graph && !graphs->break_count)
+        graph = obtain_elastic(graphs, run, counts);
     if (graph)
         note_use(graphs, graph);
     bool replayed = graph && graph->handle;

@@ -3,7 +3,8 @@
  * A run is looked up by all that it holds, addresses too, so a graph can never be stale: at worst
  * it is not asked for again. A run's outline is its kernels and their item counts. The first run
  * of an outline is launched kernel by kernel, the second is recorded, and later ones are replayed,
- * after an update if their arguments differ. */
+ * after an update if their arguments differ. Runs whose item counts keep changing share one more
+ * graph, which is updated for each. */
 #ifndef DP_RUNTIME_DEVICE_GRAPHS_H
 #define DP_RUNTIME_DEVICE_GRAPHS_H
 
