@@ -16,7 +16,7 @@ enum { SECTOR_BYTES = 32 };
 
 /* A score's softmax is as so many multiply-adds. On tensor cores all take so many times as long as
  * a library's, and a tile with fewer rows than this is no quicker for it. */
-enum { SOFTMAX_WIDTH = 32, HALF_SLOWNESS = 3, LEAST_PRICED_ROWS = 64 };
+enum { SOFTMAX_WIDTH = 32, HALF_SLOWNESS = 2, LEAST_PRICED_ROWS = 64 };
 
 typedef struct {
     const Kernel *kernel;

@@ -289,29 +289,36 @@ static char *ptx_of(const char *architecture) {
     return g_strdup(dp_executable_ptx(fixture.executable));
 }
 
-/* Whether a card gets tensor cores. All that it gets must be for a target that it can run. */
-static bool uses_tensor_cores(const char *ptx, unsigned capability) {
+/* The instruction by which the card multiplies. */
+static const char *multiplier(const char *ptx, unsigned capability, unsigned version) {
     g_auto(GStrv) parts = ptx_split(ptx);
-    bool uses = false;
     for (char **part = parts; *part; part++) {
-        g_autofree char *module = ptx_for_card(*part, capability);
+        g_autofree char *module =
+            ptx_for_card(*part, (PtxTarget){version, .capability = capability});
         cr_expect_leq(ptx_target(module).capability, capability);
-        const char *comment = strstr(module, "/*");
-        uses |= g_strstr_len(module, comment ? comment - module : -1, "mma.sync") != NULL;
+        if (strstr(module, "mma"))
+            return strstr(module, "wgmma") ? "wgmma" : "mma";
     }
-    return uses;
+    return "fma";
 }
 
 Test(half_attention, the_default_ptx_suits_old_cards_and_new) {
     g_autofree char *any = ptx_of(NULL);
-    cr_expect_not(uses_tensor_cores(any, 60));
-    cr_expect_not(uses_tensor_cores(any, 75));
-    cr_expect(uses_tensor_cores(any, 80));
-    cr_expect(uses_tensor_cores(any, 90));
-    g_autofree char *older = ptx_of("sm_75");
-    cr_expect_not(uses_tensor_cores(older, 90));
-    g_autofree char *newer = ptx_of("sm_86");
-    cr_expect(uses_tensor_cores(newer, 86));
+    cr_expect_str_eq(multiplier(any, 60, 80), "fma");
+    cr_expect_str_eq(multiplier(any, 75, 80), "fma");
+    cr_expect_str_eq(multiplier(any, 80, 70), "mma");
+    cr_expect_str_eq(multiplier(any, 90, 78), "mma");
+    cr_expect_str_eq(multiplier(any, 90, 80), "wgmma");
+    cr_expect_str_eq(multiplier(any, 100, 90), "mma");
+}
+
+Test(half_attention, a_named_architecture_gets_its_own_code) {
+    static const char *const EXPECTED[][2] = {
+        {"sm_75", "fma"}, {"sm_86", "mma"}, {"sm_90", "wgmma"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(EXPECTED); i++) {
+        g_autofree char *ptx = ptx_of(EXPECTED[i][0]);
+        cr_expect_str_eq(multiplier(ptx, 90, 90), EXPECTED[i][1]);
+    }
 }
 
 /* Rounding its weights for tensor cores would lose what the program asks for. */

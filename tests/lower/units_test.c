@@ -62,7 +62,8 @@ Test(units, a_product_is_loaded_only_when_it_is_needed) {
     CudaDriver driver = {
         .module_load = keep_text, .module_function = find_name, .module_unload = free_text};
     CudaCode *code = NULL;
-    cr_assert_eq(modules_load(&driver, 0, fixture.executable, &code, NULL), DRIVER_SUCCESS);
+    cr_assert_eq(modules_load(&driver, (PtxTarget){0}, fixture.executable, &code, NULL),
+                 DRIVER_SUCCESS);
     cr_assert(code->functions[0] && !code->functions[1] && code->functions[2]);
     CudaFunction function = NULL;
     cr_assert_eq(modules_function(&driver, code, 1, &function), DRIVER_SUCCESS);

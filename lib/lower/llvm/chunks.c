@@ -1,86 +1,158 @@
 #include "lower/llvm/chunks.h"
 
-enum { PIECE_BYTES = 16 };
+#include "kernel/affine.h"
 
-/* Where the current lanes lie, if that is side by side and aligned in one tensor; else NULL. */
-static LLVMValueRef find_piece(Emitter *emitter, const Expr *element) {
-    if (element->kind != EXPR_LOAD)
-        return NULL;
+enum { PIECE_BYTES = 16, SWIZZLED_ROWS = 8, SWIZZLE_BYTES = 1024 };
+
+static bool is_swizzled(const Emitter *emitter) {
+    return emitter->tensor_cores == FOR_WARP_GROUPS;
+}
+
+unsigned chunk_stride(const Emitter *emitter, unsigned width) {
+    return is_swizzled(emitter) ? PANEL_WIDTH : width + HALF_HEAD_LANES;
+}
+
+unsigned chunk_size(const Emitter *emitter, unsigned height, unsigned width) {
+    unsigned panels = is_swizzled(emitter) ? (width + PANEL_WIDTH - 1) / PANEL_WIDTH : 1;
+    return panels * height * chunk_stride(emitter, width);
+}
+
+Buffer chunks_new(const Emitter *emitter, unsigned size) {
+    Buffer shared = buffer_new_shared(emitter, DP_UINT16, size);
+    if (is_swizzled(emitter))
+        LLVMSetAlignment(shared.address, SWIZZLE_BYTES);
+    return shared;
+}
+
+Buffer chunk_piece(const Emitter *emitter, Chunk chunk, Corner place) {
+    if (is_swizzled(emitter)) {
+        Corner panel = split_number(emitter, place.column, PANEL_WIDTH);
+        LLVMValueRef turn = split_number(emitter, place.row, SWIZZLED_ROWS).column;
+        chunk.shared = buffer_row(emitter, chunk.shared, panel.row, chunk.height * PANEL_WIDTH);
+        place.column = build_on_sizes(emitter, EXPR_XOR, panel.column,
+                                      size_times(emitter, turn, HALF_HEAD_LANES));
+    }
+    return shared_at(emitter, chunk.shared, place, chunk_stride(emitter, chunk.width));
+}
+
+/* A column of pieces in a tensor. */
+typedef struct {
+    Buffer first;
+    LLVMValueRef stride; /* NULL if there is no such column */
+} Pieces;
+
+/* Those from the current lanes down, if each is whole and aligned, and they are evenly spaced. */
+static Pieces find_pieces(Emitter *emitter, ChunkSource source, Buffer like) {
+    const Expr *element = source.element;
+    if (!emitter->tensor_cores || element->kind != EXPR_LOAD)
+        return (Pieces){0};
     /* The offset is computed for rows past the end too, so it must read nothing itself. */
     g_autoptr(GPtrArray) parts = expr_parts(element->operands, 1);
     for (guint i = 0; i < parts->len; i++)
         if (((const Expr *)parts->pdata[i])->kind == EXPR_LOAD)
-            return NULL;
+            return (Pieces){0};
+    const Expr *stride = affine_stride(element->operands[0], axes_last_index(source.down));
     LaneValue offset = emit_value(emitter, element->operands[0]);
-    bool is_whole = offset.stride == build_size(emitter, 1) &&
-                    offset.zero_bits >= g_bit_storage(HALF_HEAD_LANES - 1);
-    return is_whole ? build_address(emitter, element->value, element->dtype, offset.base) : NULL;
+    if (!stride || !stride->is_size || offset.stride != build_size(emitter, 1) ||
+        offset.zero_bits < g_bit_storage(HALF_HEAD_LANES - 1))
+        return (Pieces){0};
+    like.address = build_address(emitter, element->value, element->dtype, offset.base);
+    return (Pieces){like, emit_scalar(emitter, stride)};
 }
 
-/* Whether a condition on the row chooses between the element and zero. */
-static bool has_row_guard(const Emitter *emitter, const Expr *element) {
-    return element->kind == EXPR_SELECT && element->operands[2] == real_like(element, 0) &&
-           !(element->operands[0]->indices & emitter->scope->spread);
+/* What it does not read, it fills with zeros. */
+static void copy_in_background(const Emitter *emitter, Pieces from, unsigned row,
+                               LLVMValueRef is_inside, Buffer to) {
+    LLVMValueRef offset = size_times(emitter, from.stride, row);
+    LLVMValueRef arguments[] = {
+        to.address,
+        LLVMBuildGEP2(emitter->builder, from.first.element, from.first.address, &offset, 1, ""),
+        choose(emitter, is_inside, build_int32(emitter, PIECE_BYTES), build_int32(emitter, 0))};
+    build_intrinsic(emitter, "llvm.nvvm.cp.async.cg.shared.global.16.s", NULL, arguments);
 }
 
-static void copy_piece(Emitter *emitter, const Expr *element, LLVMValueRef is_inside, Buffer to) {
-    if (has_row_guard(emitter, element)) {
-        LLVMValueRef is_read = variable_new(emitter, is_inside);
-        Branch inside = branch_begin(emitter, is_inside);
-        variable_set(emitter, is_read, emit_scalar(emitter, element->operands[0]));
-        branch_end(emitter, inside);
-        is_inside = variable_get(emitter, is_read);
-        element = element->operands[1];
-    }
-    LLVMValueRef from = emitter->has_tensor_cores ? find_piece(emitter, element) : NULL;
-    if (from) {
-        /* What it does not read, it fills with zeros. */
-        LLVMValueRef bytes =
-            choose(emitter, is_inside, build_int32(emitter, PIECE_BYTES), build_int32(emitter, 0));
-        build_intrinsic(emitter, "llvm.nvvm.cp.async.cg.shared.global.16.s", NULL,
-                        (LLVMValueRef[]){to.address, from, bytes});
-        return;
-    }
+static void copy_at_once(Emitter *emitter, ChunkSource source, LLVMValueRef row,
+                         LLVMValueRef is_inside, Buffer to) {
     LLVMValueRef piece =
         variable_new(emitter, LLVMConstNull(LLVMVectorType(to.element, HALF_HEAD_LANES)));
     Branch inside = branch_begin(emitter, is_inside);
-    LLVMValueRef numbers = value_vector(emitter, emit_value(emitter, element));
-    variable_set(emitter, piece, to_memory_form(emitter, element->dtype, numbers));
+    scope_set_axes(emitter, source.down, row);
+    LLVMValueRef numbers = value_vector(emitter, emit_value(emitter, source.element));
+    variable_set(emitter, piece, to_memory_form(emitter, source.element->dtype, numbers));
     branch_end(emitter, inside);
     buffer_store(emitter, to, variable_get(emitter, piece));
 }
 
-/* A thread keeps to one column, so that its addresses differ by constants. */
-void chunk_copy(Emitter *emitter, Phase phase, ChunkSource source, Span rows, Buffer shared) {
-    unsigned across = chunk_width(source.across) / HALF_HEAD_LANES;
-    unsigned down = MIN(CUDA_BLOCK_THREADS / across, source.height);
-    LLVMValueRef first = size_divide(emitter, phase.thread, build_size(emitter, across));
-    LLVMValueRef column = size_times(
-        emitter, size_modulo(emitter, phase.thread, build_size(emitter, across)), HALF_HEAD_LANES);
-    LLVMValueRef has_column = chunk_width(source.across) == source.across->count->value
-                                  ? build_true(emitter)
-                                  : is_among(emitter, column, source.across);
-    for (unsigned done = 0; done < source.height; done += down) {
-        unsigned busy = MIN(down, source.height - done) * across;
+/* Takes off the element a condition on the row that chooses between it and zero. Else NULL. */
+static const Expr *take_row_guard(ChunkSource *source) {
+    const Expr *element = source->element;
+    if (element->kind != EXPR_SELECT || element->operands[2] != real_like(element, 0) ||
+        element->operands[0]->indices & axes_variables(source->across))
+        return NULL;
+    source->element = element->operands[1];
+    return element->operands[0];
+}
+
+static LLVMValueRef passes_guard(Emitter *emitter, const Expr *guard, const Axes *down,
+                                 LLVMValueRef row, LLVMValueRef is_inside) {
+    LLVMValueRef passes = variable_new(emitter, is_inside);
+    Branch inside = branch_begin(emitter, is_inside);
+    scope_set_axes(emitter, down, row);
+    variable_set(emitter, passes, emit_scalar(emitter, guard));
+    branch_end(emitter, inside);
+    return variable_get(emitter, passes);
+}
+
+static LLVMValueRef is_among_first(const Emitter *emitter, Phase phase, unsigned threads) {
+    return threads == CUDA_BLOCK_THREADS
+               ? build_true(emitter)
+               : build_on_sizes(emitter, EXPR_LESS, phase.thread, build_size(emitter, threads));
+}
+
+/* A thread's pieces are in one column, and a whole swizzle apart, so that their addresses differ by
+ * constants. */
+void chunk_copy(Emitter *emitter, Phase phase, Chunk chunk, ChunkSource source) {
+    unsigned across = chunk.width / HALF_HEAD_LANES;
+    unsigned down = MIN(CUDA_BLOCK_THREADS / across / SWIZZLED_ROWS * SWIZZLED_ROWS, chunk.height);
+    LLVMValueRef piece = size_modulo(emitter, phase.thread, build_size(emitter, across));
+    Corner place = {size_divide(emitter, phase.thread, build_size(emitter, across)),
+                    size_times(emitter, piece, HALF_HEAD_LANES)};
+    LLVMValueRef first = size_plus(emitter, source.rows.begin, place.row);
+    LLVMValueRef rows_left = size_minus(emitter, source.rows.end, first);
+    if (!expr_is(source.across->count, chunk.width))
+        rows_left = choose(emitter, is_among(emitter, place.column, source.across), rows_left,
+                           build_size(emitter, 0));
+    scope_push(emitter);
+    scope_set_axes(emitter, source.down, first);
+    scope_spread_index(emitter, axes_last_index(source.across), place.column, HALF_HEAD_LANES);
+    Buffer top = chunk_piece(emitter, chunk, place);
+    const Expr *guard = take_row_guard(&source);
+    Pieces pieces = find_pieces(emitter, source, top);
+    for (unsigned row = 0; row < chunk.height; row += down) {
         Branch has_piece = branch_begin(
-            emitter, busy == CUDA_BLOCK_THREADS ? build_true(emitter)
-                                                : build_on_sizes(emitter, EXPR_LESS, phase.thread,
-                                                                 build_size(emitter, busy)));
-        Corner place = {past(emitter, first, done), column};
-        LLVMValueRef row = size_plus(emitter, rows.begin, place.row);
-        scope_set_axes(emitter, source.down, row);
-        scope_spread_index(emitter, axes_last_index(source.across), column, HALF_HEAD_LANES);
-        copy_piece(emitter, source.element,
-                   LLVMBuildAnd(emitter->builder, build_on_sizes(emitter, EXPR_LESS, row, rows.end),
-                                has_column, ""),
-                   shared_at(emitter, shared, place, chunk_stride(source.across)));
+            emitter, is_among_first(emitter, phase, MIN(down, chunk.height - row) * across));
+        LLVMValueRef distance = build_size(emitter, row);
+        LLVMValueRef is_inside = build_on_sizes(emitter, EXPR_LESS, distance, rows_left);
+        if (guard)
+            is_inside =
+                passes_guard(emitter, guard, source.down, past(emitter, first, row), is_inside);
+        Buffer to = buffer_row(emitter, top, distance, chunk_stride(emitter, chunk.width));
+        if (pieces.stride)
+            copy_in_background(emitter, pieces, row, is_inside, to);
+        else
+            copy_at_once(emitter, source, past(emitter, first, row), is_inside, to);
         branch_end(emitter, has_piece);
     }
+    scope_pop(emitter);
 }
 
 void chunks_await(const Emitter *emitter) {
-    if (emitter->has_tensor_cores)
+    if (emitter->tensor_cores)
         build_intrinsic(emitter, "llvm.nvvm.cp.async.wait.all", NULL, NULL);
+    /* A barrier alone does not order these writes before the reads of a warp group. */
+    if (emitter->tensor_cores == FOR_WARP_GROUPS)
+        build_assembly(emitter, "fence.proxy.async.shared::cta;", "~{memory}",
+                       LLVMVoidTypeInContext(emitter->context), NULL, 0);
     if (emitter->on_cuda)
         build_barrier(emitter);
 }

@@ -1,30 +1,49 @@
-/* Copies chunks of a 16-bit matrix into shared memory, where they are factors for tensor cores. If
- * the target can, a copy goes on in the background and takes no registers. */
+/* Chunks of a 16-bit matrix in shared memory, laid out for the target's tensor cores. If it has
+ * some, a chunk is copied in the background, and that takes no registers. */
 #ifndef DP_LOWER_LLVM_CHUNKS_H
 #define DP_LOWER_LLVM_CHUNKS_H
 
-#include "lower/llvm/fragments.h"
+#include "lower/llvm/phase.h"
+
+/* Both sides of a chunk are multiples of CHUNK_MULTIPLE. It moves in pieces of HALF_HEAD_LANES.
+ *
+ * Eight neighbouring rows are read at once, so they must lie in different banks. For warps, each
+ * row is padded by a piece. Warp groups need panels of PANEL_WIDTH, one after another, in each row
+ * of which a piece's place is its number xor the row's, modulo 8. */
+enum { CHUNK_MULTIPLE = 16, PANEL_WIDTH = 64 };
+
+typedef struct {
+    Buffer shared;
+    DpDType dtype;
+    unsigned height;
+    unsigned width;
+} Chunk;
+
+/* For rows of `across`, which is one axis of known length. Past that, a chunk is zero. */
+static inline unsigned chunk_width(const Axes *across) {
+    unsigned length = (unsigned)expr_value(across->count);
+    return (length + CHUNK_MULTIPLE - 1) / CHUNK_MULTIPLE * CHUNK_MULTIPLE;
+}
+
+/* The numbers from one row to the next, and in a whole chunk. */
+unsigned chunk_stride(const Emitter *emitter, unsigned width);
+unsigned chunk_size(const Emitter *emitter, unsigned height, unsigned width);
+
+/* Where the piece with that place begins. */
+Buffer chunk_piece(const Emitter *emitter, Chunk chunk, Corner place);
+
+/* Shared memory for chunks of so many numbers in all. */
+Buffer chunks_new(const Emitter *emitter, unsigned size);
 
 typedef struct {
     const Expr *element;
     const Axes *down;
-    const Axes *across; /* one axis, of a known multiple of HALF_HEAD_LANES */
-    unsigned height;    /* of a chunk */
+    const Axes *across;
+    Span rows; /* from the chunk's first. It is zero from their end on */
 } ChunkSource;
 
-/* The numbers in a row of a chunk. Those past the source's are zero. */
-static inline unsigned chunk_width(const Axes *across) {
-    return ((unsigned)expr_value(across->count) + FRAGMENT_SIDE - 1) / FRAGMENT_SIDE *
-           FRAGMENT_SIDE;
-}
-
-/* An odd multiple of 16 bytes, which puts eight neighbouring rows in different banks. */
-static inline unsigned chunk_stride(const Axes *across) {
-    return chunk_width(across) + HALF_HEAD_LANES;
-}
-
-/* Starts this thread's part of a copy. Rows from the end of `rows` on are zero. */
-void chunk_copy(Emitter *emitter, Phase phase, ChunkSource source, Span rows, Buffer shared);
+/* Starts this thread's part of a copy. */
+void chunk_copy(Emitter *emitter, Phase phase, Chunk chunk, ChunkSource source);
 
 /* Waits for all the copies that the block has started, and for all its threads. */
 void chunks_await(const Emitter *emitter);

@@ -10,10 +10,23 @@ struct Codegen {
     bool emulation;
     Target host;
     Target cuda;
-    Target tensor_cores; /* for variants of some kernels, unless an architecture was named */
+    Target variants[FOR_WARP_GROUPS]; /* for kernels that use tensor cores, oldest first */
+    unsigned variant_count;
     GPtrArray *host_units;
     GPtrArray *cuda_units;
 };
+
+/* An architecture that was named gets only the variants that are for the same cards. */
+static void choose_variants(Codegen *codegen, const char *architecture) {
+    for (TensorCores kind = codegen->cuda.tensor_cores + 1; kind <= FOR_WARP_GROUPS; kind++) {
+        Target *variant = &codegen->variants[codegen->variant_count];
+        target_init_tensor_cores(variant, kind);
+        if (!architecture || g_str_has_prefix(variant->processor, architecture))
+            codegen->variant_count++;
+        else
+            target_clear(variant);
+    }
+}
 
 Codegen *codegen_new(DpExecutable *executable, const CodegenOptions *options,
                      DpDiagnostics *diagnostics) {
@@ -23,12 +36,11 @@ Codegen *codegen_new(DpExecutable *executable, const CodegenOptions *options,
     codegen->host_units = units_new();
     codegen->cuda_units = units_new();
     if (!target_init_host(&codegen->host, options->cpu_target, diagnostics) ||
-        !target_init_cuda(&codegen->cuda, options->cuda_arch, diagnostics) ||
-        (!options->cuda_arch &&
-         !target_init_cuda(&codegen->tensor_cores, TENSOR_CORE_ARCHITECTURE, diagnostics))) {
+        !target_init_cuda(&codegen->cuda, options->cuda_arch, diagnostics)) {
         codegen_free(codegen);
         return NULL;
     }
+    choose_variants(codegen, options->cuda_arch);
     g_free(executable->cpu_target);
     executable->cpu_target = g_strdup(codegen->host.processor);
     g_free(executable->cpu_features);
@@ -41,7 +53,8 @@ void codegen_free(Codegen *codegen) {
         return;
     target_clear(&codegen->host);
     target_clear(&codegen->cuda);
-    target_clear(&codegen->tensor_cores);
+    for (unsigned i = 0; i < codegen->variant_count; i++)
+        target_clear(&codegen->variants[i]);
     g_ptr_array_unref(codegen->host_units);
     g_ptr_array_unref(codegen->cuda_units);
     g_free(codegen);
@@ -52,13 +65,14 @@ void codegen_free(Codegen *codegen) {
 static void add_cuda_code(Codegen *codegen, const ScheduledKernel *scheduled) {
     const Kernel *kernel = &scheduled->expanded;
     const Schedule *schedule = &scheduled->schedule;
-    bool has_variant = codegen->tensor_cores.is_cuda && schedule_uses_tensor_cores(schedule);
-    const Target *targets[] = {&codegen->cuda, &codegen->tensor_cores};
-    for (int i = 0; i <= has_variant; i++)
+    unsigned variants = schedule_uses_tensor_cores(schedule) ? codegen->variant_count : 0;
+    for (unsigned i = 0; i <= variants; i++) {
+        const Target *target = i ? &codegen->variants[i - 1] : &codegen->cuda;
         emit_kernel(
-            targets[i],
-            units_open_module(codegen->cuda_units, targets[i], kernel->library_call || has_variant),
+            target,
+            units_open_module(codegen->cuda_units, target, kernel->library_call || variants),
             scheduled->name, kernel, schedule);
+    }
 }
 
 static void require_vnni(Codegen *codegen) {

@@ -11,6 +11,7 @@
 #define DP_LOWER_LLVM_EMITTER_H
 
 #include "kernel/axes.h"
+#include "lower/llvm/target.h"
 
 #include <llvm-c/Core.h>
 
@@ -42,11 +43,11 @@ typedef struct {
     LLVMValueRef function;
     bool on_cuda;
     bool converts_float16; /* the target has instructions for it */
-    bool has_tensor_cores; /* see target.h */
     bool steps_by_terms;   /* a pointer adds its offset's terms in turn, so that loops hoist some */
     unsigned vector_bytes; /* of a register of the host */
     unsigned integer_bytes; /* see target.h */
     bool has_vnni;
+    TensorCores tensor_cores;
     LLVMValueRef fault;
     const LLVMValueRef *tensors;
     const LLVMValueRef *sizes;
@@ -75,6 +76,10 @@ LLVMValueRef integer_like(const Emitter *emitter, LLVMValueRef model, uint64_t v
 /* `overloads` are the types that complete the name, and end with NULL. NULL stands for none. */
 LLVMValueRef build_intrinsic(const Emitter *emitter, const char *name, LLVMTypeRef *overloads,
                              LLVMValueRef *arguments);
+
+/* Inline assembly, which stays where it is. Its operands are $0, $1 and so on. */
+LLVMValueRef build_assembly(const Emitter *emitter, const char *text, const char *constraints,
+                            LLVMTypeRef result, LLVMValueRef *arguments, unsigned count);
 
 /* What scalar_apply() does. */
 LLVMValueRef build_primitive(const Emitter *emitter, ExprKind kind, DpDType from, DpDType to,

@@ -96,7 +96,7 @@ void emit_kernel(const Target *target, LLVMModuleRef module, const char *name, c
                        .builder = LLVMCreateBuilderInContext(context),
                        .on_cuda = on_cuda,
                        .converts_float16 = target->converts_float16,
-                       .has_tensor_cores = target->has_tensor_cores,
+                       .tensor_cores = target->tensor_cores,
                        .vector_bytes = target->vector_bytes,
                        .integer_bytes = target->integer_bytes,
                        .has_vnni = uses_vnni(target, schedule)};

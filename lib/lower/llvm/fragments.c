@@ -1,9 +1,42 @@
 #include "lower/llvm/fragments.h"
 
 Fragments fragments_new(const Emitter *emitter, DpDType dtype, unsigned rows, unsigned columns) {
-    Fragments matrix = {{.dtype = dtype}, rows / FRAGMENT_BLOCK, columns / FRAGMENT_BLOCK};
+    Fragments matrix = {
+        {.dtype = dtype}, .rows = rows / FRAGMENT_BLOCK, .blocks = columns / FRAGMENT_BLOCK};
     matrix.own = thread_array_new(emitter, dtype, fragment_at(matrix, matrix.rows, 0));
     return matrix;
+}
+
+/* Warp groups could take the words from registers, but CUDA 13.0's assembler then reuses those
+ * registers within a loop that still needs them. */
+Fragments fragments_new_kept(const Emitter *emitter, unsigned rows, unsigned columns) {
+    Fragments matrix = fragments_new(emitter, DP_UINT32, rows, columns);
+    unsigned height = rows * CUDA_BLOCK_THREADS / WARP_THREADS;
+    if (emitter->tensor_cores == FOR_WARP_GROUPS)
+        matrix.kept = (Chunk){chunks_new(emitter, chunk_size(emitter, height, columns)),
+                              .height = height, .width = columns};
+    return matrix;
+}
+
+void fragments_keep(const Emitter *emitter, Phase phase, Fragments matrix) {
+    if (!matrix.kept.height)
+        return;
+    Corner origin = fragment_origin(emitter, phase);
+    LLVMValueRef warp = split_number(emitter, phase.thread, WARP_THREADS).row;
+    LLVMValueRef first =
+        size_plus(emitter, size_times(emitter, warp, matrix.rows * FRAGMENT_BLOCK), origin.row);
+    for (unsigned row = 0; row < matrix.rows; row++) {
+        for (unsigned block = 0; block < matrix.blocks; block++) {
+            Corner place = {past(emitter, first, row * FRAGMENT_BLOCK),
+                            build_size(emitter, (int64_t)block * FRAGMENT_BLOCK)};
+            Buffer to = buffer_at(emitter, chunk_piece(emitter, matrix.kept, place), origin.column);
+            LLVMValueRef word =
+                own_get(emitter, matrix.own, phase, fragment_at(matrix, row, block));
+            buffer_store(
+                emitter, to,
+                LLVMBuildBitCast(emitter->builder, word, LLVMVectorType(to.element, PAIR), ""));
+        }
+    }
 }
 
 Corner fragment_origin(const Emitter *emitter, Phase phase) {
@@ -13,18 +46,19 @@ Corner fragment_origin(const Emitter *emitter, Phase phase) {
 }
 
 LLVMValueRef fragment_pack(const Emitter *emitter, DpDType half, LLVMValueRef pair) {
-    const char *name = half == DP_FLOAT16 ? "llvm.nvvm.ff2f16x2.rn" : "llvm.nvvm.ff2bf16x2.rn";
     LLVMValueRef high_then_low[] = {lane_of(emitter, pair, 1), lane_of(emitter, pair, 0)};
-    LLVMValueRef narrow = emitter->has_tensor_cores
-                              ? build_intrinsic(emitter, name, NULL, high_then_low)
-                              : to_memory_form(emitter, half, pair);
+    LLVMValueRef narrow =
+        emitter->tensor_cores && half == DP_BFLOAT16
+            ? build_intrinsic(emitter, "llvm.nvvm.ff2bf16x2.rn", NULL, high_then_low)
+            : to_memory_form(emitter, half, pair);
     return LLVMBuildBitCast(emitter->builder, narrow, register_type(emitter, DP_UINT32), "");
 }
 
-static Buffer factor_at(const Emitter *emitter, SharedFactor factor, LLVMValueRef step,
+static Buffer factor_at(const Emitter *emitter, RightFactor factor, LLVMValueRef step,
                         LLVMValueRef column) {
     Corner place = factor.is_transposed ? (Corner){column, step} : (Corner){step, column};
-    return shared_at(emitter, factor.shared, place, factor.stride);
+    return shared_at(emitter, factor.chunk.shared, place,
+                     chunk_stride(emitter, factor.chunk.width));
 }
 
 /* With tensor cores. */
@@ -36,14 +70,15 @@ static LLVMValueRef field_of(const Emitter *emitter, LLVMValueRef record, unsign
 /* The square of the factor that begins at that step of the sum and that column, as four words: the
  * earlier and the later steps of its first block, and then of its second. ldmatrix reads these as
  * four matrices of 8 by 8, and each thread in turn gives it the address of one of their rows. */
-static LLVMValueRef load_square(const Emitter *emitter, Phase phase, SharedFactor factor,
+static LLVMValueRef load_square(const Emitter *emitter, Phase phase, RightFactor factor,
                                 unsigned step, unsigned column) {
     Corner lane = split_number(emitter, split_number(emitter, phase.thread, WARP_THREADS).column,
                                FRAGMENT_BLOCK);
     Corner quarter = split_number(emitter, lane.row, 2);
     Buffer first = factor_at(emitter, factor, size_times(emitter, quarter.column, FRAGMENT_BLOCK),
                              size_times(emitter, quarter.row, FRAGMENT_BLOCK));
-    factor.shared = buffer_row(emitter, first, lane.column, factor.stride);
+    factor.chunk.shared =
+        buffer_row(emitter, first, lane.column, chunk_stride(emitter, factor.chunk.width));
     LLVMValueRef address =
         factor_at(emitter, factor, build_size(emitter, step), build_size(emitter, column)).address;
     return build_intrinsic(emitter,
@@ -76,8 +111,8 @@ static void multiply_words(const Emitter *emitter, Phase phase, DpDType half,
         own_set(emitter, sums, phase, places[i], field_of(emitter, results, i));
 }
 
-static void multiply_on_tensor_cores(const Emitter *emitter, Phase phase, Fragments sums,
-                                     Fragments left, SharedFactor right) {
+static void multiply_by_warps(const Emitter *emitter, Phase phase, Fragments sums, Fragments left,
+                              RightFactor right) {
     for (unsigned step = 0; step < left.blocks; step += 2) {
         LLVMValueRef square = NULL;
         for (unsigned block = 0; block < sums.blocks; block++) {
@@ -94,7 +129,7 @@ static void multiply_on_tensor_cores(const Emitter *emitter, Phase phase, Fragme
                     words[LEFT_WORDS + i] = field_of(emitter, square, block % 2 * RIGHT_WORDS + i);
                 for (unsigned i = 0; i < SUMS; i++)
                     places[i] = fragment_at(sums, row + i / PAIR, block) + i % PAIR;
-                multiply_words(emitter, phase, right.dtype, words, sums.own, places);
+                multiply_words(emitter, phase, right.chunk.dtype, words, sums.own, places);
             }
         }
     }
@@ -108,12 +143,13 @@ static LLVMValueRef unpack(const Emitter *emitter, DpDType half, LLVMValueRef wo
 }
 
 /* Two steps of two columns of the factor. */
-static void load_pairs(const Emitter *emitter, SharedFactor factor, LLVMValueRef step,
+static void load_pairs(const Emitter *emitter, RightFactor factor, LLVMValueRef step,
                        LLVMValueRef column, LLVMValueRef numbers[PAIR][PAIR]) {
     Buffer first = factor_at(emitter, factor, step, column);
     for (unsigned row = 0; row < PAIR; row++) {
-        Buffer place = buffer_row(emitter, first, build_size(emitter, row), factor.stride);
-        LLVMValueRef pair = unpack(emitter, factor.dtype, buffer_load(emitter, place, PAIR));
+        Buffer place = buffer_row(emitter, first, build_size(emitter, row),
+                                  chunk_stride(emitter, factor.chunk.width));
+        LLVMValueRef pair = unpack(emitter, factor.chunk.dtype, buffer_load(emitter, place, PAIR));
         for (unsigned i = 0; i < PAIR; i++)
             *(factor.is_transposed ? &numbers[i][row] : &numbers[row][i]) =
                 lane_of(emitter, pair, i);
@@ -122,7 +158,7 @@ static void load_pairs(const Emitter *emitter, SharedFactor factor, LLVMValueRef
 
 /* Each turn takes the two steps that one member of the quad has in one block. */
 static void multiply_plainly(Emitter *emitter, Phase phase, Fragments sums, Fragments left,
-                             SharedFactor right) {
+                             RightFactor right) {
     Loop loop = loop_begin(emitter, build_size(emitter, 0),
                            build_size(emitter, (int64_t)left.blocks * QUAD));
     Corner source = split_number(emitter, loop.counter, QUAD);
@@ -130,7 +166,7 @@ static void multiply_plainly(Emitter *emitter, Phase phase, Fragments sums, Frag
     for (unsigned row = 0; row < sums.rows; row++) {
         LLVMValueRef element = past(emitter, source.row, fragment_at(left, row, 0));
         pairs[row] =
-            unpack(emitter, right.dtype,
+            unpack(emitter, right.chunk.dtype,
                    thread_array_fetch(emitter, left.own, phase, element, source.column, QUAD));
     }
     LLVMValueRef step = size_times(emitter, loop.counter, PAIR);
@@ -148,9 +184,11 @@ static void multiply_plainly(Emitter *emitter, Phase phase, Fragments sums, Frag
 }
 
 void fragments_multiply(Emitter *emitter, Phase phase, Fragments sums, Fragments left,
-                        SharedFactor right) {
-    if (emitter->has_tensor_cores)
-        multiply_on_tensor_cores(emitter, phase, sums, left, right);
+                        RightFactor right) {
+    if (emitter->tensor_cores == FOR_WARP_GROUPS)
+        multiply_by_warp_groups(emitter, phase, sums, left, right);
+    else if (emitter->tensor_cores == FOR_WARPS)
+        multiply_by_warps(emitter, phase, sums, left, right);
     else
         multiply_plainly(emitter, phase, sums, left, right);
 }

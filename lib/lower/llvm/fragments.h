@@ -8,19 +8,26 @@
 #ifndef DP_LOWER_LLVM_FRAGMENTS_H
 #define DP_LOWER_LLVM_FRAGMENTS_H
 
-#include "lower/llvm/phase.h"
+#include "lower/llvm/chunks.h"
 
-/* The sides of every matrix are multiples of FRAGMENT_SIDE. */
-enum { QUAD = 4, PAIR = 2, FRAGMENT_BLOCK = 8, FRAGMENT_SIDE = 16 };
+/* The sides of every matrix are multiples of CHUNK_MULTIPLE. */
+enum { QUAD = 4, PAIR = 2, FRAGMENT_BLOCK = 8 };
 
 typedef struct {
     ThreadArray own; /* (rows, blocks) pairs: two float32 each, or a word of two 16-bit numbers */
     unsigned rows;   /* of one thread */
     unsigned blocks;
+    Chunk
+        kept; /* for warp groups: the rows of all the block's warps, if they are in shared memory */
 } Fragments;
 
 /* `dtype` is float32, or uint32 for words. */
 Fragments fragments_new(const Emitter *emitter, DpDType dtype, unsigned rows, unsigned columns);
+
+/* Words that are the left factor of many products. Once they are set, the whole block calls
+ * fragments_keep(), and then chunks_await(). */
+Fragments fragments_new_kept(const Emitter *emitter, unsigned rows, unsigned columns);
+void fragments_keep(const Emitter *emitter, Phase phase, Fragments matrix);
 
 /* The first of the elements of `own` that hold a pair. */
 static inline unsigned fragment_at(Fragments matrix, unsigned row, unsigned block) {
@@ -33,16 +40,22 @@ Corner fragment_origin(const Emitter *emitter, Phase phase);
 /* Rounds a vector of two numbers to a word. */
 LLVMValueRef fragment_pack(const Emitter *emitter, DpDType half, LLVMValueRef pair);
 
-/* A right factor, as 16-bit patterns in shared memory. Its rows start at multiples of 16 bytes. */
 typedef struct {
-    Buffer shared;
-    DpDType dtype;
-    unsigned stride;
+    Chunk chunk;
     bool is_transposed;
-} SharedFactor;
+} RightFactor;
 
-/* Adds the product to `sums`. The whole warp is here, and `left` is from an earlier phase. */
+/* How many neighbouring warps must multiply together. */
+static inline unsigned fragments_team(const Emitter *emitter) {
+    return emitter->tensor_cores == FOR_WARP_GROUPS ? 4 : 1;
+}
+
+/* Adds the product to `sums`. The whole team is here, and `left` is from an earlier phase. */
 void fragments_multiply(Emitter *emitter, Phase phase, Fragments sums, Fragments left,
-                        SharedFactor right);
+                        RightFactor right);
+
+/* warp_groups.c: the same on a target that has those, for 16 rows a warp. */
+void multiply_by_warp_groups(const Emitter *emitter, Phase phase, Fragments sums, Fragments left,
+                             RightFactor right);
 
 #endif

@@ -70,6 +70,18 @@ LLVMValueRef build_intrinsic(const Emitter *emitter, const char *name, LLVMTypeR
                           LLVMCountParams(callee), "");
 }
 
+LLVMValueRef build_assembly(const Emitter *emitter, const char *text, const char *constraints,
+                            LLVMTypeRef result, LLVMValueRef *arguments, unsigned count) {
+    g_autofree LLVMTypeRef *parameters = g_new(LLVMTypeRef, count + 1);
+    for (unsigned i = 0; i < count; i++)
+        parameters[i] = LLVMTypeOf(arguments[i]);
+    LLVMTypeRef type = LLVMFunctionType(result, parameters, count, false);
+    LLVMValueRef callee =
+        LLVMGetInlineAsm(type, text, strlen(text), constraints, strlen(constraints), true, false,
+                         LLVMInlineAsmDialectATT, false);
+    return LLVMBuildCall2(emitter->builder, type, callee, arguments, count, "");
+}
+
 static LLVMValueRef is_nonzero(const Emitter *emitter, LLVMValueRef x) {
     return LLVMBuildICmp(emitter->builder, LLVMIntNE, x, LLVMConstNull(LLVMTypeOf(x)), "");
 }

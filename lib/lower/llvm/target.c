@@ -126,13 +126,26 @@ bool target_init_host(Target *target, const char *processor, DpDiagnostics *diag
     return true;
 }
 
+static const char *const OLDEST_WITH[] = {[FOR_WARPS] = "sm_80", [FOR_WARP_GROUPS] = "sm_90a"};
+
+/* PTX 6.0 brought shfl.sync. LLVM raises the version for an architecture that needs more. */
+static Target cuda_target(const char *architecture, TensorCores tensor_cores) {
+    return (Target){.is_cuda = true,
+                    .converts_float16 = true,
+                    .tensor_cores = tensor_cores,
+                    .processor = g_strdup(architecture),
+                    .features = g_strdup("ptx60")};
+}
+
+void target_init_tensor_cores(Target *target, TensorCores tensor_cores) {
+    *target = cuda_target(OLDEST_WITH[tensor_cores], tensor_cores);
+}
+
 bool target_init_cuda(Target *target, const char *architecture, DpDiagnostics *diagnostics) {
-    /* PTX 6.0 brought shfl.sync. LLVM raises the version for an architecture that needs more. */
-    *target = (Target){.is_cuda = true,
-                       .converts_float16 = true,
-                       .processor = g_strdup(architecture ? architecture : ARCHITECTURES[0]),
-                       .features = g_strdup("ptx60")};
-    target->has_tensor_cores = strcmp(target->processor, TENSOR_CORE_ARCHITECTURE) >= 0;
+    architecture = architecture ? architecture : ARCHITECTURES[0];
+    *target =
+        cuda_target(architecture,
+                    strcmp(architecture, OLDEST_WITH[FOR_WARPS]) < 0 ? NO_TENSOR_CORES : FOR_WARPS);
     g_autofree char *accepted = g_strjoinv(", ", (char **)ARCHITECTURES);
     return g_strv_contains(ARCHITECTURES, target->processor) ||
            refuse_name(target->processor, "CUDA architecture", accepted, diagnostics);

@@ -6,10 +6,14 @@
 
 #include <llvm-c/TargetMachine.h>
 
+/* The instructions that multiply matrices of both 16-bit types: mma from sm_80 on, and wgmma on
+ * Hopper alone. Either comes with asynchronous copies. */
+typedef enum { NO_TENSOR_CORES, FOR_WARPS, FOR_WARP_GROUPS } TensorCores;
+
 typedef struct {
     bool is_cuda;
-    bool converts_float16;  /* to and from float32, by instructions */
-    bool has_tensor_cores;  /* for both 16-bit types, and asynchronous copies to feed them */
+    bool converts_float16; /* to and from float32, by instructions */
+    TensorCores tensor_cores;
     unsigned vector_bytes;  /* of a register of the host */
     unsigned integer_bytes; /* of one in which it multiplies bytes, or 0 if it cannot */
     const char *vnni;       /* the feature that gives such a register vpdpbusd, or NULL */
@@ -17,12 +21,12 @@ typedef struct {
     char *features; /* all others that the code may use, with a space between */
 } Target;
 
-/* The oldest architecture that has them. */
-#define TENSOR_CORE_ARCHITECTURE "sm_80"
-
 /* Both take NULL for the default, and fail for a name that is not accepted. */
 bool target_init_host(Target *target, const char *processor, DpDiagnostics *diagnostics);
 bool target_init_cuda(Target *target, const char *architecture, DpDiagnostics *diagnostics);
+
+/* The oldest target that has those. */
+void target_init_tensor_cores(Target *target, TensorCores tensor_cores);
 void target_clear(Target *target);
 
 LLVMModuleRef target_new_module(const Target *target, LLVMContextRef context);

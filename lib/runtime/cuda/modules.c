@@ -1,7 +1,6 @@
 #include "runtime/cuda/modules.h"
 
 #include "runtime/device/backend.h"
-#include "runtime/format/ptx.h"
 #include "support/diagnostics.h"
 #include "support/fork.h"
 
@@ -11,63 +10,68 @@ enum { JIT_LOG_BYTES = 2048 };
 
 struct PtxParts {
     char **texts;
-    unsigned capability; /* of the card */
+    PtxTarget card;
     CudaModule *modules; /* by part; NULL until it is loaded */
     uint32_t *homes;     /* by kernel: its part */
     pthread_mutex_t lock;
 };
 
-unsigned modules_card_capability(const CudaDriver *driver, int card) {
-    int major = 0, minor = 0;
-    bool answers =
-        driver->card_attribute(&major, DRIVER_CAPABILITY_MAJOR, card) == DRIVER_SUCCESS &&
-        driver->card_attribute(&minor, DRIVER_CAPABILITY_MINOR, card) == DRIVER_SUCCESS;
-    return answers ? (unsigned)(10 * major + minor) : 0;
+/* PTX 7.N came no earlier than CUDA 11.N, 8.N than 12.N, and so on. Every driver that starts is of
+ * CUDA 11 or later. */
+enum { CUDA_AFTER_PTX = 40 };
+
+PtxTarget modules_card_target(const CudaDriver *driver, int card) {
+    PtxTarget target = {0};
+    int major = 0, minor = 0, version = 0;
+    if (driver->card_attribute(&major, DRIVER_CAPABILITY_MAJOR, card) == DRIVER_SUCCESS &&
+        driver->card_attribute(&minor, DRIVER_CAPABILITY_MINOR, card) == DRIVER_SUCCESS)
+        target.capability = (unsigned)(10 * major + minor);
+    /* It states 12.4 as 12040. */
+    if (driver->version(&version) == DRIVER_SUCCESS)
+        target.version =
+            (unsigned)(version / 1000 * 10 + MIN(version % 1000 / 10, 9) - CUDA_AFTER_PTX);
+    return target;
 }
 
 /* Where the driver does not answer, its compiler is left to judge. */
-static bool suits_card(const CudaDriver *driver, int card, const char *name, unsigned capability,
+static bool suits_card(unsigned wanted, unsigned actual, const char *name,
                        DpDiagnostics *diagnostics) {
-    unsigned actual = modules_card_capability(driver, card);
-    if (!actual || actual >= capability)
+    if (!actual || actual >= wanted)
         return true;
     diagnostic_set_help(diagnostics_error(diagnostics, "wrong-target",
                                           "the kernels were compiled for sm_%u, and %s has compute "
                                           "capability %u.%u",
-                                          capability, name, actual / 10, actual % 10),
+                                          wanted, name, actual / 10, actual % 10),
                         "compile without --cuda-arch, for any card of 6.0 or later");
     return false;
 }
 
-/* PTX 7.N came no earlier than CUDA 11.N, 8.N than 12.N, and so on. Every driver that starts is of
- * CUDA 11 or later. It states 12.4 as 12040. */
-static bool suits_driver(const CudaDriver *driver, const char *name, unsigned ptx_version,
+static bool suits_driver(unsigned wanted, unsigned actual, const char *name,
                          DpDiagnostics *diagnostics) {
-    int major = (int)ptx_version / 10, minor = (int)ptx_version % 10;
-    int cuda_major = major + 4;
-    int version = 0;
-    if (driver->version(&version) != DRIVER_SUCCESS || version >= 1000 * cuda_major + 10 * minor)
+    if (!actual || actual >= wanted)
         return true;
     diagnostic_set_help(diagnostics_error(diagnostics, "wrong-target",
-                                          "the kernels are PTX %d.%d, which needs CUDA %d.%d, and "
-                                          "the driver of %s has CUDA %d.%d",
-                                          major, minor, cuda_major, minor, name, version / 1000,
-                                          version % 1000 / 10),
+                                          "the kernels are PTX %u.%u, which needs CUDA %u.%u, and "
+                                          "the driver of %s has CUDA %u.%u",
+                                          wanted / 10, wanted % 10, (wanted + CUDA_AFTER_PTX) / 10,
+                                          wanted % 10, name, (actual + CUDA_AFTER_PTX) / 10,
+                                          actual % 10),
                         "update the driver, or compile without --cuda-arch");
     return false;
 }
 
 bool modules_suit(const CudaDriver *driver, int card, const char *name,
                   const DpExecutable *executable, DpDiagnostics *diagnostics) {
-    PtxTarget target = ptx_target(executable->ptx ? executable->ptx : "");
-    return suits_card(driver, card, name, target.capability, diagnostics) &&
-           suits_driver(driver, name, target.version, diagnostics);
+    PtxTarget wanted = ptx_target(executable->ptx ? executable->ptx : "");
+    PtxTarget actual = modules_card_target(driver, card);
+    return suits_card(wanted.capability, actual.capability, name, diagnostics) &&
+           suits_driver(wanted.version, actual.version, name, diagnostics);
 }
 
 /* The parts hold the kernels in order. */
-static PtxParts *parts_new(const DpExecutable *executable, unsigned capability) {
+static PtxParts *parts_new(const DpExecutable *executable, PtxTarget card) {
     PtxParts *parts = g_new(PtxParts, 1);
-    parts->capability = capability;
+    parts->card = card;
     parts->texts = ptx_split(executable->ptx ? executable->ptx : "");
     parts->modules = g_new0(CudaModule, g_strv_length(parts->texts));
     parts->homes = g_new(uint32_t, (size_t)executable->kernels->len + 1);
@@ -91,7 +95,7 @@ static CudaResult load_part(const CudaDriver *driver, PtxParts *parts, uint32_t 
     unsigned options[] = {DRIVER_JIT_ERROR_LOG, DRIVER_JIT_ERROR_LOG_SIZE};
     void *values[] = {said, address_pointer(JIT_LOG_BYTES - 1)};
     CudaModule module = NULL;
-    g_autofree char *text = ptx_for_card(parts->texts[part], parts->capability);
+    g_autofree char *text = ptx_for_card(parts->texts[part], parts->card);
     CudaResult result = driver->module_load(&module, text, G_N_ELEMENTS(options), options, values);
     if (result == DRIVER_SUCCESS)
         parts->modules[part] = module;
@@ -111,10 +115,10 @@ static CudaResult load_kernel(const CudaDriver *driver, const CudaCode *code, ui
                : result;
 }
 
-CudaResult modules_load(const CudaDriver *driver, unsigned capability,
-                        const DpExecutable *executable, CudaCode **code, GString *log) {
+CudaResult modules_load(const CudaDriver *driver, PtxTarget card, const DpExecutable *executable,
+                        CudaCode **code, GString *log) {
     *code = g_new(CudaCode, 1);
-    **code = (CudaCode){executable, parts_new(executable, capability),
+    **code = (CudaCode){executable, parts_new(executable, card),
                         g_new0(CudaFunction, (size_t)executable->kernels->len + 1)};
     CudaResult result = DRIVER_SUCCESS;
     for (uint32_t i = 0; result == DRIVER_SUCCESS && i < executable->kernels->len; i++) {

@@ -8,6 +8,7 @@
 
 #include "runtime/cuda/driver.h"
 #include "runtime/format/executable.h"
+#include "runtime/format/ptx.h"
 
 typedef struct PtxParts PtxParts;
 
@@ -17,8 +18,8 @@ typedef struct {
     CudaFunction *functions; /* by kernel; to be read through modules_function() */
 } CudaCode;
 
-/* 10 * major + minor, or 0 if the driver does not say. */
-unsigned modules_card_capability(const CudaDriver *driver, int card);
+/* The most that PTX for the card may ask for. A number is 0 if the driver does not say. */
+PtxTarget modules_card_target(const CudaDriver *driver, int card);
 
 /* Refuses PTX that is too new for the card or its driver, of which a module that waits would tell
  * only in the middle of a run. `name` is the device's. */
@@ -28,8 +29,8 @@ bool modules_suit(const CudaDriver *driver, int card, const char *name,
 /* The next three need the card's context to be the current one. */
 
 /* Even after a failure, `*code` must be unloaded. What the compiler says is appended to `log`. */
-CudaResult modules_load(const CudaDriver *driver, unsigned capability,
-                        const DpExecutable *executable, CudaCode **code, GString *log);
+CudaResult modules_load(const CudaDriver *driver, PtxTarget card, const DpExecutable *executable,
+                        CudaCode **code, GString *log);
 void modules_unload(const CudaDriver *driver, CudaCode *code);
 
 /* Gives a kernel's function, and loads it if it has waited so far. Safe on several threads. */

@@ -43,14 +43,25 @@ static unsigned number_after(const char *module, const char *directive) {
 }
 
 PtxTarget ptx_target(const char *module) {
-    return (PtxTarget){number_after(module, ".version "), number_after(module, ".target sm_")};
+    unsigned capability = number_after(module, ".target sm_");
+    g_autofree char *exact = g_strdup_printf(".target sm_%ua", capability);
+    const char *line = strstr(module, ".target sm_");
+    return (PtxTarget){number_after(module, ".version "), capability,
+                       line && g_str_has_prefix(line, exact)};
 }
 
-char *ptx_for_card(const char *part, unsigned capability) {
-    const char *start = strstr(part, START_OF_VARIANT);
-    const char *variant = start ? start + strlen(START_OF_VARIANT) : "";
-    const char *end = strstr(variant, END_OF_VARIANT);
-    return end && ptx_target(variant).capability <= capability
-               ? g_strndup(variant, (size_t)(end - variant))
-               : g_strdup(part);
+static bool runs_on(PtxTarget target, PtxTarget card) {
+    return target.version <= card.version &&
+           (target.is_exact ? target.capability == card.capability
+                            : target.capability <= card.capability);
+}
+
+char *ptx_for_card(const char *part, PtxTarget card) {
+    g_auto(GStrv) pieces = g_strsplit(part, START_OF_VARIANT, -1);
+    for (unsigned i = g_strv_length(pieces); i-- > 1;) {
+        const char *end = strstr(pieces[i], END_OF_VARIANT);
+        if (end && runs_on(ptx_target(pieces[i]), card))
+            return g_strndup(pieces[i], (size_t)(end - pieces[i]));
+    }
+    return g_strdup(pieces[0] ? pieces[0] : "");
 }

@@ -2,16 +2,17 @@
  * comment opens each, so that a loader can leave out those that it does not need.
  *
  * PTX has one target, so better code for newer cards cannot be in that module. A part may end with
- * a variant instead: a whole module with the same kernels, inside a comment. */
+ * variants instead: whole modules with the same kernels, each inside a comment, the best last. */
 #ifndef DP_RUNTIME_FORMAT_PTX_H
 #define DP_RUNTIME_FORMAT_PTX_H
 
 #include <glib.h>
+#include <stdbool.h>
 
 /* Appends a module as LLVM writes it. All the modules must be for the same target. */
 void ptx_append_part(GString *whole, const char *module);
 
-/* Makes `module` the variant of the last part. */
+/* Makes `module` a variant of the last part. */
 void ptx_append_variant(GString *whole, const char *module);
 
 /* Each part as a module of its own, for g_strfreev(). Text without parts is one. */
@@ -21,12 +22,13 @@ char **ptx_split(const char *whole);
 typedef struct {
     unsigned version;    /* of the language */
     unsigned capability; /* of the card */
+    bool is_exact;       /* newer cards will not do, as for sm_90a */
 } PtxTarget;
 
 PtxTarget ptx_target(const char *module);
 
-/* Of a module from ptx_split(): its variant if a card of that capability can run it, and otherwise
- * itself. For g_free(). */
-char *ptx_for_card(const char *part, unsigned capability);
+/* Of a module from ptx_split(): the best of its variants that asks for no more than `card` and its
+ * driver have, or else itself. For g_free(). */
+char *ptx_for_card(const char *part, PtxTarget card);
 
 #endif
