@@ -27,7 +27,7 @@ Fused *graph_fuse(KernelGraph *graph, KernelOptions options);
 /* fuse_attention.c: comes first, since fusion alone would store both the scores and the weights.
  * Rewrites the last matmul of each attention so that it computes the scores and their
  * softmax itself, as match/attention.h describes. The stages that held those are left unread. */
-void graph_fuse_attention(KernelGraph *graph, KernelOptions options);
+void graph_fuse_attention(KernelGraph *graph);
 
 /* Whether a kernel that stores `body` as `stage` would be scheduled as attention. `found` may be
  * NULL. */

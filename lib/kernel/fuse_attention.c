@@ -17,7 +17,6 @@ enum { MOST_STAGES = 32, MOST_EXPANSIONS = 48 };
 
 typedef struct {
     const KernelGraph *graph;
-    bool prefers_libraries; /* for wide heads */
     const Readers *readers; /* by stage */
     DpDType dtype;          /* in which the matmuls are to take their factors */
     const Stage *scores;    /* the earlier matmul */
@@ -193,7 +192,7 @@ static bool is_worthwhile(const Joining *joining, const Stage *stage, const Expr
     Attention attention;
     return attention_fits(joining->graph, stage, body, &attention) &&
            (attention_has_ranges(&attention) || attention.width == NARROW_HEAD ||
-            !joining->prefers_libraries);
+            !joining->graph->allows_tf32);
 }
 
 /* The body of the first of the producers as attention to the one at `scores`, or NULL. */
@@ -224,8 +223,10 @@ bool attention_fits(const KernelGraph *graph, const Stage *stage, const Expr *bo
     for (int axis = 0; axis < stage->domain->rank; axis++)
         if (!expr_is(stage->domain->dims[axis], 1))
             axes_append(&axes, expr_index(body->pool, axis), stage->domain->dims[axis]);
-    return attention_find(body, &axes, graph_device(graph, stage)->kind == DEVICE_CPU,
-                          found ? found : &(Attention){0});
+    AttentionTarget on_gpu = graph->allows_tf32 ? ATTENTION_IN_TF32 : ATTENTION_ON_CUDA;
+    return attention_find(
+        body, &axes, graph_device(graph, stage)->kind == DEVICE_CPU ? ATTENTION_ON_HOST : on_gpu,
+        found ? found : &(Attention){0});
 }
 
 /* The type that the stage's elements get, if all that happens to them is moves and then a cast. */
@@ -274,7 +275,7 @@ static bool may_be_attention(const KernelGraph *graph, const Stage *stage) {
     return is_matmul(stage) && device_has_kernels(graph_device(graph, stage));
 }
 
-void graph_fuse_attention(KernelGraph *graph, KernelOptions options) {
+void graph_fuse_attention(KernelGraph *graph) {
     g_autofree Readers *readers = NULL;
     g_autoptr(GHashTable) joined = g_hash_table_new(NULL, NULL);
     for (uint32_t number = graph->formula.stages->len; number-- > 0;) {
@@ -282,7 +283,7 @@ void graph_fuse_attention(KernelGraph *graph, KernelOptions options) {
         if (!may_be_attention(graph, stage))
             continue;
         readers = readers ? readers : formula_count_readers(&graph->formula);
-        Joining joining = {.graph = graph, .prefers_libraries = options.tf32, .readers = readers};
+        Joining joining = {.graph = graph, .readers = readers};
         g_autoptr(GPtrArray) producers = find_single_use_producers(&joining, stage);
         const Expr *body = join_any(joining, producers);
         if (body) {

@@ -34,6 +34,7 @@ typedef struct {
     bool may_round_left;   /* as its anchor may */
     bool may_overwrite;    /* its output may lie over that call's residual */
     bool has_prologue;     /* see prologue.h */
+    bool allows_tf32;      /* in attention on a GPU */
 } Kernel;
 
 /* Equal for equal kernels, and for no others. */

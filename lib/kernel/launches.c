@@ -21,6 +21,7 @@ static void add_launch(const Launching *launching, const Stage *stage) {
         kernel_call_of_stage(stage, fused->body, fused->extra, launching->first_fault,
                              graph_device(graph, stage)->kind == DEVICE_CPU);
     call.kernel.may_round_left = info->anchor->may_round_left;
+    call.kernel.allows_tf32 = graph->allows_tf32 && attention_fits(graph, stage, fused->body, NULL);
     call.kernel.has_prologue = fused->has_prologue;
     if (fused->is_library_call) {
         LibraryCandidate candidate = {graph,
@@ -77,7 +78,8 @@ void graph_make_launches(KernelGraph *graph, KernelProgram *program) {
     for (uint32_t i = 0; i < graph->formula.faults->len; i++)
         kernel_program_add_message(program, g_strdup(graph->formula.faults->pdata[i]));
     KernelOptions fusing = {.tf32 = program->options.fuses_for_tf32};
-    graph_fuse_attention(graph, fusing);
+    graph->allows_tf32 = fusing.tf32;
+    graph_fuse_attention(graph);
     if (program->options.stores_early)
         graph_store_early(graph);
     g_autofree Fused *fused = graph_fuse(graph, fusing);

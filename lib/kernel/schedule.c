@@ -528,7 +528,9 @@ static void schedule_host_queries(Schedule *schedule) {
 
 static bool schedule_queries(Schedule *schedule, const Kernel *kernel) {
     Axes axes = axes_of_kernel(kernel);
-    if (!attention_find(kernel->body, &axes, !schedule->for_cuda, &schedule->attention))
+    AttentionTarget on_gpu = kernel->allows_tf32 ? ATTENTION_IN_TF32 : ATTENTION_ON_CUDA;
+    if (!attention_find(kernel->body, &axes, schedule->for_cuda ? on_gpu : ATTENTION_ON_HOST,
+                        &schedule->attention))
         return false;
     const Contraction *matmul = &schedule->attention.matmul;
     schedule->division = BY_QUERIES;
@@ -538,7 +540,7 @@ static bool schedule_queries(Schedule *schedule, const Kernel *kernel) {
     }
     schedule->threads_per_item = CUDA_BLOCK_THREADS;
     schedule->grain = 1;
-    if (schedule->attention.dtype != DP_FLOAT32) {
+    if (attention_uses_tensor_cores(&schedule->attention)) {
         /* To merge splits, a thread takes one element. */
         schedule->items =
             expr_select(schedule->attention.is_split,

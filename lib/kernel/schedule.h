@@ -87,8 +87,7 @@ static inline bool schedule_is_host_map(const Schedule *schedule, const Kernel *
 
 /* Whether the kernel has better code for a GPU that has tensor cores. */
 static inline bool schedule_uses_tensor_cores(const Schedule *schedule) {
-    return schedule->for_cuda && schedule->division == BY_QUERIES &&
-           schedule->attention.dtype != DP_FLOAT32;
+    return schedule->division == BY_QUERIES && attention_uses_tensor_cores(&schedule->attention);
 }
 
 /* The lanes for a loop: fewer than `most`, a power of two, if it is known to be short. */

@@ -237,9 +237,9 @@ static bool is_fused_with_tf32(const Program *program) {
     return strstr(listing, "attention") != NULL;
 }
 
-Test(attention, leaves_wide_heads_to_tensor_cores) {
+Test(attention, leaves_odd_wide_heads_to_a_library_in_tf32) {
     cr_expect(is_fused_with_tf32(&BERT));
-    cr_expect_not(is_fused_with_tf32(&PYTORCH));
+    cr_expect_not(is_fused_with_tf32(&PYTORCH), "values of 44 suit no fragment");
 }
 
 /* One kernel would read keys and queries for the padding too. */

@@ -156,6 +156,7 @@ static void compile_for(Fixture *fixture, const char *architecture) {
     dp_executable_free(fixture->executable);
     DpCompileOptions *options = dp_compile_options_new();
     dp_compile_options_set_cuda_arch(options, architecture);
+    dp_compile_options_set_tf32(options, true);
     fixture->executable = dp_compile(fixture->plan, options, fixture->diagnostics);
     dp_compile_options_free(options);
     ASSERT_OK(fixture->executable, fixture->diagnostics);
@@ -168,7 +169,9 @@ static Comparison comparison_new(const Program *program, const Lengths *lengths,
     g_autofree char *narrow = program_text(program, lengths, type);
     g_autofree char *wide = program_text(program, lengths, "float32");
     Comparison comparison = {program, fixture_new(narrow, hardware), fixture_new(wide, ON_CPU),
-                             g_str_equal(type, "float16") ? 0x1p-8F : 0x1p-6F};
+                             g_str_equal(type, "bfloat16") ? 0x1p-6F : 0x1p-8F};
+    if (g_str_equal(type, "float32"))
+        compile_for(&comparison.device, NULL);
     g_autofree char *listing = dp_executable_to_text(comparison.device.executable);
     cr_assert(strstr(listing, "attention") && !strstr(listing, "matmul") &&
                   !strstr(listing, "repeat"),
@@ -272,6 +275,14 @@ TEST_ON_DEVICES(half_attention, at_known_lengths) {
     compare_at_known_lengths((Program){SDPA, 2, 4, 72, 72}, (Lengths){1, 1, 77}, "float16",
                              hardware);
     compare_at_known_lengths((Program){EAGER, 1, 1, 32, 96}, (Lengths){1, 23, 23}, "float16",
+                             hardware);
+}
+
+TEST_ON_DEVICES(half_attention, in_tf32) {
+    compare_at_all_lengths((Program){SDPA, 2, 3, 64, 64}, "float32", hardware);
+    compare_at_known_lengths((Program){EAGER, 2, 1, 40, 24}, (Lengths){2, 70, 150}, "float32",
+                             hardware);
+    compare_at_known_lengths((Program){EAGER, 1, 2, 256, 256}, (Lengths){1, 9, 300}, "float32",
                              hardware);
 }
 

@@ -170,6 +170,7 @@ typedef struct {
     GArray *parameters;
     GArray *overwritten; /* of @main: the numbers of the states that it overwrites, or NULL */
     GArray *steps;
+    bool allows_tf32; /* in attention on a GPU */
     uint32_t object_count;
     uint32_t label_count;
     NodeId node; /* that new steps come from */

@@ -232,9 +232,9 @@ static bool assign_axes(const Axes *axes, Attention *found) {
 }
 
 static bool is_head_size(const Expr *size, const Attention *found) {
-    bool is_half = found->dtype != DP_FLOAT32;
-    int64_t widest = found->on_host ? WIDEST_HOST_HEAD : is_half ? WIDEST_HALF_HEAD : WIDE_HEAD;
-    int64_t lanes = found->on_host ? 1 : is_half ? HALF_HEAD_LANES : HEAD_LANES;
+    bool by_cores = attention_uses_tensor_cores(found);
+    int64_t widest = found->on_host ? WIDEST_HOST_HEAD : by_cores ? WIDEST_HALF_HEAD : WIDE_HEAD;
+    int64_t lanes = found->on_host ? 1 : by_cores ? HALF_HEAD_LANES : HEAD_LANES;
     return expr_is_constant(size) && expr_value(size) >= NARROWEST_HEAD &&
            expr_value(size) <= widest && expr_value(size) % lanes == 0;
 }
@@ -258,6 +258,7 @@ static bool match(const Expr *sum, const Axes *axes, Attention *found) {
     *found = (Attention){
         .matmul = {sum, factors[0], factors[1], none, none, none, .depth = axes_of_reduction(sum)},
         .on_host = found->on_host,
+        .allows_tf32 = found->allows_tf32,
         .dtype = narrow_factor(factors[0])->dtype,
         .is_split = expr_integer(sum->pool, DP_BOOL, false)};
     const Expr *weight = strip_rounding(factors[0], found->dtype);
@@ -289,14 +290,21 @@ static bool match_splits(const Expr *body, Axes axes, Attention *found) {
            body == attention_append_statistics(found, axes_last_index(&axes));
 }
 
-bool attention_find(const Expr *body, const Axes *axes, bool on_host, Attention *attention) {
-    attention->on_host = on_host;
-    if (!axes->rank)
-        return false;
+static bool match_any(const Expr *body, const Axes *axes, Attention *attention) {
     g_autoptr(GPtrArray) parts = expr_certain_parts(body);
     for (guint i = 0; i < parts->len; i++)
         if (match(parts->pdata[i], axes, attention) ||
             match_unless_split(parts->pdata[i], axes, attention))
             return true;
     return match_splits(body, *axes, attention);
+}
+
+/* Heads that do not suit tensor cores may still suit the tiles of float32. */
+bool attention_find(const Expr *body, const Axes *axes, AttentionTarget target,
+                    Attention *attention) {
+    attention->on_host = target == ATTENTION_ON_HOST;
+    attention->allows_tf32 = target == ATTENTION_IN_TF32;
+    return axes->rank && (match_any(body, axes, attention) ||
+                          (target == ATTENTION_IN_TF32 &&
+                           attention_find(body, axes, ATTENTION_ON_CUDA, attention)));
 }

@@ -8,8 +8,8 @@
  * The three reductions over the keys have the same variable, so the score is one expression.
  *
  * If the queries, keys and values are of one 16-bit type, and the weights are rounded to it, tensor
- * cores do both sums. Such a kernel, and any on the host, may also have the forms that the
- * constructors below make. */
+ * cores do both sums. They also do in TF32. Such a kernel, and any on the host, may also have the
+ * forms that the constructors below make. */
 #ifndef DP_KERNEL_MATCH_ATTENTION_H
 #define DP_KERNEL_MATCH_ATTENTION_H
 
@@ -22,7 +22,8 @@ enum { NARROW_HEAD = 32, WIDE_HEAD = 64, HEAD_LANES = 4 };
 /* A short tile has so many queries, and a tall one so many outputs. */
 enum { SHORT_TILE_ROWS = 16, TALL_TILE_OUTPUTS = 4096 };
 
-/* The same limits in 16 bits, where there is one height of tile. A chunk has at most so many keys.
+/* The same limits on tensor cores, where there is one height of tile. A chunk has at most so many
+ * keys.
  */
 enum { WIDEST_HALF_HEAD = 256, HALF_HEAD_LANES = 8, HALF_TILE_ROWS = 128, HALF_CHUNK_KEYS = 64 };
 
@@ -41,9 +42,12 @@ typedef struct {
     const Expr *end;
 } KeyRange;
 
+typedef enum { ATTENTION_ON_HOST, ATTENTION_ON_CUDA, ATTENTION_IN_TF32 } AttentionTarget;
+
 typedef struct {
     Contraction matmul; /* rows are queries, the depth is keys, and `right` is the value */
     bool on_host;
+    bool allows_tf32;
     DpDType dtype;     /* of the query, the key and the value */
     const Expr *score; /* within the range */
     const Expr *dot;
@@ -69,9 +73,13 @@ typedef struct {
     const Expr *merged;
 } Attention;
 
+static inline bool attention_uses_tensor_cores(const Attention *attention) {
+    return !attention->on_host && (attention->dtype != DP_FLOAT32 || attention->allows_tf32);
+}
+
 /* Whether its kernel can keep to ranges of keys, and take grouped heads together. */
 static inline bool attention_has_ranges(const Attention *attention) {
-    return attention->on_host || attention->dtype != DP_FLOAT32;
+    return attention->on_host || attention_uses_tensor_cores(attention);
 }
 
 /* Whether `expr` has the form and the type of the dot or of the sum. */
@@ -93,6 +101,7 @@ bool attention_is_uneven(const Attention *attention);
 
 /* Looks in the body of a map over `axes`, whether or not its elementary functions are expanded.
  * Fails for sizes that suit no tile. */
-bool attention_find(const Expr *body, const Axes *axes, bool on_host, Attention *attention);
+bool attention_find(const Expr *body, const Axes *axes, AttentionTarget target,
+                    Attention *attention);
 
 #endif

@@ -8,17 +8,26 @@ static bool is_swizzled(const Emitter *emitter) {
     return emitter->tensor_cores == FOR_WARP_GROUPS;
 }
 
-unsigned chunk_stride(const Emitter *emitter, unsigned width) {
-    return is_swizzled(emitter) ? PANEL_WIDTH : width + HALF_HEAD_LANES;
+static unsigned piece_lanes(DpDType dtype) {
+    return PIECE_BYTES / (unsigned)dp_dtype_size(dtype);
 }
 
-unsigned chunk_size(const Emitter *emitter, unsigned height, unsigned width) {
-    unsigned panels = is_swizzled(emitter) ? (width + PANEL_WIDTH - 1) / PANEL_WIDTH : 1;
-    return panels * height * chunk_stride(emitter, width);
+/* Each thread reads a pair of float32 from a row that is transposed, so a quad covers two pieces.
+ */
+Chunk chunk_shaped(const Emitter *emitter, DpDType dtype, unsigned height, unsigned width,
+                   bool is_transposed) {
+    unsigned padding = piece_lanes(dtype) * (dtype == DP_FLOAT32 && is_transposed ? 2 : 1);
+    return (Chunk){
+        .dtype = dtype, height, width, is_swizzled(emitter) ? PANEL_WIDTH : width + padding};
 }
 
-Buffer chunks_new(const Emitter *emitter, unsigned size) {
-    Buffer shared = buffer_new_shared(emitter, DP_UINT16, size);
+unsigned chunk_size(const Emitter *emitter, Chunk chunk) {
+    unsigned panels = is_swizzled(emitter) ? (chunk.width + PANEL_WIDTH - 1) / PANEL_WIDTH : 1;
+    return panels * chunk.height * chunk.stride;
+}
+
+Buffer chunks_new(const Emitter *emitter, DpDType dtype, unsigned size) {
+    Buffer shared = buffer_new_shared(emitter, dtype == DP_FLOAT32 ? dtype : DP_UINT16, size);
     if (is_swizzled(emitter))
         LLVMSetAlignment(shared.address, SWIZZLE_BYTES);
     return shared;
@@ -30,9 +39,9 @@ Buffer chunk_piece(const Emitter *emitter, Chunk chunk, Corner place) {
         LLVMValueRef turn = split_number(emitter, place.row, SWIZZLED_ROWS).column;
         chunk.shared = buffer_row(emitter, chunk.shared, panel.row, chunk.height * PANEL_WIDTH);
         place.column = build_on_sizes(emitter, EXPR_XOR, panel.column,
-                                      size_times(emitter, turn, HALF_HEAD_LANES));
+                                      size_times(emitter, turn, piece_lanes(chunk.dtype)));
     }
-    return shared_at(emitter, chunk.shared, place, chunk_stride(emitter, chunk.width));
+    return shared_at(emitter, chunk.shared, place, chunk.stride);
 }
 
 /* A column of pieces in a tensor. */
@@ -54,7 +63,7 @@ static Pieces find_pieces(Emitter *emitter, ChunkSource source, Buffer like) {
     const Expr *stride = affine_stride(element->operands[0], axes_last_index(source.down));
     LaneValue offset = emit_value(emitter, element->operands[0]);
     if (!stride || !stride->is_size || offset.stride != build_size(emitter, 1) ||
-        offset.zero_bits < g_bit_storage(HALF_HEAD_LANES - 1))
+        offset.zero_bits < g_bit_storage(emitter->scope->lanes - 1))
         return (Pieces){0};
     like.address = build_address(emitter, element->value, element->dtype, offset.base);
     return (Pieces){like, emit_scalar(emitter, stride)};
@@ -74,7 +83,7 @@ static void copy_in_background(const Emitter *emitter, Pieces from, unsigned row
 static void copy_at_once(Emitter *emitter, ChunkSource source, LLVMValueRef row,
                          LLVMValueRef is_inside, Buffer to) {
     LLVMValueRef piece =
-        variable_new(emitter, LLVMConstNull(LLVMVectorType(to.element, HALF_HEAD_LANES)));
+        variable_new(emitter, LLVMConstNull(LLVMVectorType(to.element, emitter->scope->lanes)));
     Branch inside = branch_begin(emitter, is_inside);
     scope_set_axes(emitter, source.down, row);
     LLVMValueRef numbers = value_vector(emitter, emit_value(emitter, source.element));
@@ -112,11 +121,13 @@ static LLVMValueRef is_among_first(const Emitter *emitter, Phase phase, unsigned
 /* A thread's pieces are in one column, and a whole swizzle apart, so that their addresses differ by
  * constants. */
 void chunk_copy(Emitter *emitter, Phase phase, Chunk chunk, ChunkSource source) {
-    unsigned across = chunk.width / HALF_HEAD_LANES;
-    unsigned down = MIN(CUDA_BLOCK_THREADS / across / SWIZZLED_ROWS * SWIZZLED_ROWS, chunk.height);
+    unsigned lanes = piece_lanes(chunk.dtype);
+    unsigned across = chunk.width / lanes;
+    unsigned down = MIN(CUDA_BLOCK_THREADS / across, chunk.height);
+    down -= down > SWIZZLED_ROWS ? down % SWIZZLED_ROWS : 0;
     LLVMValueRef piece = size_modulo(emitter, phase.thread, build_size(emitter, across));
     Corner place = {size_divide(emitter, phase.thread, build_size(emitter, across)),
-                    size_times(emitter, piece, HALF_HEAD_LANES)};
+                    size_times(emitter, piece, lanes)};
     LLVMValueRef first = size_plus(emitter, source.rows.begin, place.row);
     LLVMValueRef rows_left = size_minus(emitter, source.rows.end, first);
     if (!expr_is(source.across->count, chunk.width))
@@ -124,7 +135,7 @@ void chunk_copy(Emitter *emitter, Phase phase, Chunk chunk, ChunkSource source) 
                            build_size(emitter, 0));
     scope_push(emitter);
     scope_set_axes(emitter, source.down, first);
-    scope_spread_index(emitter, axes_last_index(source.across), place.column, HALF_HEAD_LANES);
+    scope_spread_index(emitter, axes_last_index(source.across), place.column, lanes);
     Buffer top = chunk_piece(emitter, chunk, place);
     const Expr *guard = take_row_guard(&source);
     Pieces pieces = find_pieces(emitter, source, top);
@@ -136,7 +147,7 @@ void chunk_copy(Emitter *emitter, Phase phase, Chunk chunk, ChunkSource source) 
         if (guard)
             is_inside =
                 passes_guard(emitter, guard, source.down, past(emitter, first, row), is_inside);
-        Buffer to = buffer_row(emitter, top, distance, chunk_stride(emitter, chunk.width));
+        Buffer to = buffer_row(emitter, top, distance, chunk.stride);
         if (pieces.stride)
             copy_in_background(emitter, pieces, row, is_inside, to);
         else

@@ -4,6 +4,9 @@
  * eight columns, its member t has the pair 2t and 2t + 1. So the sums of one product, once each
  * pair is packed into a word, are the left factor of the next without moving.
  *
+ * TF32's instruction wants the steps t and t + 4 there. Both factors give it 2t and 2t + 1 instead,
+ * which leaves the sum the same.
+ *
  * A target without tensor cores, and the emulated device, do the same with ordinary arithmetic. */
 #ifndef DP_LOWER_LLVM_FRAGMENTS_H
 #define DP_LOWER_LLVM_FRAGMENTS_H
@@ -14,31 +17,35 @@
 enum { QUAD = 4, PAIR = 2, FRAGMENT_BLOCK = 8 };
 
 typedef struct {
-    ThreadArray own; /* (rows, blocks) pairs: two float32 each, or a word of two 16-bit numbers */
-    unsigned rows;   /* of one thread */
+    ThreadArray own; /* (rows, blocks) pairs. Sums are float32, and a left factor is in words */
+    DpDType dtype;
+    unsigned rows; /* of one thread */
     unsigned blocks;
     Chunk
         kept; /* for warp groups: the rows of all the block's warps, if they are in shared memory */
 } Fragments;
 
-/* `dtype` is float32, or uint32 for words. */
-Fragments fragments_new(const Emitter *emitter, DpDType dtype, unsigned rows, unsigned columns);
+Fragments fragments_new_sums(const Emitter *emitter, unsigned rows, unsigned columns);
+Fragments fragments_new_left(const Emitter *emitter, DpDType dtype, unsigned rows,
+                             unsigned columns);
 
-/* Words that are the left factor of many products. Once they are set, the whole block calls
+/* The left factor of many products. Once it is set, the whole block calls
  * fragments_keep(), and then chunks_await(). */
-Fragments fragments_new_kept(const Emitter *emitter, unsigned rows, unsigned columns);
+Fragments fragments_new_kept(const Emitter *emitter, DpDType dtype, unsigned rows,
+                             unsigned columns);
 void fragments_keep(const Emitter *emitter, Phase phase, Fragments matrix);
 
 /* The first of the elements of `own` that hold a pair. */
 static inline unsigned fragment_at(Fragments matrix, unsigned row, unsigned block) {
-    return (row * matrix.blocks + block) * (matrix.own.dtype == DP_FLOAT32 ? PAIR : 1);
+    return (row * matrix.blocks + block) * (matrix.dtype == DP_FLOAT32 ? PAIR : 1);
 }
 
 /* Where in the matrix the thread's pair in its first row and the first block lies. */
 Corner fragment_origin(const Emitter *emitter, Phase phase);
 
-/* Rounds a vector of two numbers to a word. */
-LLVMValueRef fragment_pack(const Emitter *emitter, DpDType half, LLVMValueRef pair);
+/* Rounds a vector of two numbers into a left factor. */
+void fragment_set(const Emitter *emitter, Phase phase, Fragments left, unsigned row, unsigned block,
+                  LLVMValueRef pair);
 
 typedef struct {
     Chunk chunk;

@@ -1,5 +1,5 @@
-/* Attention in 16 bits on CUDA, by the FlashAttention-2 method. attention_tiles.c explains the
- * online softmax.
+/* Attention on tensor cores, in 16 bits or TF32, by the FlashAttention-2 method. attention_tiles.c
+ * explains the online softmax.
  *
  * A block makes the outputs of a tile of queries. Each warp owns some of them, and keeps their
  * scores, weights and sums in registers, as fragments. The warps share only the chunks of keys and
@@ -10,8 +10,8 @@
 #include <math.h>
 
 enum {
-    STAGES = 2,             /* the chunks of keys in shared memory */
-    SHARED_NUMBERS = 24000, /* leaves room for the bounds in the 48 KiB that any GPU gives */
+    STAGES = 2,           /* the chunks of keys in shared memory */
+    SHARED_BYTES = 48000, /* leaves room for the bounds in the 48 KiB that any GPU gives */
     /* With heads up to one of these widths, two blocks on a multiprocessor gain more than they lose
      * by spilling registers. Warp groups need more of those, and splits are in a hurry. */
     WIDEST_PAIRED_HEAD = 128,
@@ -23,16 +23,15 @@ enum {
 static void load_queries(Emitter *emitter, const HalfTile *tile, Phase phase, unsigned row) {
     const Attention *attention = tile->attention;
     for (unsigned block = 0; block < tile->queries.blocks; block++) {
-        LLVMValueRef word = build_int32(emitter, 0);
+        LLVMValueRef pair = build_splat(emitter, build_real(emitter, 0), PAIR);
         if (block < attention->features.count->value / FRAGMENT_BLOCK) {
             scope_push(emitter);
             scope_spread_index(emitter, axes_last_index(&attention->features),
                                own_column(emitter, phase, block), PAIR);
-            word = fragment_pack(emitter, attention->dtype,
-                                 value_vector(emitter, emit_value(emitter, attention->query)));
+            pair = value_vector(emitter, emit_value(emitter, attention->query));
             scope_pop(emitter);
         }
-        own_set(emitter, tile->queries.own, phase, fragment_at(tile->queries, row, block), word);
+        fragment_set(emitter, phase, tile->queries, row, block, pair);
     }
 }
 
@@ -58,21 +57,29 @@ typedef struct {
     Chunk values;
 } Turn;
 
-static unsigned stage_size(const Emitter *emitter, const Attention *attention, unsigned chunk) {
-    return chunk_size(emitter, chunk, chunk_width(&attention->features)) +
-           chunk_size(emitter, chunk, chunk_width(&attention->matmul.columns));
+/* One whose chunks have no places yet. */
+static Turn turn_shaped(const Emitter *emitter, const Attention *attention, unsigned keys) {
+    return (Turn){.keys = chunk_shaped(emitter, attention->dtype, keys,
+                                       chunk_width(&attention->features), true),
+                  .values = chunk_shaped(emitter, attention->dtype, keys,
+                                         chunk_width(&attention->matmul.columns), false)};
+}
+
+static unsigned stage_size(const Emitter *emitter, const Attention *attention, unsigned keys) {
+    Turn turn = turn_shaped(emitter, attention, keys);
+    return chunk_size(emitter, turn.keys) + chunk_size(emitter, turn.values);
 }
 
 static Turn turn_at(const Emitter *emitter, const HalfTile *tile, LLVMValueRef number) {
-    const Attention *attention = tile->attention;
-    Buffer stage = buffer_row(emitter, tile->chunks, split_number(emitter, number, STAGES).column,
-                              stage_size(emitter, attention, tile->chunk));
-    Chunk keys = {stage, attention->dtype, tile->chunk, chunk_width(&attention->features)};
-    stage = buffer_at(emitter, stage,
-                      build_size(emitter, chunk_size(emitter, keys.height, keys.width)));
-    return (Turn){size_plus(emitter, tile->visited.begin, size_times(emitter, number, tile->chunk)),
-                  keys,
-                  {stage, attention->dtype, tile->chunk, chunk_width(&attention->matmul.columns)}};
+    Turn turn = turn_shaped(emitter, tile->attention, tile->chunk);
+    turn.first_key =
+        size_plus(emitter, tile->visited.begin, size_times(emitter, number, tile->chunk));
+    turn.keys.shared =
+        buffer_row(emitter, tile->chunks, split_number(emitter, number, STAGES).column,
+                   stage_size(emitter, tile->attention, tile->chunk));
+    turn.values.shared =
+        buffer_at(emitter, turn.keys.shared, build_size(emitter, chunk_size(emitter, turn.keys)));
+    return turn;
 }
 
 static void fetch_chunks(Emitter *emitter, const HalfTile *tile, LLVMValueRef number) {
@@ -168,17 +175,19 @@ static HalfTile tile_new(const Emitter *emitter, const Kernel *kernel, const Att
     HalfTile tile = {kernel, attention, .chunk = HALF_CHUNK_KEYS};
     /* The one target with warp groups has room for the longest chunks of any head. */
     while (emitter->tensor_cores != FOR_WARP_GROUPS &&
-           STAGES * stage_size(emitter, attention, tile.chunk) > SHARED_NUMBERS)
+           dp_dtype_size(attention->dtype) * STAGES * stage_size(emitter, attention, tile.chunk) >
+               SHARED_BYTES)
         tile.chunk /= 2;
-    tile.chunks = chunks_new(emitter, STAGES * stage_size(emitter, attention, tile.chunk));
+    tile.chunks =
+        chunks_new(emitter, attention->dtype, STAGES * stage_size(emitter, attention, tile.chunk));
     tile.turns = thread_array_new(emitter, DP_INT32, BOUNDS);
     tile.warp_bounds = buffer_new_shared(emitter, DP_INT64, WARPS * BOUNDS);
     tile.bounds = thread_array_new(emitter, DP_INT64, BOUNDS);
-    tile.queries = fragments_new_kept(emitter, WARP_ROWS, chunk_width(&attention->features));
-    tile.scores = fragments_new(emitter, DP_FLOAT32, WARP_ROWS, tile.chunk);
-    tile.weights = fragments_new(emitter, DP_UINT32, WARP_ROWS, tile.chunk);
-    tile.sums =
-        fragments_new(emitter, DP_FLOAT32, WARP_ROWS, chunk_width(&attention->matmul.columns));
+    tile.queries =
+        fragments_new_kept(emitter, attention->dtype, WARP_ROWS, chunk_width(&attention->features));
+    tile.scores = fragments_new_sums(emitter, WARP_ROWS, tile.chunk);
+    tile.weights = fragments_new_left(emitter, attention->dtype, WARP_ROWS, tile.chunk);
+    tile.sums = fragments_new_sums(emitter, WARP_ROWS, chunk_width(&attention->matmul.columns));
     tile.scale = thread_array_new(emitter, DP_FLOAT32, 1);
     tile.is_lagging = thread_array_new(emitter, DP_INT32, 1);
     tile.new_maxima = thread_array_new(emitter, DP_FLOAT32, tile.sums.rows);
@@ -236,6 +245,7 @@ static void emit_merging(Emitter *emitter, const Kernel *kernel, const Attention
 static int32_t count_resident_blocks(const Emitter *emitter, const Attention *attention) {
     unsigned width =
         MAX(chunk_width(&attention->features), chunk_width(&attention->matmul.columns));
+    width *= attention->dtype == DP_FLOAT32 ? 2 : 1;
     bool may_spill = emitter->tensor_cores != FOR_WARP_GROUPS && !attention->statistics;
     return width <= (may_spill ? WIDEST_PAIRED_HEAD : WIDEST_PAIRED_WITHOUT_SPILLS) ? 2 : 1;
 }
@@ -243,6 +253,8 @@ static int32_t count_resident_blocks(const Emitter *emitter, const Attention *at
 void emit_half_attention(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                          ItemRange range) {
     const Attention *attention = &schedule->attention;
+    if (attention->dtype == DP_FLOAT32)
+        emitter->tensor_cores = MIN(emitter->tensor_cores, FOR_WARPS);
     HalfTile tile = tile_new(emitter, kernel, attention);
     emitter->steps_by_terms = emitter->on_cuda;
     reserve_room_for_blocks(emitter, count_resident_blocks(emitter, attention));

@@ -186,8 +186,7 @@ static void weigh_block(Emitter *emitter, const HalfTile *tile, Phase phase, uns
         total = on_reals(emitter, EXPR_ADD, total, weights[i]);
     }
     own_set(emitter, tile->totals, phase, row, total);
-    own_set(emitter, tile->weights.own, phase, fragment_at(tile->weights, row, block),
-            fragment_pack(emitter, tile->attention->dtype, build_vector(emitter, weights, PAIR)));
+    fragment_set(emitter, phase, tile->weights, row, block, build_vector(emitter, weights, PAIR));
 }
 
 static void weigh_chunk(Emitter *emitter, const HalfTile *tile, Phase phase) {
