@@ -16,13 +16,13 @@ typedef struct {
     unsigned stride;       /* between the columns' sums, which spreads them over the banks */
     Buffer sums;
     LLVMValueRef first_column;
-} DotTile;
+} DotBlock;
 
 static LLVMValueRef value_in_lane(const Emitter *emitter, LaneValue value, unsigned lane) {
     return lane_of(emitter, value.stride ? value_vector(emitter, value) : value.base, lane);
 }
 
-static LLVMValueRef add_products(const Emitter *emitter, const DotTile *tile, LaneValue left,
+static LLVMValueRef add_products(const Emitter *emitter, const DotBlock *tile, LaneValue left,
                                  LaneValue right, LLVMValueRef total) {
     for (unsigned lane = 0; lane < tile->dots.run; lane++)
         total = build_multiply_add(emitter, tile->matmul->sum->dtype,
@@ -31,7 +31,7 @@ static LLVMValueRef add_products(const Emitter *emitter, const DotTile *tile, La
     return total;
 }
 
-static LLVMValueRef add_run(Emitter *emitter, const DotTile *tile, LaneValue left,
+static LLVMValueRef add_run(Emitter *emitter, const DotBlock *tile, LaneValue left,
                             LLVMValueRef total) {
     if (!tile->blocked.scale)
         return add_products(emitter, tile, left, emit_value(emitter, tile->matmul->right), total);
@@ -42,7 +42,7 @@ static LLVMValueRef add_run(Emitter *emitter, const DotTile *tile, LaneValue lef
                               emit_scalar(emitter, tile->blocked.scale), total);
 }
 
-static void multiply_runs(Emitter *emitter, const DotTile *tile) {
+static void multiply_runs(Emitter *emitter, const DotBlock *tile) {
     const Contraction *matmul = tile->matmul;
     Dots dots = tile->dots;
     Phase phase = phase_begin(emitter);
@@ -78,7 +78,7 @@ static void multiply_runs(Emitter *emitter, const DotTile *tile) {
     phase_end(emitter, phase);
 }
 
-static void finish_columns(Emitter *emitter, const DotTile *tile) {
+static void finish_columns(Emitter *emitter, const DotBlock *tile) {
     const Contraction *matmul = tile->matmul;
     DpDType dtype = matmul->sum->dtype;
     ThreadArray gathered = thread_array_new(emitter, dtype, 1);
@@ -103,7 +103,7 @@ static void finish_columns(Emitter *emitter, const DotTile *tile) {
 }
 
 /* The whole block takes the summaries of the row, such as a norm's sum. */
-static void summarise_row(Emitter *emitter, const DotTile *tile) {
+static void summarise_row(Emitter *emitter, const DotBlock *tile) {
     emitter->team_lanes = tile->dots.run;
     emitter->scope->whole_team = emitter->on_cuda;
     emit_invariants(emitter, tile->left, axes_last_index(&tile->matmul->depth));
@@ -120,7 +120,7 @@ void emit_block_dots(Emitter *emitter, const Kernel *kernel, const Schedule *sch
                      const Expr *left, Buffer shared, LLVMValueRef item) {
     const Contraction *matmul = &schedule->contraction;
     Dots dots = schedule->dots;
-    DotTile tile = {kernel, matmul, dots, left, .sums = shared};
+    DotBlock tile = {kernel, matmul, dots, left, .sums = shared};
     tile.stride = block_dots_sum_count(dots) / dots_block_columns(dots);
     tile.gatherers = tile.stride - dots.team;
     if (!blocked_weight_find(matmul, &tile.blocked) || !can_centre_fields(&tile.blocked, dots.run))
