@@ -368,22 +368,47 @@ static bool is_window_read_across(const Fusion *fusion, const Stage *stage, cons
     return false;
 }
 
-/* Whether the stage moves the channels last for a window on the host, which would gather each of
- * them for every place in it; or those of bytes for any convolution. */
+/* Whether the stage is a window on a GPU that keeps its channels apart, and whose reader would
+ * leave it no strips. */
+static bool loses_strips(const Fusion *fusion, const Stage *stage, const Expr *element) {
+    if (graph_device(fusion->graph, stage)->kind == DEVICE_CPU ||
+        is_read_in_place(stage, fusion->accesses[stage->number]))
+        return false;
+    g_autoptr(GPtrArray) parts = expr_parts(&element, 1);
+    for (guint i = 0; i < parts->len; i++) {
+        const Expr *part = parts->pdata[i];
+        if (part->kind == EXPR_LOAD && slides(part, NULL) &&
+            part->operands[part->count - 1] == expr_index(part->pool, stage->shape.rank - 1))
+            return true;
+    }
+    return false;
+}
+
+static bool is_read_along_rows(const Access *access) {
+    const Group *group = access->group;
+    const Expr *load = access->load;
+    return group->by_rows && !group->is_attention &&
+           load->operands[load->count - 1]->indices & ~group->rows;
+}
+
+/* Whether the stage moves the channels last for a window, which would gather each of them for every
+ * place in it; or for a GPU's row kernel, which would in each pass; or those of bytes for any
+ * convolution on the host. */
 static bool transposes_image(const Fusion *fusion, const Stage *stage, const Expr *element) {
     int last = stage->shape.rank - 1;
     if (element->kind != EXPR_LOAD || last < 1 || !element->count ||
-        expr_is(stage->shape.dims[last], 1) ||
-        graph_device(fusion->graph, stage)->kind != DEVICE_CPU)
+        expr_is(stage->shape.dims[last], 1))
         return false;
+    bool on_host = graph_device(fusion->graph, stage)->kind == DEVICE_CPU;
     bool is_image = false;
     for (const Access *access = fusion->accesses[stage->number]; access; access = access->next) {
         const Stage *anchor = access->group->anchor;
-        bool of_bytes = dp_dtype_size(element->dtype) == 1 && anchor->convolution_info &&
+        bool of_bytes = on_host && dp_dtype_size(element->dtype) == 1 && anchor->convolution_info &&
                         anchor->shape.dtype == DP_INT32;
         is_image |= access->loops != access->group->axes &&
                     (of_bytes ||
                      (!access->group->is_attention && slides(access->load, access->group->chunk)));
+        is_image |= !on_host && is_read_along_rows(access);
     }
     const Expr *channel = expr_index(element->pool, last);
     return is_image && element->indices & channel->indices &&
@@ -414,6 +439,7 @@ static bool try_inline(Fusion *fusion, const Stage *stage) {
                       is_summarised_mask(fusion, stage, element, effort);
     if ((stored && !expr_is_constant(element)) || transposes_image(fusion, stage, element) ||
         (effort.reductions && is_window_read_across(fusion, stage, element)) ||
+        (effort.reductions && loses_strips(fusion, stage, element)) ||
         !may_inline(fusion->accesses[stage->number], element, effort, may_repeat))
         return false;
     bool is_library_call = effort.reductions && suits_library(fusion, stage, stage, stage->body);

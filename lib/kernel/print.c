@@ -7,11 +7,10 @@
 
 static void append_schedule(const KernelTable *table, const ScheduledKernel *scheduled,
                             GString *out) {
-    static const char *const DIVISIONS[] = {[BY_ELEMENTS] = "by elements",
-                                            [BY_SQUARES] = "by squares",
-                                            [BY_ROWS] = "by rows",
-                                            [BY_TILES] = "in tiles",
-                                            [BY_QUERIES] = "as attention"};
+    static const char *const DIVISIONS[] = {
+        [BY_ELEMENTS] = "by elements", [BY_SQUARES] = "by squares", [BY_STRIPS] = "by strips",
+        [BY_COLUMNS] = "by columns",   [BY_ROWS] = "by rows",       [BY_TILES] = "in tiles",
+        [BY_QUERIES] = "as attention"};
     static const char *const KINDS[] = {[STAGE_SCAN] = "as a scan",
                                         [STAGE_SCATTER] = "as a scatter",
                                         [STAGE_ELIMINATE] = "as an elimination",
@@ -28,6 +27,9 @@ static void append_schedule(const KernelTable *table, const ScheduledKernel *sch
         g_string_append(out, " of bytes");
     if (schedule_rounds_left(schedule))
         g_string_append(out, " of rounded rows");
+    if (schedule->division == BY_STRIPS)
+        g_string_append_printf(out, " of %u or %u along i%d", schedule->small_strip.length,
+                               schedule->large_strip.length, schedule->window.axis);
     if (schedule->lanes > 1)
         g_string_append_printf(out, ", %u lanes", schedule->lanes);
     if (schedule->jammed_rows > 1)

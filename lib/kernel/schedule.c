@@ -4,8 +4,8 @@
 #include "kernel/schedule.h"
 
 #include "ir/formula/algebra.h"
-#include "kernel/affine.h"
 #include "kernel/lane_pattern.h"
+#include "kernel/scheduling.h"
 
 enum {
     /* A contraction with less than this of depth or of columns gains nothing from tiles. */
@@ -14,7 +14,6 @@ enum {
     MOST_UNPACKING_ROWS = 8,
     TILED_GRAIN = 840, /* which any number up to MOST_SHARING_TILES divides */
     QUERY_GRAIN = 16,
-    ENOUGH_BLOCKS = 128,
     /* Short tiles of queries do more work in all, so tall ones win before they fill the GPU. */
     ENOUGH_TALL_TILES = 64,
     LONGEST_WARP_ROW = 1024,
@@ -36,12 +35,6 @@ enum {
     GRAIN_OPERATIONS = 1 << 15
 };
 
-/* The loads in an expression that may not read neighbours as a loop variable counts. */
-static int count_gathers(const Expr *expr, const Expr *index) {
-    LoadCounts counts = affine_count_loads(expr, index);
-    return counts.of[LOAD_SCATTERED] + counts.of[LOAD_UNKNOWN_STRIDE];
-}
-
 static GPtrArray *find_reductions(const Expr *expr) {
     g_autoptr(GPtrArray) parts = expr_parts(&expr, 1);
     GPtrArray *reductions = g_ptr_array_new();
@@ -49,21 +42,6 @@ static GPtrArray *find_reductions(const Expr *expr) {
         if (((const Expr *)parts->pdata[i])->kind == EXPR_REDUCE)
             g_ptr_array_add(reductions, parts->pdata[i]);
     return reductions;
-}
-
-static const Expr *last_axis(const Kernel *kernel) {
-    return expr_index(kernel->body->pool, kernel->rank - 1);
-}
-
-static bool is_below(const Expr *size, int64_t limit) {
-    return expr_is_constant(size) && expr_value(size) < limit;
-}
-
-/* An extent that moves with a loop variable is that of a small window, unless it is the length of a
- * chunk, which only the last falls short of. */
-static const Expr *usual_extent(const Expr *reduction) {
-    const Expr *extent = reduction->operands[1];
-    return extent->kind == EXPR_MINIMUM && extent->indices ? extent->operands[0] : extent;
 }
 
 unsigned schedule_reduction_lanes(const Expr *reduction) {
@@ -627,6 +605,8 @@ Schedule schedule_choose(const Kernel *kernel, bool for_cuda) {
         return schedule;
     }
     bool by_rows = kernel->kind == STAGE_MAP && summarises_rows(kernel);
+    if (for_cuda && kernel->kind == STAGE_MAP && !by_rows && schedule_cuda_map(&schedule, kernel))
+        return schedule;
     int item_axes = kernel->rank;
     if (kernel->kind == STAGE_SCAN || kernel->kind == STAGE_SELECT || by_rows) {
         item_axes--;

@@ -6,6 +6,7 @@
 #include "kernel/match/attention.h"
 #include "kernel/match/blocks.h"
 #include "kernel/match/bytes.h"
+#include "kernel/match/window.h"
 #include "support/library_call.h"
 
 enum { HOST_LANES = 16, MOST_LANES = 64, CUDA_LANES = 4, HALF_CUDA_LANES = 8, WARP_THREADS = 32 };
@@ -32,8 +33,30 @@ enum { MOST_JAMMED_ROWS = 8 };
 /* An item of a transpose is a column of squares, so many elements high. */
 enum { PANEL_HEIGHT = 256 };
 
+/* An item of a sliding window on CUDA is at most so many outputs, for a vector of channels. Its
+ * thread has registers for its sums and one row of the window, and perhaps for all rows. */
+enum { LONGEST_STRIP = 8, STRIP_REGISTERS = 110 };
+
+/* Nested reductions of one kind, whose terms are neighbours along a MAP's last axis. */
+typedef struct {
+    const Expr *total; /* a part of the body; the rest is the epilogue */
+    const Expr *term;
+    Axes steps;
+    const Expr
+        *length; /* their count as a size, which the last chunk of a long axis falls short of */
+    unsigned vectors; /* of outputs, for a block that divides the steps */
+} ColumnReduction;
+
 /* What the items of a MAP are. */
-typedef enum { BY_ELEMENTS, BY_ROWS, BY_TILES, BY_QUERIES, BY_SQUARES } Division;
+typedef enum {
+    BY_ELEMENTS,
+    BY_ROWS,
+    BY_TILES,
+    BY_QUERIES,
+    BY_SQUARES,
+    BY_STRIPS,
+    BY_COLUMNS
+} Division;
 
 typedef struct {
     bool for_cuda; /* also when it is emulated */
@@ -45,12 +68,20 @@ typedef struct {
     const Expr *row_items; /* the items that share all loop variables of a MAP but the last */
     const Expr *items;
 
-    int down_axis; /* of squares, whose other side is the last axis */
+    int down_axis;          /* of squares, whose other side is the last axis */
+    const Expr *transposed; /* on CUDA: the part of the body that is computed down them */
 
     /* For a MAP that the host does by elements. */
     bool whole_rows; /* a thread takes all of a row or none, and may compute an element twice */
     int jammed_axis; /* an item takes several neighbours along this one, */
     unsigned jammed_rows; /* so many; or 1 */
+
+    /* For strips, which are large ones if `large_tiles` holds. */
+    SlidingWindow window;
+    StripShape small_strip, large_strip;
+    const Expr *channel_group; /* how many channels neighbouring threads take */
+
+    ColumnReduction columns; /* if `large_tiles` holds, each thread has a vector of its own */
 
     /* The rest is for tiles. A factor is transposed if its neighbours lie down its columns. */
     Contraction contraction; /* for the host's attention, that of the queries and the keys */
@@ -95,6 +126,10 @@ unsigned schedule_lanes(const Expr *extent, unsigned most);
 
 /* The host's lanes for a reduction that they divide. A long one keeps more totals on their way. */
 unsigned schedule_reduction_lanes(const Expr *reduction);
+
+/* For squares on CUDA: their side along an axis, and the kernel's axes as they count squares. */
+unsigned schedule_square_side(const Expr *extent);
+Axes schedule_squares_of(const Kernel *kernel, int down_axis);
 
 /* How many parts of `expr` depend on a loop variable. */
 int schedule_varying_parts(const Expr *expr, const Expr *index);

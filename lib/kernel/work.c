@@ -154,6 +154,17 @@ static void count_tiles(WorkCounter *counter) {
     counter->work.undivided = count * fmin(share / fmax(counter->work.outputs, 1), 1);
 }
 
+/* A strip shares its loads, so a step is little more than its multiply-add. A thread waits once for
+ * each row of the window. */
+static void count_strips(WorkCounter *counter) {
+    enum { STEP_OPERATIONS = 2 };
+    const SlidingWindow *window = &counter->schedule->window;
+    counter->contracted = axes_variables(&window->rows) | window->row->operands[0]->indices;
+    counter->work.depth = most(counter, window->rows.count);
+    counter->work.operations =
+        STEP_OPERATIONS * counter->work.outputs * counter->work.depth * (double)window->width;
+}
+
 static void count_attention(WorkCounter *counter) {
     const Attention *attention = &counter->schedule->attention;
     const Contraction *sum = &attention->matmul;
@@ -346,6 +357,8 @@ Work work_of_kernel(const KernelTable *table, uint32_t index, KernelArguments ar
         count_heap(&counter);
     else if (schedule->division == BY_TILES)
         count_tiles(&counter);
+    else if (schedule->division == BY_STRIPS)
+        count_strips(&counter);
     else if (schedule->division == BY_QUERIES && attention_has_ranges(&schedule->attention))
         count_ranged_attention(&counter);
     else if (schedule->division == BY_QUERIES)

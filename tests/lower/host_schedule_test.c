@@ -1,12 +1,9 @@
 /* The host's own schedules against the reference, which runs the stages that a GPU would. Each
  * program is compiled with its sizes known and unknown. Its input lies between two pages that
  * cannot be read, and touches each of them in turn. */
-#include "common/programs.h"
-#include "ir/formula/scalar.h"
-#include "lower/differential/reference.h"
+#include "lower/small_numbers.h"
 
 #include <dlpack/dlpack.h>
-#include <math.h>
 #include <sys/mman.h>
 
 enum { PAGE = 4096, MOST_AXES = 4 };
@@ -36,39 +33,10 @@ static char *program_of(const HostCase *test, bool is_known) {
     return g_string_free(text, FALSE);
 }
 
-static DpTensor *input_of(const HostCase *test) {
-    static const float SPECIALS[] = {NAN, -NAN, INFINITY, -INFINITY, -0.0F};
-    size_t count = 1;
-    for (int axis = 0; axis < rank_of(test); axis++)
-        count *= (size_t)test->dims[axis];
-    g_autoptr(GRand) random = g_rand_new_with_seed((guint32)count);
-    g_autofree float *elements = g_new(float, count);
-    for (size_t i = 0; i < count; i++)
-        elements[i] = test->has_specials && !g_rand_int_range(random, 0, 100)
-                          ? SPECIALS[g_rand_int_range(random, 0, G_N_ELEMENTS(SPECIALS))]
-                          : (float)g_rand_int_range(random, -100, 100);
-    return dp_tensor_new(DP_FLOAT32, (size_t)rank_of(test), test->dims, elements, NULL);
-}
-
-static void expect_reference(Fixture *fixture, const Reference *reference, const char *text) {
-    for (guint index = 0; index < reference->results->len; index++) {
-        const DpTensor *wanted = reference->results->pdata[index];
-        g_autoptr(DpTensor) got = fixture_result(fixture, index);
-        cr_assert_eq(dp_tensor_bytes(got), dp_tensor_bytes(wanted), "result %u of %s", index, text);
-        DpDType dtype = dp_tensor_dtype(wanted);
-        for (size_t i = 0; i < dp_tensor_bytes(got) / dp_dtype_size(dtype); i++) {
-            double a = scalar_to_real(dtype, scalar_load(dtype, dp_tensor_data(got), i));
-            double b = scalar_to_real(dtype, scalar_load(dtype, dp_tensor_data(wanted), i));
-            if (a != b && !(isnan(a) && isnan(b)) && !(fabs(a - b) < 1e-3))
-                cr_assert_fail("element %zu of result %u is %g, not %g: %s", i, index, a, b, text);
-        }
-    }
-}
-
 static void check_case(const HostCase *test, bool is_known, Hardware hardware) {
     g_autofree char *text = program_of(test, is_known);
     g_auto(Fixture) fixture = fixture_new(text, hardware);
-    g_autoptr(DpTensor) input = input_of(test);
+    g_autoptr(DpTensor) input = small_numbers_new(rank_of(test), test->dims, test->has_specials);
     g_auto(Reference) reference = reference_run(fixture.module, (const DpTensor *[]){input});
     cr_assert_null(reference.error, "%s: %s", text, reference.error);
 

@@ -146,6 +146,9 @@ const Expr *expr_substitute(const Expr *expr, const Expr *const replacements[MAX
 /* The same for one variable. */
 const Expr *expr_with_index(const Expr *expr, const Expr *index, const Expr *replacement);
 
+/* Replaces one part, which is no operand of a size. */
+const Expr *expr_replace(const Expr *expr, const Expr *from, const Expr *to);
+
 /* The distinct parts of the roots, operands first. Sizes count as leaves. NULL roots are skipped.
  */
 GPtrArray *expr_parts(const Expr *const *roots, int count);

@@ -47,6 +47,24 @@ const Expr *expr_with_index(const Expr *expr, const Expr *index, const Expr *rep
     return expr_substitute(expr, replacements);
 }
 
+typedef struct {
+    const Expr *from;
+    const Expr *to;
+} Replacement;
+
+static const Expr *replace_part(ExprRewrite *rewrite, const Expr *expr) {
+    const Replacement *replacement = rewrite->data;
+    if (expr == replacement->from)
+        return replacement->to;
+    return expr->is_size ? expr : NULL;
+}
+
+const Expr *expr_replace(const Expr *expr, const Expr *from, const Expr *to) {
+    g_auto(ExprRewrite) rewrite = {
+        .rule = replace_part, .data = &(Replacement){from, to}, .pool = expr->pool};
+    return expr_rewrite(&rewrite, expr);
+}
+
 static void collect(const Expr *expr, ExprMap *seen, GPtrArray *parts) {
     if (!expr || expr_map_get(seen, expr))
         return;

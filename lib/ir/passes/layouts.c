@@ -230,11 +230,25 @@ static NodeId lay_out_matmul(Editor *editor, NodeId id) {
                             editor_set(editor, node->attributes, layout), data, weight);
 }
 
-/* The CPU's kernels run along the outputs. The GPU's order is that of cuDNN. */
-static AxisOrder best_weight_order(const Editor *editor, const Node *node) {
+/* Whether each channel of a convolution's result comes from one of its input alone. */
+static bool is_depthwise(const Editor *editor, NodeId id) {
+    const Node *node = editor_old(editor, id);
+    const Type *weight = editor_operand_type(editor, id, CONTRACTION_WEIGHT);
+    AxisOrder order = order_of_weight(node);
+    int64_t groups = node_integer(node, "groups", 1);
+    return groups > 1 && !convolution_is_transposed(node) &&
+           type_dim(weight, (uint32_t)order_axis(order, 'O')) == groups &&
+           type_dim(weight, (uint32_t)order_axis(order, 'I')) == 1;
+}
+
+/* Generated kernels run along the outputs. The GPU leaves all but depthwise convolutions to cuDNN,
+ * and has its order. */
+static AxisOrder best_weight_order(const Editor *editor, NodeId id) {
     const DpModule *module = editor->rewriter.from;
-    if (device_table_get(module->devices, node->device)->kind != DEVICE_CUDA &&
-        !module->shares_weights)
+    const Node *node = editor_old(editor, id);
+    if (is_depthwise(editor, id) ||
+        (device_table_get(module->devices, node->device)->kind != DEVICE_CUDA &&
+         !module->shares_weights))
         return order_around(node, "", "IO");
     return convolution_is_transposed(node) ? order_around(node, "I", "O")
                                            : order_around(node, "O", "I");
@@ -297,7 +311,7 @@ static NodeId lay_out_convolution(Editor *editor, NodeId id) {
         !(is_channels_first || works_in(node, "data_layout", order_around(node, "N", "C"))))
         return NO_ID;
     int rank = (int)node->type->count;
-    AxisOrder best = best_weight_order(editor, node);
+    AxisOrder best = best_weight_order(editor, id);
     int64_t axes[DP_MAX_RANK];
     for (int axis = 0; axis < rank; axis++)
         axes[axis] = order_axis(order_of_weight(node), best.letters[axis]);

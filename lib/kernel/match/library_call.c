@@ -185,12 +185,22 @@ static bool is_pointwise(const LibraryCall *call) {
     return is;
 }
 
+/* Whether a convolution is depthwise, with the channels last in the image, the weight and the
+ * result. A GPU takes that by strips, which can have any epilogue. */
+static bool slides_along_channels(const LibraryCall *call) {
+    return call->kind == CALL_CONVOLUTION && call->groups > 1 && call->depth == 1 &&
+           call->extents[IMAGE_CHANNEL] == call->groups &&
+           call->tensors[ROLE_LEFT].strides[IMAGE_CHANNEL] == 1 &&
+           call->tensors[ROLE_RIGHT].strides[OUTPUTS] == 1 &&
+           call->tensors[ROLE_OUTPUT].strides[IMAGE_CHANNEL] == 1;
+}
+
 /* cuBLASLt's GELU is the approximation by tanh. cuDNN's ready kernels fuse nothing without a bias,
  * and their ReLU turns NaN into 0, which only a user who has given up exactness gets. In 16 bits,
  * a pointwise convolution does without them, since a second pass would take as long as it does. */
 static bool suits_cuda(const Match *match) {
     const LibraryCall *call = &match->found.fixed;
-    if (call->activation == ACTIVATION_GELU)
+    if (call->activation == ACTIVATION_GELU || slides_along_channels(call))
         return false;
     if (call->kind == CALL_MATMUL || (call->dtype != DP_FLOAT32 && is_pointwise(call)))
         return true;

@@ -266,6 +266,10 @@ static inline void build_barrier(const Emitter *emitter) {
 
 LLVMValueRef build_load(Emitter *emitter, uint64_t tensor, DpDType dtype, LaneValue offset);
 
+/* The neighbouring elements of all lanes as they lie in memory, in any type of that size. */
+LLVMValueRef build_load_bits(const Emitter *emitter, const Expr *load, LaneValue offset,
+                             LLVMTypeRef type);
+
 /* The address of an element, which need not be in the tensor. */
 LLVMValueRef build_address(const Emitter *emitter, uint64_t tensor, DpDType dtype,
                            LLVMValueRef offset);

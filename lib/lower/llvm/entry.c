@@ -73,7 +73,12 @@ static void emit_loops(Emitter *emitter, const Kernel *kernel, const Schedule *s
     else if (schedule->division == BY_TILES)
         (schedule->for_cuda ? emit_block_tiles : emit_host_tiles)(emitter, kernel, schedule, range);
     else if (schedule->division == BY_SQUARES)
-        emit_host_squares(emitter, kernel, schedule, range);
+        (schedule->for_cuda ? emit_block_squares : emit_host_squares)(emitter, kernel, schedule,
+                                                                      range);
+    else if (schedule->division == BY_COLUMNS)
+        emit_block_columns(emitter, kernel, schedule, range);
+    else if (schedule->division == BY_STRIPS)
+        emit_strips(emitter, kernel, schedule, range);
     else if (kernel->kind == STAGE_ELIMINATE)
         emit_elimination(emitter, kernel, schedule, range);
     else if (kernel->kind == STAGE_COLUMN_SCAN)

@@ -65,7 +65,9 @@ static LLVMValueRef emit_masked_side(Emitter *emitter, const Expr *side, LLVMVal
 static LLVMValueRef emit_when(Emitter *emitter, const Expr *when) {
     const Expr *a = when->operands[1];
     const Expr *b = when->operands[2];
-    LLVMValueRef condition = value_of(emitter, when->operands[0]).base;
+    LLVMValueRef condition = try_block_test(emitter, when->operands[0]);
+    if (!condition)
+        condition = value_of(emitter, when->operands[0]).base;
     emit_common_parts(emitter, a, b);
     if (is_vector(condition)) {
         LLVMValueRef opposite = LLVMBuildNot(emitter->builder, condition, "");

@@ -137,6 +137,11 @@ LLVMValueRef build_load(Emitter *emitter, uint64_t tensor, DpDType dtype, LaneVa
     return from_memory_form(emitter, dtype, loaded);
 }
 
+LLVMValueRef build_load_bits(const Emitter *emitter, const Expr *load, LaneValue offset,
+                             LLVMTypeRef type) {
+    return load_plainly(emitter, &(TensorAccess){load->value, load->dtype, offset}, type);
+}
+
 LLVMValueRef build_address(const Emitter *emitter, uint64_t tensor, DpDType dtype,
                            LLVMValueRef offset) {
     return address(emitter, &(TensorAccess){.tensor = tensor, .dtype = dtype}, offset);

@@ -46,6 +46,17 @@ void emit_host_map(Emitter *emitter, const Kernel *kernel, const Schedule *sched
 void emit_host_squares(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                        ItemRange range);
 
+/* block_transpose.c: and for the same on CUDA. */
+void emit_block_squares(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
+                        ItemRange range);
+
+/* block_columns.c: for a map that goes by columns. */
+void emit_block_columns(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
+                        ItemRange range);
+
+/* strips.c: for a map that goes by strips. */
+void emit_strips(Emitter *emitter, const Kernel *kernel, const Schedule *schedule, ItemRange range);
+
 /* host_scan.c */
 void emit_column_scan(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                       ItemRange range);

@@ -3,6 +3,7 @@
  * each. */
 #include "lower/llvm/packed.h"
 
+#include "ir/formula/algebra.h"
 #include "kernel/affine.h"
 #include "kernel/schedule.h"
 
@@ -28,6 +29,16 @@ LLVMValueRef try_block_number(Emitter *emitter, const Expr *expr) {
     int64_t length = start ? affine_run_length(expr, index) : 0;
     return length && length % emitter->scope->lanes == 0
                ? size_divide(emitter, start, build_size(emitter, length))
+               : NULL;
+}
+
+LLVMValueRef try_block_test(Emitter *emitter, const Expr *condition) {
+    if (condition->kind != EXPR_LESS || !condition->operands[1]->is_size)
+        return NULL;
+    const Expr *bound = condition->operands[1];
+    LLVMValueRef start = aligned_start(emitter, condition->operands[0]);
+    return start && expr_is(modulo_int(bound, emitter->scope->lanes), 0)
+               ? build_on_sizes(emitter, EXPR_LESS, start, emit_scalar(emitter, bound))
                : NULL;
 }
 

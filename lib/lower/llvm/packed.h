@@ -9,6 +9,10 @@
  * its number as a scalar. Else NULL. */
 LLVMValueRef try_block_number(Emitter *emitter, const Expr *expr);
 
+/* Likewise if `condition` tests that variable against the end of a block, as a concatenation does.
+ */
+LLVMValueRef try_block_test(Emitter *emitter, const Expr *condition);
+
 /* If `expr` is a bit_field() whose lanes are neighbours in memory, returns them. Else NULL. */
 LLVMValueRef try_bit_fields(Emitter *emitter, const Expr *expr);
 

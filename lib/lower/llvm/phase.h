@@ -34,7 +34,8 @@ void phase_end(Emitter *emitter, Phase phase);
 /* Waits for nobody. */
 void phase_leave(Emitter *emitter, Phase phase);
 
-/* Limits the kernel's registers, so that so many of its blocks fit a multiprocessor together. */
+/* Limits the kernel's registers, so that so many of its blocks fit a multiprocessor together.
+ * The assembler then also takes those registers, and does not save them by loading late. */
 void reserve_room_for_blocks(const Emitter *emitter, int32_t blocks);
 
 /* So many numbers for each thread, which on CUDA are registers. */
