@@ -3,12 +3,13 @@
 
 #include "runtime/cuda/vendor.h"
 
-enum { MOST_WORKSPACE_BYTES = 512 << 20, MOST_SETTINGS = 128, MOST_NOTES = 32 };
+enum { MOST_WORKSPACE_BYTES = 512 << 20, MOST_SETTINGS = 128, MOST_NOTES = 32, NO_ENGINE = -1 };
 
 typedef struct {
     Candidate base;
     DnnScope *scope;
     DnnObject plan;
+    int64_t engine;
 } DnnCandidate;
 
 #define SYMBOL_ROW(name, official, ...) {#official, offsetof(Dnn, name)},
@@ -71,20 +72,25 @@ static uint32_t unwanted_numerics(const LibraryCall *call) {
     return call->allows_tf32 ? always : always | 1 << DNN_USES_TENSOR_CORES;
 }
 
-/* An engine that compiles its kernel first would take about a second for each convolution. */
-static bool is_acceptable(DnnScope *scope, const LibraryCall *call, DnnObject setting) {
+/* The number of the setting's engine, or NO_ENGINE if that will not do. One that compiles its
+ * kernel first would take about a second for each convolution. */
+static int64_t acceptable_engine(DnnScope *scope, const LibraryCall *call, DnnObject setting) {
     const Dnn *dnn = scope->dnn;
     DnnObject engine = dnn_blank(scope, DNN_ENGINE);
     int64_t count = 0;
-    return engine &&
-           dnn->get(setting, DNN_SETTING_ENGINE, DNN_IS_OBJECT, 1, &count, (void *)&engine) ==
-               DNN_SUCCESS &&
-           lacks_notes(dnn, engine, DNN_ENGINE_NUMERICS, DNN_IS_NUMERICAL_NOTE,
-                       unwanted_numerics(call)) &&
-           lacks_notes(dnn, engine, DNN_ENGINE_BEHAVIOR, DNN_IS_BEHAVIOR_NOTE, 1 << DNN_COMPILES);
+    int64_t number = NO_ENGINE;
+    bool is_acceptable =
+        engine &&
+        dnn->get(setting, DNN_SETTING_ENGINE, DNN_IS_OBJECT, 1, &count, (void *)&engine) ==
+            DNN_SUCCESS &&
+        lacks_notes(dnn, engine, DNN_ENGINE_NUMERICS, DNN_IS_NUMERICAL_NOTE,
+                    unwanted_numerics(call)) &&
+        lacks_notes(dnn, engine, DNN_ENGINE_BEHAVIOR, DNN_IS_BEHAVIOR_NOTE, 1 << DNN_COMPILES) &&
+        dnn->get(engine, DNN_ENGINE_NUMBER, DNN_IS_INTEGER, 1, &count, &number) == DNN_SUCCESS;
+    return is_acceptable ? number : NO_ENGINE;
 }
 
-static void add_candidate(DnnScope *scope, DnnObject setting, size_t most_workspace,
+static void add_candidate(DnnScope *scope, DnnObject setting, int64_t engine, size_t most_workspace,
                           GPtrArray *candidates) {
     const Dnn *dnn = scope->dnn;
     DnnObject plan = DNN_MAKE(scope, DNN_PLAN, {DNN_PLAN_HANDLE, DNN_IS_HANDLE, 1, &dnn->handle},
@@ -95,7 +101,8 @@ static void add_candidate(DnnScope *scope, DnnObject setting, size_t most_worksp
         dnn->get(plan, DNN_PLAN_WORKSPACE, DNN_IS_INTEGER, 1, &count, &bytes) != DNN_SUCCESS ||
         (size_t)bytes > MIN(most_workspace, MOST_WORKSPACE_BYTES))
         return;
-    DnnCandidate candidate = {{&CUDNN_VENDOR, (size_t)bytes, 1}, g_rc_box_acquire(scope), plan};
+    DnnCandidate candidate = {
+        {&CUDNN_VENDOR, (size_t)bytes, 1}, g_rc_box_acquire(scope), plan, engine};
     g_ptr_array_add(candidates, g_memdup2(&candidate, sizeof candidate));
 }
 
@@ -121,10 +128,10 @@ static int64_t find_settings(DnnScope *scope, DnnObject graph, unsigned mode,
     return MIN(count, room);
 }
 
-static void dnn_propose(void *session, const LibraryCall *call, size_t most_workspace,
-                        GPtrArray *candidates) {
+/* Appends the likeliest few of any engine, or only the first of the `wanted` one. */
+static void find_plans(const Dnn *dnn, const LibraryCall *call, int64_t wanted,
+                       size_t most_workspace, GPtrArray *candidates) {
     static const unsigned MODES[] = {DNN_LIKELY_ENGINES, DNN_FALLBACK_ENGINES};
-    const Dnn *dnn = session;
     g_autoptr(DnnScope) scope = dnn_scope_new(dnn);
     DnnObject operations[MOST_OPERATIONS];
     int count = dnn_describe(scope, call, operations);
@@ -134,13 +141,28 @@ static void dnn_propose(void *session, const LibraryCall *call, size_t most_work
         DNN_MAKE(scope, DNN_GRAPH, {DNN_GRAPH_OPERATIONS, DNN_IS_OBJECT, count, operations},
                  {DNN_GRAPH_HANDLE, DNN_IS_HANDLE, 1, &dnn->handle});
     guint before = candidates->len;
+    guint end = before + (wanted == NO_ENGINE ? MOST_CANDIDATES : 1);
     for (size_t mode = 0; candidates->len == before && mode < G_N_ELEMENTS(MODES); mode++) {
         DnnObject settings[MOST_SETTINGS];
         int64_t found = find_settings(scope, graph, MODES[mode], settings);
-        for (int64_t i = 0; i < found && candidates->len < before + MOST_CANDIDATES; i++)
-            if (is_acceptable(scope, call, settings[i]))
-                add_candidate(scope, settings[i], most_workspace, candidates);
+        for (int64_t i = 0; i < found && candidates->len < end; i++) {
+            int64_t engine = acceptable_engine(scope, call, settings[i]);
+            if (engine != NO_ENGINE && (wanted == NO_ENGINE || engine == wanted))
+                add_candidate(scope, settings[i], engine, most_workspace, candidates);
+        }
     }
+}
+
+static void dnn_propose(void *session, const LibraryCall *call, size_t most_workspace,
+                        GPtrArray *candidates) {
+    find_plans(session, call, NO_ENGINE, most_workspace, candidates);
+}
+
+static Candidate *dnn_adapt(const Candidate *base, const LibraryCall *call, size_t most_workspace) {
+    const DnnCandidate *model = (const DnnCandidate *)base;
+    g_autoptr(GPtrArray) found = g_ptr_array_new();
+    find_plans(model->scope->dnn, call, model->engine, most_workspace, found);
+    return found->len ? found->pdata[0] : NULL;
 }
 
 static void dnn_discard(Candidate *candidate) {
@@ -169,4 +191,4 @@ static bool dnn_run(const Candidate *base, const Addresses *tensors, Address wor
 }
 
 const Vendor CUDNN_VENDOR = {LIBRARY_CUDNN, dnn_open,    dnn_close, dnn_propose,
-                             NULL,          dnn_discard, dnn_run};
+                             dnn_adapt,     dnn_discard, dnn_run};

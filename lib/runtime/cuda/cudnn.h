@@ -77,6 +77,7 @@ typedef void *DnnObject;
     X(DNN_SETTING, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, 3)                                          \
     X(DNN_SETTING_ENGINE, CUDNN_ATTR_ENGINECFG_ENGINE, 300)                                        \
     X(DNN_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 2)                                              \
+    X(DNN_ENGINE_NUMBER, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, 1301)                                     \
     X(DNN_ENGINE_NUMERICS, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, 1303)                                 \
     X(DNN_ENGINE_BEHAVIOR, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, 1305)                                  \
     X(DNN_USES_TENSOR_CORES, CUDNN_NUMERICAL_NOTE_TENSOR_CORE, 0)                                  \

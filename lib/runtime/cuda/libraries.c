@@ -279,8 +279,8 @@ static const LibraryCall *find_pioneer(Libraries *libraries, const LibraryCallTe
     return pioneer;
 }
 
-/* Only the first matmul of a family is timed, so that no later size stalls. One whose work has the
- * magnitude of an earlier one's takes that one's algorithm, whose code is loaded already. */
+/* Only the first matmul of a family is timed, so that no later size stalls. A call whose work has
+ * the magnitude of an earlier one's takes that one's algorithm, whose code is loaded already. */
 static Candidate *choose_anew(Libraries *libraries, const DpExecutable *executable,
                               const Launch *launch, const LibraryCall *call) {
     const LibraryCallTemplate *family = executable_library_call(executable, launch->kernel);
@@ -290,13 +290,13 @@ static Candidate *choose_anew(Libraries *libraries, const DpExecutable *executab
     void *found = NULL;
     bool is_near = neighbour && plans_find(libraries->winners, neighbour, &found);
     const Candidate *model = found;
-    Candidate *winner = model && model->vendor->adapt && library_call_is_plain(call)
+    Candidate *winner = model && library_call_is_plain(call)
                             ? model->vendor->adapt(model, call, most_workspace(libraries))
                             : NULL;
     if (!winner && (model || !is_near || library_call_work(call) >= CONTESTED_WORK))
         winner = hold_contest(libraries, call, launch,
                               kernel_argument_count(executable_kernel(executable, launch->kernel)),
-                              is_first || call->kind == CALL_CONVOLUTION);
+                              is_first || (!neighbour && call->kind == CALL_CONVOLUTION));
     if (winner && !reserve_workspace(libraries, winner->workspace_bytes))
         g_clear_pointer(&winner, discard);
     return winner;

@@ -28,8 +28,7 @@ typedef struct Vendor {
     void (*propose)(void *session, const LibraryCall *call, size_t most_workspace,
                     GPtrArray *candidates);
 
-    /* The algorithm of `model` for a call of other sizes, or NULL if it does not suit those. A
-     * library may lack this. */
+    /* The algorithm of `model` for a call of other sizes, or NULL if it does not suit those. */
     Candidate *(*adapt)(const Candidate *model, const LibraryCall *call, size_t most_workspace);
     void (*discard)(Candidate *candidate);
 
