@@ -6,7 +6,7 @@
 
 /* Expressions are interned, so their addresses identify them. */
 GBytes *kernel_key(const Kernel *kernel, bool for_cuda) {
-    enum { FIELDS = 13 };
+    enum { FIELDS = 14 };
     uintptr_t words[FIELDS + DP_MAX_RANK] = {for_cuda,
                                              kernel->kind,
                                              kernel->combiner,
@@ -17,6 +17,7 @@ GBytes *kernel_key(const Kernel *kernel, bool for_cuda) {
                                              kernel->may_overwrite,
                                              kernel->may_round_left,
                                              kernel->has_prologue,
+                                             kernel->factor_dtype,
                                              kernel->allows_tf32,
                                              (uintptr_t)kernel->body,
                                              (uintptr_t)kernel->extra};

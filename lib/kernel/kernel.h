@@ -31,6 +31,7 @@ typedef struct {
     uint32_t tensor_count;
     uint32_t size_count;
     uint32_t library_call; /* 1 + the number of one that may run in its place, or 0 */
+    DpDType factor_dtype;  /* as its anchor has */
     bool may_round_left;   /* as its anchor may */
     bool may_overwrite;    /* its output may lie over that call's residual */
     bool has_prologue;     /* see prologue.h */

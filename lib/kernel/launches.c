@@ -20,6 +20,7 @@ static void add_launch(const Launching *launching, const Stage *stage) {
     g_auto(KernelCall) call =
         kernel_call_of_stage(stage, fused->body, fused->extra, launching->first_fault,
                              graph_device(graph, stage)->kind == DEVICE_CPU);
+    call.kernel.factor_dtype = info->anchor->factor_dtype;
     call.kernel.may_round_left = info->anchor->may_round_left;
     call.kernel.allows_tf32 = graph->allows_tf32 && attention_fits(graph, stage, fused->body, NULL);
     call.kernel.has_prologue = fused->has_prologue;

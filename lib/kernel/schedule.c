@@ -433,20 +433,50 @@ static void schedule_prologue(Schedule *schedule) {
     schedule->thin = bit_or(schedule->thin, schedule->has_prologue);
 }
 
-static void schedule_blocks(Schedule *schedule) {
+static bool has_whole_pieces(const Axes *axes) {
+    return axes->count->bounds.low > 0 &&
+           expr_is(modulo_int(axes_last_extent(axes), CORE_PIECE), 0);
+}
+
+/* Tensor cores take factors that have one 16-bit type or may be rounded to one, and whose
+ * neighbours make whole pieces. */
+static void choose_core_dtype(Schedule *schedule, const Kernel *kernel) {
     const Contraction *matmul = &schedule->contraction;
-    const Expr *large = count_tiles(matmul, LARGE_SIDE, LARGE_SIDE);
+    DpDType dtype = narrow_factor(matmul->left)->dtype;
+    if (!dtype_is_half(dtype) || narrow_factor(matmul->right)->dtype != dtype)
+        dtype = kernel->factor_dtype;
+    if (computing_dtype(matmul->sum->dtype) == DP_FLOAT32 && !schedule->left_is_transposed &&
+        has_whole_pieces(&matmul->depth) &&
+        (schedule->right_is_transposed || has_whole_pieces(&matmul->columns)) &&
+        !expr_is(schedule->thin, 1))
+        schedule->core_dtype = dtype;
+}
+
+static void schedule_blocks(Schedule *schedule, const Kernel *kernel) {
+    const Contraction *matmul = &schedule->contraction;
+    choose_core_dtype(schedule, kernel);
+    bool by_cores = schedule_uses_tensor_cores(schedule);
+    const Expr *small = by_cores
+                            ? count_tiles(matmul, SMALL_CORE_TILE.rows, SMALL_CORE_TILE.columns)
+                            : count_tiles(matmul, SMALL_SIDE, SMALL_SIDE);
+    const Expr *large = by_cores
+                            ? count_tiles(matmul, LARGE_CORE_TILE.rows, LARGE_CORE_TILE.columns)
+                            : count_tiles(matmul, LARGE_SIDE, LARGE_SIDE);
     schedule->threads_per_item = CUDA_BLOCK_THREADS;
     schedule->grain = 1;
-    schedule->large_tiles = is_below(matmul->columns.count, SMALL_SIDE + 1)
-                                ? expr_integer(large->pool, DP_BOOL, false)
-                                : at_least_int(large, ENOUGH_BLOCKS);
+    schedule->large_tiles =
+        is_below(matmul->columns.count, (by_cores ? SMALL_CORE_TILE.columns : SMALL_SIDE) + 1)
+            ? expr_integer(large->pool, DP_BOOL, false)
+            : at_least_int(large, ENOUGH_BLOCKS);
+    if (by_cores)
+        schedule->large_tiles =
+            bit_and(schedule->large_tiles,
+                    greater_int(matmul->rows.count, (int64_t)2 * SMALL_CORE_TILE.rows));
     if (schedule->right_is_transposed)
         schedule->dots = dots_choose(matmul);
     unsigned thin_columns = schedule->dots.run ? dots_block_columns(schedule->dots) : THIN_COLUMNS;
-    schedule->items = expr_select(
-        schedule->thin, count_tiles(matmul, 1, thin_columns),
-        expr_select(schedule->large_tiles, large, count_tiles(matmul, SMALL_SIDE, SMALL_SIDE)));
+    schedule->items = expr_select(schedule->thin, count_tiles(matmul, 1, thin_columns),
+                                  expr_select(schedule->large_tiles, large, small));
 }
 
 static bool schedule_tiles(Schedule *schedule, const Kernel *kernel) {
@@ -476,7 +506,7 @@ static bool schedule_tiles(Schedule *schedule, const Kernel *kernel) {
     if (kernel->has_prologue && schedule->right_is_transposed && !expr_is(schedule->thin, 0))
         schedule_prologue(schedule);
     if (schedule->for_cuda)
-        schedule_blocks(schedule);
+        schedule_blocks(schedule, kernel);
     else
         schedule_host_tiles(schedule);
     return true;

@@ -25,6 +25,16 @@ enum { ROUNDED_SIDE = 32 };
 /* An item of a contraction on CUDA is a square, or a few columns of one row. */
 enum { SMALL_SIDE = 32, LARGE_SIDE = 64, THIN_COLUMNS = 16 };
 
+/* On tensor cores it has one of these shapes. The factors move in pieces of so many numbers. */
+typedef struct {
+    unsigned rows, columns;
+    unsigned depth; /* of a chunk */
+    unsigned warps_across;
+} CoreShape;
+
+static const CoreShape SMALL_CORE_TILE = {32, 64, 64, 4}, LARGE_CORE_TILE = {128, 128, 32, 2};
+enum { CORE_PIECE = 8 };
+
 /* An item of a scan of columns is so many of them: a page of float32 from each row. */
 enum { SCAN_STRIP = 1024 };
 
@@ -94,7 +104,8 @@ typedef struct {
     unsigned thin_columns;  /* on the host: those of a thin tile, which has all the rows */
     const Expr *tile_items; /* on the host: how many items stand for one tile */
     const Expr *large_tiles; /* on CUDA: there are enough large ones to fill the GPU */
-    Dots dots;               /* on CUDA, if the right factor is transposed: its thin tiles */
+    DpDType core_dtype; /* of the factors, if it is of 16 bits and tensor cores multiply them */
+    Dots dots;          /* on CUDA, if the right factor is transposed: its thin tiles */
 
     /* For those, a left factor that they compute where `has_prologue` holds (prologue.h), or NULL.
      * The contraction has the one for the rest. */
@@ -118,7 +129,8 @@ static inline bool schedule_is_host_map(const Schedule *schedule, const Kernel *
 
 /* Whether the kernel has better code for a GPU that has tensor cores. */
 static inline bool schedule_uses_tensor_cores(const Schedule *schedule) {
-    return schedule->division == BY_QUERIES && attention_uses_tensor_cores(&schedule->attention);
+    return schedule->division == BY_QUERIES ? attention_uses_tensor_cores(&schedule->attention)
+                                            : dtype_is_half(schedule->core_dtype);
 }
 
 /* The lanes for a loop: fewer than `most`, a power of two, if it is known to be short. */

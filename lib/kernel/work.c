@@ -133,12 +133,18 @@ enum { BYTE_SPEEDUP = 2, ARRANGING_ROWS = 4 };
 static const double ROUNDED_SHARE = 0.75;
 enum { ROUNDED_UNPACKING_ROWS = 2 };
 
+/* Beside a library, on tensor cores. */
+enum { CORE_TILE_SLOWNESS = 4 };
+
 static void count_tiles(WorkCounter *counter) {
     const Contraction *sum = &counter->schedule->contraction;
     double count = multiply_adds(counter, sum, &sum->columns);
     counter->contracted = axes_variables(&sum->depth);
     if (schedule_multiplies_bytes(counter->schedule))
         count *= (1 + ARRANGING_ROWS / fmax(most(counter, sum->rows.count), 1)) / BYTE_SPEEDUP;
+    counter->work.is_half = schedule_uses_tensor_cores(counter->schedule);
+    if (counter->work.is_half)
+        count *= CORE_TILE_SLOWNESS;
     if (sum->depth.rank > 1) {
         counter->work.convolution = count;
         return;

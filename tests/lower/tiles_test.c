@@ -92,6 +92,22 @@ static void add_few_rows(Rig *rig) {
 }
 ON_EVERY_TARGET(few_rows)
 
+/* Both shapes of tile, with edges in each direction and a depth that is no whole number of chunks.
+ */
+static void add_tensor_core_tiles(Rig *rig) {
+    static const Product PRODUCTS[] = {
+        {DP_FLOAT16, 1, 37, 72, 128, 0},
+        {DP_BFLOAT16, 2, 5, 67, 72, RIGHT_TRANSPOSED},
+        {DP_FLOAT16, 32, 130, 136, 8, 0},
+        {DP_FLOAT16, 64, 65, 131, 40, RIGHT_TRANSPOSED},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(PRODUCTS); i++)
+        add_product(rig, PRODUCTS[i]);
+}
+ON_TARGET(tensor_core_tiles, emulated, RIG_EMULATED)
+ON_TARGET(tensor_core_tiles, on_gpu, RIG_GPU)
+ON_TARGET(tensor_core_tiles, through_ptxas, RIG_PTXAS)
+
 /* So many tiles that CUDA takes the large ones. */
 static void add_many_tiles(Rig *rig) {
     add_product(rig, (Product){DP_FLOAT32, 32, 65, 66, 2, UNKNOWN});

@@ -72,6 +72,7 @@ struct Stage {
     const void *data;  /* an input's elements, if they are known */
     const Expr *const *known; /* each element or NULL (known.h); NULL itself if none is known */
     const Expr *likely_idle;  /* for costs: when to expect no turn of its inner loops, or NULL */
+    DpDType factor_dtype;     /* if it has 16 bits: a matmul may round its factors to it */
     bool may_round_left;      /* a matmul whose left factor need only keep 16 bits of each block */
     const struct ConvolutionInfo
         *convolution_info; /* where the map is a convolution: ops/convolution.h */

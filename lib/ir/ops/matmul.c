@@ -67,10 +67,13 @@ static void set_matmul_result(OperatorCall *call, bool transpose_a, bool transpo
     const Expr *right = expr_cast(factor_element(call, &b, &batch, step, &shape), dtype);
     const Expr *sum = expr_reduce(EXPR_ADD, step, depth, times(left, right));
     set_map_result(call, &shape, with_bias(call, &shape, sum));
-    if (attribute_flag(call, "may_round_data", false) && !call->error) {
-        Stage *result = call->formula->stages->pdata[call->results[0]->number];
-        result->may_round_left = true;
-    }
+    DpDType factor_dtype = attribute_dtype(call, "factor_dtype", dtype);
+    if (call->error)
+        return;
+    Stage *result = call->formula->stages->pdata[call->results[0]->number];
+    result->may_round_left = attribute_flag(call, "may_round_data", false);
+    if (factor_dtype != dtype)
+        result->factor_dtype = factor_dtype;
 }
 
 static void define_dense(OperatorCall *call) {
@@ -91,11 +94,18 @@ static void define_batch_matmul(OperatorCall *call) {
 
 static const AttributeSpec BATCH_MATMUL[] = {
     {"out_dtype", ATTR_STRING}, {"transpose_a", ATTR_BOOL}, {"transpose_b", ATTR_BOOL}, {0}};
-static const AttributeSpec DENSE[] = {
-    {"units", ATTR_INTEGER}, {"out_dtype", ATTR_STRING}, {"may_round_data", ATTR_BOOL}, {0}};
-static const AttributeSpec MATMUL[] = {{"units", ATTR_INTEGER},       {"out_dtype", ATTR_STRING},
-                                       {"may_round_data", ATTR_BOOL}, {"transpose_a", ATTR_BOOL},
-                                       {"transpose_b", ATTR_BOOL},    {0}};
+static const AttributeSpec DENSE[] = {{"units", ATTR_INTEGER},
+                                      {"out_dtype", ATTR_STRING},
+                                      {"may_round_data", ATTR_BOOL},
+                                      {"factor_dtype", ATTR_STRING},
+                                      {0}};
+static const AttributeSpec MATMUL[] = {{"units", ATTR_INTEGER},
+                                       {"out_dtype", ATTR_STRING},
+                                       {"may_round_data", ATTR_BOOL},
+                                       {"transpose_a", ATTR_BOOL},
+                                       {"transpose_b", ATTR_BOOL},
+                                       {"factor_dtype", ATTR_STRING},
+                                       {0}};
 
 static const Operator OPERATORS[] = {
     {"nn.batch_matmul", 2, define_batch_matmul, .attributes = BATCH_MATMUL},

@@ -72,6 +72,8 @@ static void enlist(Editor *editor, NodeId id) {
     g_autoptr(GString) key = g_string_new(NULL);
     g_string_printf(key, "%u %u %u %d %d", editor_source(editor, id, CONTRACTION_DATA), node->block,
                     node->operand_count, axis, (int)node_integer(node, "may_round_data", false));
+    const Attribute *factors = node_attribute(node, "factor_dtype");
+    g_string_append(key, factors ? factors->string : "");
     if ((contraction_has_bias(node) && member.biased == NO_ID) ||
         !weight_append_form(key, editor, editor_source(editor, id, CONTRACTION_WEIGHT), axis))
         return;
@@ -137,7 +139,8 @@ static void merge(Editor *editor, const MatmulGroup *group) {
     Merging *merging = editor->data;
     NodeId first = member_at(group, 0)->matmul;
     const Node *node = editor_old(editor, first);
-    static const char *const KEPT[] = {"out_dtype", "transpose_b", "may_round_data"};
+    static const char *const KEPT[] = {"out_dtype", "transpose_b", "may_round_data",
+                                       "factor_dtype"};
     const Attributes *attributes = NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(KEPT); i++) {
         const Attribute *kept = node_attribute(node, KEPT[i]);

@@ -312,15 +312,22 @@ void emit_block_tiles(Emitter *emitter, const Kernel *kernel, const Schedule *sc
                                 [SMALL] = bit_and(square, invert(schedule->large_tiles)),
                                 [LARGE] = bit_and(square, schedule->large_tiles)};
     bool has_dots = schedule->right_is_transposed;
-    Buffer shared = buffer_new_shared(
-        emitter, matmul->sum->dtype,
-        MAX(LARGE_SIDE * LARGE_SIDE, has_dots ? block_dots_sum_count(schedule->dots) : 0));
+    bool by_cores = schedule_uses_tensor_cores(schedule);
+    if (by_cores)
+        reserve_room_for_blocks(emitter, 2);
+    Buffer shared = buffer_new_shared(emitter, matmul->sum->dtype,
+                                      MAX(by_cores ? core_tiles_room() : LARGE_SIDE * LARGE_SIDE,
+                                          has_dots ? block_dots_sum_count(schedule->dots) : 0));
     for (TileShape shape = 0; shape < TILE_SHAPE_COUNT; shape++) {
         if (expr_is(conditions[shape], 0))
             continue;
         Branch branch = branch_begin(emitter, emit_scalar(emitter, conditions[shape]));
         Loop loop = loop_begin(emitter, range.begin, range.end);
-        if (shape > THIN)
+        if (shape > THIN && by_cores)
+            emit_core_tile(emitter, kernel, schedule,
+                           shape == SMALL ? SMALL_CORE_TILE : LARGE_CORE_TILE, shared,
+                           loop.counter);
+        else if (shape > THIN)
             emit_tile(emitter, kernel, schedule, shared, loop.counter,
                       shape == SMALL ? SMALL_SIDE : LARGE_SIDE);
         else if (has_dots)

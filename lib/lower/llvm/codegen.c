@@ -65,9 +65,9 @@ void codegen_free(Codegen *codegen) {
 static void add_cuda_code(Codegen *codegen, const ScheduledKernel *scheduled) {
     const Kernel *kernel = &scheduled->expanded;
     const Schedule *schedule = &scheduled->schedule;
-    unsigned variants = schedule_uses_tensor_cores(schedule) ? codegen->variant_count : 0;
-    if (schedule->attention.dtype == DP_FLOAT32)
-        variants = MIN(variants, 1); /* TF32 has no code for warp groups */
+    unsigned variants = codegen->variant_count;
+    while (variants && codegen->variants[variants - 1].tensor_cores > best_tensor_cores(schedule))
+        variants--;
     for (unsigned i = 0; i <= variants; i++) {
         const Target *target = i ? &codegen->variants[i - 1] : &codegen->cuda;
         emit_kernel(

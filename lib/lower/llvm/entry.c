@@ -65,7 +65,7 @@ static ItemRange enter_on_cuda(Emitter *emitter, const char *name, LLVMValueRef 
 
 static void emit_loops(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                        ItemRange range) {
-    if (schedule_uses_tensor_cores(schedule))
+    if (schedule->division == BY_QUERIES && schedule_uses_tensor_cores(schedule))
         emit_half_attention(emitter, kernel, schedule, range);
     else if (schedule->division == BY_QUERIES)
         (schedule->for_cuda ? emit_attention_tiles : emit_host_attention)(emitter, kernel, schedule,
@@ -101,7 +101,7 @@ void emit_kernel(const Target *target, LLVMModuleRef module, const char *name, c
                        .builder = LLVMCreateBuilderInContext(context),
                        .on_cuda = on_cuda,
                        .converts_float16 = target->converts_float16,
-                       .tensor_cores = target->tensor_cores,
+                       .tensor_cores = MIN(target->tensor_cores, best_tensor_cores(schedule)),
                        .vector_bytes = target->vector_bytes,
                        .integer_bytes = target->integer_bytes,
                        .has_vnni = uses_vnni(target, schedule)};

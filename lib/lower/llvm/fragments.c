@@ -82,6 +82,19 @@ void fragment_set(const Emitter *emitter, Phase phase, Fragments left, unsigned 
                 round_to_tf32(emitter, lane_of(emitter, pair, i)));
 }
 
+void fragments_load(const Emitter *emitter, Phase phase, Fragments left, Chunk chunk) {
+    Buffer first = shared_at(emitter, chunk.shared, fragment_origin(emitter, phase), chunk.stride);
+    for (unsigned row = 0; row < left.rows; row++) {
+        for (unsigned block = 0; block < left.blocks; block++) {
+            Buffer pair = buffer_row(
+                emitter, first, build_size(emitter, row * chunk.stride + block), FRAGMENT_BLOCK);
+            own_set(emitter, left.own, phase, fragment_at(left, row, block),
+                    LLVMBuildBitCast(emitter->builder, buffer_load(emitter, pair, PAIR),
+                                     left.own.buffer.element, ""));
+        }
+    }
+}
+
 static Buffer factor_at(const Emitter *emitter, RightFactor factor, LLVMValueRef step,
                         LLVMValueRef column) {
     Corner place = factor.is_transposed ? (Corner){column, step} : (Corner){step, column};

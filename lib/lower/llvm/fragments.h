@@ -47,6 +47,9 @@ Corner fragment_origin(const Emitter *emitter, Phase phase);
 void fragment_set(const Emitter *emitter, Phase phase, Fragments left, unsigned row, unsigned block,
                   LLVMValueRef pair);
 
+/* Sets a left factor of 16 bits to the start of a chunk that is not swizzled. */
+void fragments_load(const Emitter *emitter, Phase phase, Fragments left, Chunk chunk);
+
 typedef struct {
     Chunk chunk;
     bool is_transposed;

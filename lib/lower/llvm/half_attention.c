@@ -253,8 +253,6 @@ static int32_t count_resident_blocks(const Emitter *emitter, const Attention *at
 void emit_half_attention(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                          ItemRange range) {
     const Attention *attention = &schedule->attention;
-    if (attention->dtype == DP_FLOAT32)
-        emitter->tensor_cores = MIN(emitter->tensor_cores, FOR_WARPS);
     HalfTile tile = tile_new(emitter, kernel, attention);
     emitter->steps_by_terms = emitter->on_cuda;
     reserve_room_for_blocks(emitter, count_resident_blocks(emitter, attention));

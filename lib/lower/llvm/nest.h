@@ -69,4 +69,13 @@ void emit_selection(Emitter *emitter, const Kernel *kernel, const Schedule *sche
 void emit_elimination(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                       ItemRange range);
 
+/* The newest that a kernel has code for. Only attention in 16 bits has any for warp groups. */
+static inline TensorCores best_tensor_cores(const Schedule *schedule) {
+    if (!schedule_uses_tensor_cores(schedule))
+        return NO_TENSOR_CORES;
+    return schedule->division == BY_QUERIES && dtype_is_half(schedule->attention.dtype)
+               ? FOR_WARP_GROUPS
+               : FOR_WARPS;
+}
+
 #endif

@@ -15,6 +15,11 @@ void emit_block_dots(Emitter *emitter, const Kernel *kernel, const Schedule *sch
                      const Expr *left, Buffer shared, LLVMValueRef item);
 unsigned block_dots_sum_count(Dots dots);
 
+/* core_tiles.c: likewise a tile on tensor cores. Its room is in float32 numbers. */
+void emit_core_tile(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
+                    CoreShape shape, Buffer shared, LLVMValueRef item);
+unsigned core_tiles_room(void);
+
 /* host_attention.c, attention_tiles.c and half_attention.c: and for attention. */
 void emit_host_attention(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                          ItemRange range);

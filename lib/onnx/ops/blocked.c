@@ -104,9 +104,10 @@ static void convert_matmul(Import *import) {
                       bits, blocks);
     const Value *weight =
         dequantize(import, unpack(import, bytes, bits, blocking.length), scales, zero, &blocking);
+    const Value *x = get_input(import, INPUT);
     const Value *y =
-        emit(import, "nn.dense", OF(emit_widened(import, get_input(import, INPUT)), weight), "%s",
-             may_round ? "may_round_data=True" : "");
+        emit(import, "nn.dense", OF(emit_widened(import, x), weight),
+             "factor_dtype=\"%s\", may_round_data=%d", dp_dtype_name(x->dtype), may_round);
     set_rounded_output(import, 0, emit_plus(import, y, optional_input(import, BIAS)));
 }
 
