@@ -89,7 +89,7 @@ Test(lowered, a_budget_with_no_room_for_an_arena_gets_separate_storage) {
 
 static bool fuses_wide_attention_with_tf32(uint64_t budget) {
     DpModule *module = test_parse(
-        "def @main(%q: Tensor[(8, 1024, 64), float32], %k: Tensor[(8, 64, 1024), float32]) {\n"
+        "def @main(%q: Tensor[(8, 1024, 44), float32], %k: Tensor[(8, 44, 1024), float32]) {\n"
         "  nn.matmul(nn.softmax(nn.matmul(%q, %k)), %q)\n}");
     g_autoptr(DpPlanOptions) options = on_gpu(budget);
     DpPlan *plan = dp_plan_module(module, options, NULL);
@@ -102,7 +102,7 @@ static bool fuses_wide_attention_with_tf32(uint64_t budget) {
     return strstr(text, "as attention") != NULL;
 }
 
-Test(lowered, tf32_stores_the_scores_of_wide_heads_only_where_they_fit) {
+Test(lowered, tf32_stores_the_scores_of_odd_wide_heads_only_where_they_fit) {
     cr_expect_not(fuses_wide_attention_with_tf32(0));
     cr_expect_not(fuses_wide_attention_with_tf32(KIB * KIB * KIB));
     cr_expect(fuses_wide_attention_with_tf32(8 * KIB * KIB));

@@ -48,29 +48,29 @@ Buffer chunk_piece(const Emitter *emitter, Chunk chunk, Corner place) {
 typedef struct {
     Buffer first;
     LLVMValueRef stride; /* NULL if there is no such column */
-} Pieces;
+} PieceColumn;
 
 /* Those from the current lanes down, if each is whole and aligned, and they are evenly spaced. */
-static Pieces find_pieces(Emitter *emitter, ChunkSource source, Buffer like) {
+static PieceColumn find_pieces(Emitter *emitter, ChunkSource source, Buffer like) {
     const Expr *element = source.element;
     if (!emitter->tensor_cores || element->kind != EXPR_LOAD)
-        return (Pieces){0};
+        return (PieceColumn){0};
     /* The offset is computed for rows past the end too, so it must read nothing itself. */
     g_autoptr(GPtrArray) parts = expr_parts(element->operands, 1);
     for (guint i = 0; i < parts->len; i++)
         if (((const Expr *)parts->pdata[i])->kind == EXPR_LOAD)
-            return (Pieces){0};
+            return (PieceColumn){0};
     const Expr *stride = affine_stride(element->operands[0], axes_last_index(source.down));
     LaneValue offset = emit_value(emitter, element->operands[0]);
     if (!stride || !stride->is_size || offset.stride != build_size(emitter, 1) ||
         offset.zero_bits < g_bit_storage(emitter->scope->lanes - 1))
-        return (Pieces){0};
+        return (PieceColumn){0};
     like.address = build_address(emitter, element->value, element->dtype, offset.base);
-    return (Pieces){like, emit_scalar(emitter, stride)};
+    return (PieceColumn){like, emit_scalar(emitter, stride)};
 }
 
 /* What it does not read, it fills with zeros. */
-static void copy_in_background(const Emitter *emitter, Pieces from, unsigned row,
+static void copy_in_background(const Emitter *emitter, PieceColumn from, unsigned row,
                                LLVMValueRef is_inside, Buffer to) {
     LLVMValueRef offset = size_times(emitter, from.stride, row);
     LLVMValueRef arguments[] = {
@@ -138,7 +138,7 @@ void chunk_copy(Emitter *emitter, Phase phase, Chunk chunk, ChunkSource source) 
     scope_spread_index(emitter, axes_last_index(source.across), place.column, lanes);
     Buffer top = chunk_piece(emitter, chunk, place);
     const Expr *guard = take_row_guard(&source);
-    Pieces pieces = find_pieces(emitter, source, top);
+    PieceColumn pieces = find_pieces(emitter, source, top);
     for (unsigned row = 0; row < chunk.height; row += down) {
         Branch has_piece = branch_begin(
             emitter, is_among_first(emitter, phase, MIN(down, chunk.height - row) * across));
