@@ -387,13 +387,13 @@ static bool loses_strips(const Fusion *fusion, const Stage *stage, const Expr *e
 static bool is_read_along_rows(const Access *access) {
     const Group *group = access->group;
     const Expr *load = access->load;
-    return group->by_rows && !group->is_attention &&
+    return (group->by_rows || group->stage->kind == STAGE_SCAN) && !group->is_attention &&
            load->operands[load->count - 1]->indices & ~group->rows;
 }
 
 /* Whether the stage moves the channels last for a window, which would gather each of them for every
- * place in it; or for a GPU's row kernel, which would in each pass; or those of bytes for any
- * convolution on the host. */
+ * place in it; or for a GPU's row kernel or scan, whose threads take neighbours; or those of bytes
+ * for any convolution on the host. */
 static bool transposes_image(const Fusion *fusion, const Stage *stage, const Expr *element) {
     int last = stage->shape.rank - 1;
     if (element->kind != EXPR_LOAD || last < 1 || !element->count ||
@@ -411,8 +411,12 @@ static bool transposes_image(const Fusion *fusion, const Stage *stage, const Exp
         is_image |= !on_host && is_read_along_rows(access);
     }
     const Expr *channel = expr_index(element->pool, last);
+    int innermost = element->count - 1;
+    while (innermost > 0 &&
+           expr_is(loaded_stage(stage->formula, element)->shape.dims[innermost], 1))
+        innermost--;
     return is_image && element->indices & channel->indices &&
-           !(element->operands[element->count - 1]->indices & channel->indices);
+           !(element->operands[innermost]->indices & channel->indices);
 }
 
 /* What would take the place of the stage's loads, or NULL. Attention multiplies 16-bit numbers. */

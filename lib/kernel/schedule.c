@@ -87,6 +87,15 @@ static const Expr *extent_product(const Kernel *kernel, int end) {
     return axes_leading(&axes, end).count;
 }
 
+/* Whether a GPU's thread would wait for the flag of each step before it starts on the next, or
+ * would only repeat what its neighbours do. */
+static bool holds_up_thread(const Kernel *kernel, const Expr *reduction) {
+    const Expr *step = reduction->operands[2];
+    return (step->kind == EXPR_WHEN && step->operands[0]->kind == EXPR_LOAD) ||
+           (!(reduction->indices >> DP_MAX_RANK) &&
+            !(reduction->indices & last_axis(kernel)->indices));
+}
+
 /* Whether a MAP does better to divide its reductions than its last axis. */
 static bool favours_reductions(const Kernel *kernel, const GPtrArray *reductions, bool for_cuda) {
     bool idle = for_cuda && is_below(extent_product(kernel, kernel->rank), FEW_OUTPUTS);
@@ -98,7 +107,7 @@ static bool favours_reductions(const Kernel *kernel, const GPtrArray *reductions
             continue;
         if (idle)
             return true;
-        passes++;
+        passes += holds_up_thread(kernel, reduction) ? MANY_PASSES : 1;
         saved += count_gathers(reduction->operands[2], last_axis(kernel)) -
                  count_gathers(reduction->operands[2], reduction->operands[0]);
     }
@@ -646,6 +655,8 @@ Schedule schedule_choose(const Kernel *kernel, bool for_cuda) {
         item_axes = 1;
         schedule.threads_per_item *= CUDA_BLOCK_THREADS;
     }
+    if (kernel->kind == STAGE_SCAN && !is_below(kernel->extents[kernel->rank - 1], WARP_THREADS))
+        schedule.threads_per_item *= WARP_THREADS;
     if (by_rows)
         schedule_rows(&schedule, kernel, reductions);
     else if (kernel->kind == STAGE_MAP)

@@ -52,9 +52,8 @@ typedef struct {
     const Expr *total; /* a part of the body; the rest is the epilogue */
     const Expr *term;
     Axes steps;
-    const Expr
-        *length; /* their count as a size, which the last chunk of a long axis falls short of */
-    unsigned vectors; /* of outputs, for a block that divides the steps */
+    const Expr *length; /* their count as a size; a last chunk may have fewer */
+    unsigned vectors;   /* of outputs, for a block that divides the steps */
 } ColumnReduction;
 
 /* What the items of a MAP are. */

@@ -304,13 +304,16 @@ static void count_body(WorkCounter *counter) {
     }
 }
 
-/* How many rounds there are depends on the data. This takes every element to survive. */
+/* How many rounds there are depends on the data. This takes every element to survive. A round is
+ * one survivor's on the host, and a tile's on a GPU. */
 static Work work_of_elimination(const WorkCounter *counter) {
     const Expr *limit = counter->kernel->extra;
     double length = counter->arguments.is_idle ? 0 : counter->turns[1];
     Work work = {.outputs = counter->turns[0], .grains = 1, .rounds = length, .candidates = length};
     if (limit && ranges_of(counter->ranges, &counter->domain, limit).low >= 0)
         work.rounds = fmin(length, most(counter, limit));
+    if (counter->schedule->for_cuda)
+        work.rounds = ceil(work.rounds / CUDA_BLOCK_THREADS);
     return work;
 }
 
@@ -375,8 +378,9 @@ Work work_of_kernel(const KernelTable *table, uint32_t index, KernelArguments ar
         count_library_call(&counter, kernel_table_library_call(table, kernel));
     count_body(&counter);
     if (kernel->kind == STAGE_SCAN) {
-        work->depth = counter.turns[last_axis(&counter)];
-        work->outputs /= fmax(work->depth, 1);
+        double length = counter.turns[last_axis(&counter)];
+        work->depth = length / MAX(schedule->threads_per_item, 1);
+        work->outputs /= fmax(length, 1);
     }
     return *work;
 }

@@ -231,16 +231,32 @@ static void add_nests(Rig *rig) {
 }
 ON_EVERY_TARGET(nests)
 
+/* A GPU takes the conflicts in words, and may pass a limit that is reached within a tile. */
 static void add_elimination(Rig *rig, int64_t length, int64_t limit) {
+    if (rig_is_cuda(rig) && limit > 0)
+        limit = length;
     const Expr *extent = rig_size(rig, length);
     const Expr *row = variable(rig, 0);
+    const Expr *bit = variable(rig, REDUCED);
+    const Expr *earlier = variable(rig, 1);
+    const Expr *later = variable(rig, 2);
+    if (rig_is_cuda(rig))
+        earlier = plus(times_int(earlier, CONFLICT_BITS), bit);
     uint64_t x = rig_small_input(rig, DP_INT32, (size_t)(3 * length));
-    const Expr *alike = equal(rig_load(rig, x, flat(row, extent, variable(rig, 1))),
-                              rig_load(rig, x, flat(row, extent, variable(rig, 2))));
-    const Expr *aligned = equal_int(modulo_int(minus(variable(rig, 2), variable(rig, 1)), 5), 0);
+    const Expr *alike = equal(rig_load(rig, x, flat(row, extent, earlier)),
+                              rig_load(rig, x, flat(row, extent, later)));
+    const Expr *distance = minus(later, earlier);
+    /* In the first row each element beats the next alone, which makes the longest chain. */
+    const Expr *beats = expr_select(equal_int(row, 0), equal_int(distance, 1),
+                                    bit_and(alike, equal_int(modulo_int(distance, 5), 0)));
+    if (rig_is_cuda(rig)) {
+        const Expr *set = shift_left(expr_cast(beats, DP_UINT32), expr_cast(bit, DP_UINT32));
+        beats = expr_reduce(EXPR_OR, bit, fixed(rig, CONFLICT_BITS),
+                            expr_when(less(earlier, later), set, int_like(set, 0)));
+    }
     rig_add(rig, "eliminate",
-            (Kernel){STAGE_ELIMINATE, .extents = {fixed(rig, 3), extent, extent},
-                     .body = bit_and(alike, aligned), .extra = rig_size(rig, limit)},
+            (Kernel){STAGE_ELIMINATE, .extents = {fixed(rig, 3), extent, extent}, .body = beats,
+                     .extra = rig_size(rig, limit)},
             (size_t)(3 * length));
 }
 

@@ -125,3 +125,11 @@ TEST_ON_DEVICES(cuda_schedules, vectors_lie_in_one_piece_of_a_concatenation) {
     static const char JOINED[] = "(concatenate((%x, negative(%x), %x, nn.relu(%x)), axis=1),)";
     CHECK_CASES("4 lanes", {{3, 8}, BATCH, JOINED}, {{3, 6}, KNOWN, JOINED});
 }
+
+TEST_ON_DEVICES(cuda_schedules, warps_scan_rows) {
+    static const char SUMS[] =
+        "(cumsum(%x, axis=1), cumsum(%x, axis=0, exclusive=True, dtype=\"int8\"),"
+        " cumsum(cast(%x, dtype=\"float16\"), axis=1, reverse=True),"
+        " cumsum(%x, axis=1, dtype=\"int64\"))";
+    CHECK_CASES("as a scan, 32 threads", {{33, 71}, KNOWN, SUMS, true}, {{3, 300}, ALL, SUMS});
+}

@@ -81,6 +81,10 @@ ExprPool *rig_pool(const Rig *rig) {
     return rig->pool;
 }
 
+bool rig_is_cuda(const Rig *rig) {
+    return !runs_on_host(rig->target);
+}
+
 static size_t buffer_bytes(const Buffer *buffer) {
     return buffer->count * dp_dtype_size(buffer->dtype);
 }
@@ -116,7 +120,7 @@ const Expr *rig_load(const Rig *rig, uint64_t input, const Expr *offset) {
 
 void rig_add(Rig *rig, const char *label, Kernel kernel, size_t count) {
     Case *added = &rig->next;
-    kernel.dtype = kernel.body->dtype;
+    kernel.dtype = kernel.kind == STAGE_ELIMINATE ? DP_BOOL : kernel.body->dtype;
     kernel.tensor_count = added->tensor_count;
     kernel.size_count = added->size_count;
     while (kernel.extents[kernel.rank])
@@ -172,15 +176,21 @@ static uint64_t evaluate(Case *test, const Expr *expr) {
 
 static void interpret_elimination(Case *test, const int64_t *extents) {
     int64_t *at = test->indices;
+    int64_t bits = test->kernel.body->dtype == DP_BOOL ? 1 : CONFLICT_BITS;
     for (at[0] = 0; at[0] < extents[0]; at[0]++) {
         uint8_t *flags = (uint8_t *)test->tensors[0].data + at[0] * extents[1];
         int64_t steps = (int64_t)evaluate(test, test->kernel.extra);
-        for (at[1] = 0; at[1] < extents[1] && steps != 0; at[1]++) {
-            if (!flags[at[1]])
-                continue;
-            steps--;
-            for (at[2] = at[1] + 1; at[2] < extents[2]; at[2]++)
-                flags[at[2]] &= !evaluate(test, test->kernel.body);
+        int64_t end = 0; /* of the elements that eliminate */
+        for (at[2] = 0; at[2] < extents[2]; at[2]++) {
+            for (at[1] = 0; flags[at[2]] && at[1] * bits < end; at[1]++) {
+                uint64_t word = evaluate(test, test->kernel.body);
+                for (int64_t i = at[1] * bits; i < MIN((at[1] + 1) * bits, end); i++)
+                    flags[at[2]] = flags[at[2]] && !(flags[i] && word >> i % bits & 1);
+            }
+            if (steps != 0) {
+                steps -= flags[at[2]] != 0;
+                end = at[2] + 1;
+            }
         }
     }
 }

@@ -19,6 +19,7 @@ typedef struct Rig Rig;
 /* Skips the test if this machine lacks the target. */
 Rig *rig_new(RigTarget target);
 ExprPool *rig_pool(const Rig *rig);
+bool rig_is_cuda(const Rig *rig);
 
 /* Both add an argument to the kernel being built. An input's elements are numbers as in scalar.h,
  * and rig_load() reads them. */

@@ -57,13 +57,14 @@ static void check(Fixture *fixture, int64_t count, int64_t limit) {
     dp_tensor_free(result);
 }
 
+static const char BY_CLASS[] =
+    "def @main(%boxes: Tensor[(1, ?, 4), float32], %scores: Tensor[(1, 2, ?), float32],"
+    " %limit: int64) { vision.class_suppression(%boxes, %scores, %limit, 0.3f) }";
+
 static void check_all(Hardware hardware) {
     static const int64_t CASES[][2] = {{0, 9},     {20, 99},    {512, 999},  {513, 999},  {1500, 0},
                                        {1500, 50}, {1500, 400}, {9001, 700}, {9001, 9001}};
-    g_auto(Fixture) fixture = fixture_new(
-        "def @main(%boxes: Tensor[(1, ?, 4), float32], %scores: Tensor[(1, 2, ?), float32],"
-        " %limit: int64) { vision.class_suppression(%boxes, %scores, %limit, 0.3f) }",
-        hardware);
+    g_auto(Fixture) fixture = fixture_new(BY_CLASS, hardware);
     for (size_t i = 0; i < G_N_ELEMENTS(CASES); i++)
         check(&fixture, CASES[i][0], CASES[i][1]);
 }
@@ -74,6 +75,11 @@ Test(suppression, many_boxes_on_the_host) {
 
 TEST_ON_DEVICES(suppression, many_boxes) {
     check_all(hardware);
+}
+
+TEST_ON_DEVICES(suppression, too_many_boxes_for_a_matrix) {
+    g_auto(Fixture) fixture = fixture_new(BY_CLASS, hardware);
+    check(&fixture, 131100, 250);
 }
 
 Test(suppression, many_boxes_on_the_oldest_processor) {

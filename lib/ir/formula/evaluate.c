@@ -204,15 +204,16 @@ static void eliminate_in_row(Interpreter *self, const Stage *stage, uint8_t *ali
                              int64_t length) {
     Term *body = interpreter_term(self, stage->body);
     int64_t limit = integer_of(self, stage->extra);
+    int64_t bits = stage->body->dtype == DP_BOOL ? 1 : CONFLICT_BITS;
     int64_t kept = 0;
     for (int64_t i = 0; i < length && kept != limit; i++) {
         if (!alive[i])
             continue;
         kept++;
-        interpreter_set_index(self, 1, i);
+        interpreter_set_index(self, 1, i / bits);
         for (int64_t j = i + 1; j < length && interpreter_spend(self, 1); j++) {
             interpreter_set_index(self, 2, j);
-            alive[j] = alive[j] && !interpreter_value(self, body);
+            alive[j] = alive[j] && !(interpreter_value(self, body) >> i % bits & 1);
         }
     }
 }

@@ -32,7 +32,9 @@ typedef enum {
                         there, and needs elements of 4 or 8 bytes. */
     STAGE_ELIMINATE, /* `base` is bool, (rows, n). In each row, each element i that is still true,
                        from the left, clears those j > i for which `body` holds at (row, i, j).
-                       Stops after `extra` such elements, if that is not negative. */
+                       Stops after `extra` such elements, if that is not negative, or on a GPU
+                       somewhat later. Only the host's kernels take a `body` of bool. Any other is
+                       uint32, and has a bit for each i < j at (row, i / CONFLICT_BITS, j). */
 
     /* Only the host's kernels compute these, so only a call that is `on_host` makes them. */
     STAGE_COLUMN_SCAN, /* a SCAN along the axis before the last. Each step's sums go to the row
@@ -44,7 +46,7 @@ typedef enum {
                     order. `body` is the key, int32 or int64. Of equal keys the first is less. */
 } StageKind;
 
-enum { RECURRENCE_BLOCK = 512 };
+enum { RECURRENCE_BLOCK = 512, CONFLICT_BITS = 32 };
 
 /* An entry of a selection is int64. For an int32 key it is one word, the key above so many bits of
  * its position in the row. For an int64 key it is two: the position, and then the key. */

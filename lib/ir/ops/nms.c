@@ -1,12 +1,15 @@
 /* Non-maximum suppression in chunks. The greedy method is serial, since only a survivor
  * suppresses. So each round runs it on the next chunk of boxes alone, as an ELIMINATE stage, and
- * a parallel map then tests all later boxes against that chunk's survivors. No table of pairs is
- * stored. */
+ * a parallel map then tests all later boxes against that chunk's survivors. The host stores no
+ * table of pairs. A GPU first tests those of a chunk in parallel, into a matrix of bits. */
 #include "ir/ops/nms.h"
 
 #include <float.h>
 
 enum { MOST_ROUNDS = 16, SHORTEST_CHUNK = 512 };
+
+/* The matrix of a longer chunk would take more memory than all the rest. */
+enum { LONGEST_MATRIX = 8192 };
 
 enum { ROW, BOX };
 
@@ -110,10 +113,51 @@ static const Expr *is_past_limit(const Nms *nms, const Expr *start) {
     return bit_and(at_least_int(limit, 0), at_most(limit, start));
 }
 
+/* The same in each round, so that all rounds are the same kernels. */
+static const Expr *box_of_chunk(const OperatorCall *call) {
+    return expr_index(call->pool, DP_MAX_RANK);
+}
+
+/* At (row, word, box): a bit for each better box of that word that is left and suppresses it. */
+static const Expr *conflict_word(const Nms *nms, BoxFlags left) {
+    OperatorCall *call = nms->call;
+    const Expr *first = times_int(call->axes.at[1], CONFLICT_BITS);
+    const Expr *worse = call->axes.at[2];
+    const Expr *bit = box_of_chunk(call);
+    const Expr *better = plus(first, bit);
+    const Expr *none = expr_integer(call->pool, DP_UINT32, 0);
+    const Expr *does = suppresses(nms, plus(left.start, better), plus(left.start, worse));
+    const Expr *conflict =
+        expr_when(element_along(call, left.flags, BOX, better),
+                  shift_left(expr_cast(does, DP_UINT32), expr_cast(bit, DP_UINT32)), none);
+    const Expr *word = expr_reduce(EXPR_OR, bit, size_of(call, CONFLICT_BITS),
+                                   expr_when(less(better, worse), conflict, none));
+    return expr_when(bit_and(less(first, worse), element_along(call, left.flags, BOX, worse)), word,
+                     none);
+}
+
+/* The body of the elimination of the first `length` of those that are left. */
+static const Expr *chunk_conflicts(const Nms *nms, BoxFlags left, const Expr *length) {
+    OperatorCall *call = nms->call;
+    const Expr *const *pair = &call->axes.at[BOX];
+    if (call->on_host)
+        return suppresses(nms, plus(left.start, pair[0]), plus(left.start, pair[1]));
+    const Expr *fits = at_most_int(length, LONGEST_MATRIX);
+    const Expr *words = ceil_divide(length, size_of(call, CONFLICT_BITS));
+    Stage matrix = {.kind = STAGE_MAP,
+                    .shape = {DP_UINT32,
+                              3,
+                              {left.flags->shape.dims[ROW],
+                               expr_select(fits, words, size_of(call, 0)), length}},
+                    .body = conflict_word(nms, left),
+                    .likely_idle = is_past_limit(nms, left.start)};
+    return expr_when(fits, element(call, add_stage(call, matrix)), matrix.body);
+}
+
 /* The survivors among the first `length` of those that are left. */
 static BoxFlags add_chunk(const Nms *nms, BoxFlags left, const Expr *length) {
     OperatorCall *call = nms->call;
-    const Expr *const *pair = &call->axes.at[BOX];
+    const Expr *conflicts = chunk_conflicts(nms, left, length);
     Shape shape = with_length(left.flags, length);
     const Stage *candidates = add_map(call, &shape, element(call, left.flags));
     Shape pairs = candidates->shape;
@@ -122,15 +166,10 @@ static BoxFlags add_chunk(const Nms *nms, BoxFlags left, const Expr *length) {
                    .shape = candidates->shape,
                    .domain = &pairs,
                    .base = candidates,
-                   .body = suppresses(nms, plus(left.start, pair[0]), plus(left.start, pair[1])),
+                   .body = conflicts,
                    .extra = nms->options->limit,
                    .likely_idle = is_past_limit(nms, left.start)};
     return (BoxFlags){add_stage(call, chunk), left.start};
-}
-
-/* The same in each round, so that all rounds are the same kernels. */
-static const Expr *box_of_chunk(const OperatorCall *call) {
-    return expr_index(call->pool, DP_MAX_RANK);
 }
 
 /* A column of how many have survived in the chunk and before it; empty if no box `remains`. */

@@ -210,6 +210,35 @@ static void start_with_heaps(Sorting *sorting, const Shape *keys, const Expr *ke
     sorting->first_depth = HEAP_DEPTH;
 }
 
+/* Counting takes about as long as the levels that it saves, and has three launches in all. */
+enum { COUNTED_DEPTH = 7, COUNTED_RUN = 1 << COUNTED_DEPTH };
+
+/* A GPU's first items: each goes to its place in a run, which is how many of those precede it. */
+static void start_by_counting(Sorting *sorting, const Stage *items) {
+    OperatorCall *call = sorting->call;
+    int last = items->shape.rank - 1;
+    const Stage *keys = sorting->ordinals ? sorting->ordinals : items;
+    const Expr *place = call->axes.at[last];
+    const Expr *start = bit_and_int(place, -COUNTED_RUN);
+    const Expr *step = expr_index(call->pool, DP_MAX_RANK);
+    const Expr *own = element(call, keys);
+    const Expr *other = element_along(call, keys, last, plus(start, step));
+    const Expr *is_before = less(other, own);
+    if (sorting->ordinals)
+        is_before = bit_or(is_before, bit_and(equal(other, own), less(plus(start, step), place)));
+    const Expr *length = minimum(size_of(call, COUNTED_RUN), minus(items->shape.dims[last], start));
+    const Expr *rank = expr_reduce(EXPR_ADD, step, length, expr_cast(is_before, DP_INT32));
+    Position target = call->axes;
+    target.at[last] = plus(start, expr_cast(rank, DP_INT64));
+    sorting->first =
+        add_stage(call, (Stage){.kind = STAGE_SCATTER,
+                                .shape = items->shape,
+                                .base = add_map(call, &items->shape, size_of(call, 0)),
+                                .body = element(call, items),
+                                .extra = shape_flatten(call->pool, &items->shape, &target)});
+    sorting->first_depth = COUNTED_DEPTH;
+}
+
 const Stage *add_sorted_order(OperatorCall *call, const Stage *keys, bool descending,
                               const Expr *count) {
     int axis = keys->shape.rank - 1;
@@ -224,7 +253,7 @@ const Stage *add_sorted_order(OperatorCall *call, const Stage *keys, bool descen
     if (call->on_host && keys->shape.rank < DP_MAX_RANK)
         start_with_heaps(&sorting, &keys->shape, key, count);
     else
-        sorting.first = add_map(call, &keys->shape, item);
+        start_by_counting(&sorting, add_map(call, &keys->shape, item));
     return add_levels(&sorting, count);
 }
 

@@ -1,5 +1,6 @@
 /* Sorting, as a merge sort whose levels are maps: each element of a merged run finds itself by a
  * binary search. That is O(n log^2 n) work in log n launches, each with a thread per element.
+ * Short runs are first sorted by counting, which saves the launches of their levels.
  *
  * The host has few threads, and starts with heaps instead. They do all the work for a short row or
  * a small part of a long one, and otherwise sort short runs, which it merges in order. */

@@ -123,6 +123,8 @@ static Interval bound_stage(Ranges *ranges, const Stage *stage, Guessing guessin
         return bound_data(ranges, &stage->shape, data);
     if (stage->kind == STAGE_VIEW)
         return bound_stage(ranges, stage->base, guessing);
+    if (stage->kind == STAGE_ELIMINATE)
+        return FLAG;
     if (stage->kind == STAGE_SELECT)
         return ANY;
     Interval body = bound_in(ranges, stage->domain, stage->body, guessing);

@@ -1,6 +1,6 @@
-/* The loops of an ELIMINATE stage, which is the serial core of non-maximum suppression: each
- * element that is still alive, in order, removes the later ones that it conflicts with. An item
- * is a row. The host's lanes or a CUDA block's threads share the tests against each survivor. */
+/* The host's loops for an ELIMINATE stage, which is the serial core of non-maximum suppression:
+ * each element that is still alive, in order, removes the later ones that it conflicts with. An
+ * item is a row. The lanes share the tests against each survivor. */
 #include "lower/llvm/nest.h"
 
 #include "ir/formula/algebra.h"
@@ -45,47 +45,11 @@ static void emit_round(Emitter *emitter, const Elimination *elimination, LLVMVal
     const Kernel *kernel = elimination->kernel;
     const Expr *candidate = variable(kernel, CANDIDATE);
     LLVMValueRef extent = emit_scalar(emitter, kernel->extents[CANDIDATE]);
-    if (emitter->on_cuda) {
-        Loop loop = loop_begin(emitter, size_plus(emitter, first, emitter->member), extent);
-        scope_set_index(emitter, candidate, loop.counter);
-        update_flag(emitter, elimination);
-        loop_end(emitter, loop, build_size(emitter, CUDA_BLOCK_THREADS));
-        /* One barrier is enough: a thread that runs ahead writes only right of the next survivor,
-         * and a slow one heeds no flag beyond it. */
-        build_barrier(emitter);
-    } else {
-        emit_invariants(emitter, kernel->body, candidate);
-        Sweep sweep = {candidate, kernel->extents[CANDIDATE], HOST_LANES,
-                       .body = update_flags_if_any_is_beaten, .data = elimination};
-        build_sweep(emitter, &sweep,
-                    build_on_sizes(emitter, EXPR_AND, first, build_size(emitter, -HOST_LANES)),
-                    extent);
-    }
-}
-
-/* Each warp looks at a flag for each of its threads, since they would all wait for one as long. */
-static unsigned flags_at_once(const Emitter *emitter) {
-    return emitter->on_cuda ? WARP_THREADS : 1;
-}
-
-/* How many of the flags_at_once() from `first` on come before one that is set. */
-static LLVMValueRef count_cleared(Emitter *emitter, const Kernel *kernel, LLVMValueRef first) {
-    const Expr *place = variable(kernel, SURVIVOR);
-    const Expr *is_set = flag(kernel, SURVIVOR);
-    LLVMValueRef count = NULL;
-    scope_push(emitter);
-    if (emitter->on_cuda) {
-        LLVMValueRef lane = build_on_sizes(emitter, EXPR_AND, emitter->member,
-                                           build_size(emitter, WARP_THREADS - 1));
-        scope_set_index(emitter, place, size_plus(emitter, first, lane));
-        is_set = expr_when(less(place, kernel->extents[SURVIVOR]), is_set, int_like(is_set, false));
-        count = warp_count_until(emitter, emit_scalar(emitter, is_set));
-    } else {
-        scope_set_index(emitter, place, first);
-        count = emit_scalar(emitter, expr_cast(invert(is_set), DP_INT64));
-    }
-    scope_pop(emitter);
-    return count;
+    emit_invariants(emitter, kernel->body, candidate);
+    Sweep sweep = {candidate, kernel->extents[CANDIDATE], HOST_LANES,
+                   .body = update_flags_if_any_is_beaten, .data = elimination};
+    build_sweep(emitter, &sweep,
+                build_on_sizes(emitter, EXPR_AND, first, build_size(emitter, -HOST_LANES)), extent);
 }
 
 static void emit_row(Emitter *emitter, const Elimination *elimination) {
@@ -103,29 +67,21 @@ static void emit_row(Emitter *emitter, const Elimination *elimination) {
     Branch is_over = branch_begin(emitter, build_on_sizes(emitter, EXPR_EQUAL, left, zero));
     variable_set(emitter, step, extent);
     is_over = branch_otherwise(emitter, is_over);
-    LLVMValueRef cleared = count_cleared(emitter, kernel, loop.counter);
-    LLVMValueRef at_once = build_size(emitter, flags_at_once(emitter));
-    variable_set(emitter, step, size_least(emitter, size_plus(emitter, cleared, one), at_once));
-
-    Branch survives = branch_begin(emitter, build_on_sizes(emitter, EXPR_LESS, cleared, at_once));
-    LLVMValueRef survivor = size_plus(emitter, loop.counter, cleared);
-    scope_set_index(emitter, variable(kernel, SURVIVOR), survivor);
+    variable_set(emitter, step, one);
+    scope_set_index(emitter, variable(kernel, SURVIVOR), loop.counter);
+    Branch survives = branch_begin(emitter, emit_scalar(emitter, flag(kernel, SURVIVOR)));
     variable_set(emitter, rounds_left, size_minus(emitter, left, one));
-    emit_round(emitter, elimination, size_plus(emitter, survivor, one));
+    emit_round(emitter, elimination, size_plus(emitter, loop.counter, one));
     branch_end(emitter, survives);
     branch_end(emitter, is_over);
     loop_end(emitter, loop, variable_get(emitter, step));
 }
 
-void emit_elimination(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
-                      ItemRange range) {
+void emit_elimination(Emitter *emitter, const Kernel *kernel, ItemRange range) {
     const Expr *is_later = less(variable(kernel, SURVIVOR), variable(kernel, CANDIDATE));
     const Expr *was_set = flag(kernel, CANDIDATE);
-    /* On the host, masks would cost more than the work that they save. */
-    Elimination elimination = {
-        kernel, schedule->for_cuda
-                    ? expr_when(bit_and(is_later, was_set), invert(kernel->body), was_set)
-                    : bit_and(was_set, invert(bit_and(is_later, kernel->body)))};
+    /* Masks would cost more than the work that they save. */
+    Elimination elimination = {kernel, bit_and(was_set, invert(bit_and(is_later, kernel->body)))};
     Loop loop = loop_begin(emitter, range.begin, range.end);
     scope_set_index(emitter, variable(kernel, ROW), loop.counter);
     emit_row(emitter, &elimination);

@@ -255,8 +255,13 @@ LLVMValueRef team_combine(Emitter *emitter, ExprKind combiner, DpDType dtype, LL
 LLVMValueRef warp_combine(const Emitter *emitter, ExprKind combiner, DpDType dtype, LLVMValueRef x,
                           int32_t lanes);
 
-/* How many of the warp's first threads come before one for which `holds` is true, as a size. */
-LLVMValueRef warp_count_until(const Emitter *emitter, LLVMValueRef holds);
+/* The sums of a warp's `x`: up to this thread's, and of all. */
+typedef struct {
+    LLVMValueRef running;
+    LLVMValueRef total;
+} WarpSums;
+
+WarpSums warp_scan(const Emitter *emitter, DpDType dtype, LLVMValueRef x);
 
 static inline void build_barrier(const Emitter *emitter) {
     build_intrinsic(emitter, "llvm.nvvm.barrier0", NULL, NULL);

@@ -80,7 +80,7 @@ static void emit_loops(Emitter *emitter, const Kernel *kernel, const Schedule *s
     else if (schedule->division == BY_STRIPS)
         emit_strips(emitter, kernel, schedule, range);
     else if (kernel->kind == STAGE_ELIMINATE)
-        emit_elimination(emitter, kernel, schedule, range);
+        (schedule->for_cuda ? emit_block_elimination : emit_elimination)(emitter, kernel, range);
     else if (kernel->kind == STAGE_COLUMN_SCAN)
         emit_column_scan(emitter, kernel, schedule, range);
     else if (kernel->kind == STAGE_SELECT)

@@ -172,6 +172,41 @@ static void emit_scan_row(Emitter *emitter, const Nest *nest, LLVMValueRef item)
     loop_end(emitter, loop, build_size(emitter, 1));
 }
 
+/* The threads of a warp take neighbours, and load for several turns before they add any. */
+static void emit_warp_scan_row(Emitter *emitter, const Nest *nest, LLVMValueRef item) {
+    enum { TURNS = 4 };
+    DpDType dtype = nest->kernel->dtype;
+    const Expr *is_inside = less(nest->last_index, nest->last_extent);
+    bind_axes(emitter, nest, nest->kernel->rank - 1, item);
+    LLVMValueRef carry = variable_new(emitter, LLVMConstNull(register_type(emitter, dtype)));
+    Loop loop =
+        loop_begin(emitter, build_size(emitter, 0), emit_scalar(emitter, nest->last_extent));
+    LLVMValueRef places[TURNS];
+    LLVMValueRef terms[TURNS];
+    for (int64_t turn = 0; turn < TURNS; turn++) {
+        places[turn] = size_plus(emitter, size_plus(emitter, loop.counter, emitter->member),
+                                 build_size(emitter, turn * WARP_THREADS));
+        scope_push(emitter);
+        scope_set_index(emitter, nest->last_index, places[turn]);
+        terms[turn] =
+            emit_scalar(emitter, expr_when(is_inside, nest->value, int_like(nest->value, 0)));
+        scope_pop(emitter);
+    }
+    for (int turn = 0; turn < TURNS; turn++) {
+        WarpSums sums = warp_scan(emitter, dtype, terms[turn]);
+        LLVMValueRef before = variable_get(emitter, carry);
+        variable_set(emitter, carry, build_binary(emitter, EXPR_ADD, dtype, before, sums.total));
+        scope_push(emitter);
+        scope_set_index(emitter, nest->last_index, places[turn]);
+        Branch inside = branch_begin(emitter, emit_scalar(emitter, is_inside));
+        store(emitter, nest,
+              (LaneValue){.base = build_binary(emitter, EXPR_ADD, dtype, before, sums.running)});
+        branch_end(emitter, inside);
+        scope_pop(emitter);
+    }
+    loop_end(emitter, loop, build_size(emitter, (int64_t)TURNS * WARP_THREADS));
+}
+
 static void emit_recurrence_block(Emitter *emitter, const Nest *nest, LLVMValueRef item) {
     LLVMValueRef first = size_times(emitter, enter_row(emitter, nest, item), RECURRENCE_BLOCK);
     LLVMValueRef carry = variable_new(emitter, build_size(emitter, 0));
@@ -274,7 +309,9 @@ void emit_nest(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
     if (schedule->division == BY_ROWS && !schedule->for_cuda)
         range = range_in_groups(emitter, range, schedule->row_items);
     Loop loop = loop_begin(emitter, range.begin, range.end);
-    if (kernel->kind == STAGE_SCAN)
+    if (kernel->kind == STAGE_SCAN && emitter->team > 1)
+        emit_warp_scan_row(emitter, &nest, loop.counter);
+    else if (kernel->kind == STAGE_SCAN)
         emit_scan_row(emitter, &nest, loop.counter);
     else if (kernel->kind == STAGE_RECURRENCE)
         emit_recurrence_block(emitter, &nest, loop.counter);

@@ -65,9 +65,9 @@ void emit_column_scan(Emitter *emitter, const Kernel *kernel, const Schedule *sc
 void emit_selection(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                     ItemRange range);
 
-/* elimination.c */
-void emit_elimination(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
-                      ItemRange range);
+/* elimination.c and block_elimination.c */
+void emit_elimination(Emitter *emitter, const Kernel *kernel, ItemRange range);
+void emit_block_elimination(Emitter *emitter, const Kernel *kernel, ItemRange range);
 
 /* The newest that a kernel has code for. Only attention in 16 bits has any for warp groups. */
 static inline TensorCores best_tensor_cores(const Schedule *schedule) {

@@ -87,14 +87,21 @@ LLVMValueRef warp_combine(const Emitter *emitter, ExprKind combiner, DpDType dty
     return x;
 }
 
-LLVMValueRef warp_count_until(const Emitter *emitter, LLVMValueRef holds) {
-    LLVMValueRef votes = build_intrinsic(emitter, "llvm.nvvm.vote.ballot.sync", NULL,
-                                         (LLVMValueRef[]){build_int32(emitter, -1), holds});
-    LLVMValueRef zero_is_poison = LLVMConstNull(LLVMTypeOf(holds));
-    LLVMValueRef count =
-        build_intrinsic(emitter, "llvm.cttz", (LLVMTypeRef[]){LLVMTypeOf(votes), NULL},
-                        (LLVMValueRef[]){votes, zero_is_poison});
-    return LLVMBuildZExt(emitter->builder, count, register_type(emitter, DP_INT64), "");
+/* A butterfly: each step joins two groups of threads, and the upper one adds the lower one's sum.
+ */
+WarpSums warp_scan(const Emitter *emitter, DpDType dtype, LLVMValueRef x) {
+    WarpSums sums = {x, x};
+    for (int32_t distance = 1; distance < WARP_THREADS; distance *= 2) {
+        LLVMValueRef other = exchange(emitter, computing_dtype(dtype), sums.total, distance);
+        LLVMValueRef is_upper = LLVMBuildIsNotNull(
+            emitter->builder,
+            build_on_sizes(emitter, EXPR_AND, emitter->member, build_size(emitter, distance)), "");
+        sums.running = LLVMBuildSelect(emitter->builder, is_upper,
+                                       build_binary(emitter, EXPR_ADD, dtype, other, sums.running),
+                                       sums.running, "");
+        sums.total = build_binary(emitter, EXPR_ADD, dtype, sums.total, other);
+    }
+    return sums;
 }
 
 LLVMValueRef team_combine(Emitter *emitter, ExprKind combiner, DpDType dtype, LLVMValueRef x) {
