@@ -246,6 +246,16 @@ Test(weights, channels_stay_last_between_layers) {
         {"%x: " T("1, 5, 6, 3") ", %w: " T("4, 3, 3, 2"),
          "transpose(nn.conv2d(transpose(%x, axes=[0, 3, 1, 2]), %w), axes=[0, 2, 3, 1])",
          "transpose=0"},
+        {"%x: " T("?, 30, 3") ", %w: " T("4, 3, 3, 2"),
+         "let %grid = reshape(transpose(%x, axes=[0, 2, 1]), newshape=[-1, 3, 5, 6]);"
+         "transpose(reshape(nn.conv2d(%grid, %w), newshape=[0, 4, 15]), axes=[0, 2, 1])",
+         "transpose=0"},
+        {"%x: " T("?, 5, 6, 3") ", %w: " T("3, 3, 1, 1") ", %u: " T("3, 3, 1, 1"),
+         "let %y = transpose(%x, axes=[0, 3, 1, 2]);"
+         "let %z = nn.relu(transpose(nn.conv2d(%y, %w), axes=[0, 2, 3, 1]));"
+         "let %sum = add(transpose(%z, axes=[0, 3, 1, 2]), %y);"
+         "transpose(nn.conv2d(%sum, %u), axes=[0, 2, 3, 1])",
+         "transpose=0"},
     };
     check_all(CASES, G_N_ELEMENTS(CASES));
 }

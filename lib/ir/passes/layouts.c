@@ -36,10 +36,47 @@ static int64_t channels_last_axis(int64_t axis, int rank) {
     return axis == CHANNEL ? rank - 1 : axis - (axis > CHANNEL);
 }
 
+/* Of an image's axes after the channels, or 0 if one is unknown. */
+static int64_t count_pixels(const Type *type) {
+    int64_t count = 1;
+    for (uint32_t axis = CHANNEL + 1; axis < type->count; axis++)
+        if (type_dim(type, axis) <= 0 ||
+            __builtin_mul_overflow(count, type_dim(type, axis), &count))
+            return 0;
+    return count;
+}
+
+/* Whether an old node is a reshape that only regroups the pixels of each image, as between a
+ * sequence of patches and their grid. */
+static bool regroups_pixels(const Editor *editor, NodeId id) {
+    const Node *node = editor_old(editor, id);
+    if (!node_calls(node, "reshape"))
+        return false;
+    const Type *from = editor_operand_type(editor, id, 0);
+    return MIN(from->count, node->type->count) >= LEAST_RANK &&
+           type_dim(from, 0) == type_dim(node->type, 0) && type_dim(from, CHANNEL) > 0 &&
+           type_dim(from, CHANNEL) == type_dim(node->type, CHANNEL) && count_pixels(from) &&
+           count_pixels(from) == count_pixels(node->type);
+}
+
+/* That reshape, of a value that has its channels last. */
+static NodeId regroup_channels_last(Editor *editor, NodeId id, NodeId value) {
+    const Node *node = editor_old(editor, id);
+    int rank = (int)node->type->count;
+    int64_t dims[DP_MAX_RANK] = {0};
+    for (int axis = CHANNEL; axis < rank; axis++)
+        dims[channels_last_axis(axis, rank)] = type_dim(node->type, (uint32_t)axis);
+    return editor_apply(editor, "reshape", value, list_attribute("newshape", dims, rank));
+}
+
 /* Moves the channels of an old value last, after giving it `rank` axes as broadcasting would. */
 static NodeId permute(Editor *editor, NodeId id, int rank) {
     const Node *node = editor_old(editor, id);
     int missing = rank - (int)node->type->count;
+    if (!missing && regroups_pixels(editor, id) &&
+        node_calls(editor_old(editor, editor_source(editor, id, 0)), "transpose"))
+        return regroup_channels_last(
+            editor, id, permute(editor, editor_source(editor, id, 0), operand_rank(editor, id, 0)));
     int64_t sources[DP_MAX_RANK];
     for (int axis = 0; axis < rank; axis++)
         sources[axis] = axis;
@@ -328,6 +365,14 @@ static NodeId lay_out_convolution(Editor *editor, NodeId id) {
 
 /* Operators that can work with the channels last. Each of these returns NO_ID if it cannot. */
 
+/* A program's own transpose counts too, once a convolution has undone it. */
+static bool has_channels_last(const Editor *editor, NodeId id, uint32_t index) {
+    NodeId source = editor_source(editor, id, index);
+    return channels_last_operand(editor, id, index) != NO_ID ||
+           (node_calls(editor_old(editor, source), "transpose") &&
+            ((const Layouts *)editor->data)->transposes[source] != NO_ID);
+}
+
 static NodeId follow_elementwise(Editor *editor, NodeId id) {
     const Node *node = editor_old(editor, id);
     int rank = (int)node->type->count;
@@ -335,8 +380,7 @@ static NodeId follow_elementwise(Editor *editor, NodeId id) {
     bool reads_channels_last = false;
     for (uint32_t i = 0; i < node->operand_count; i++) {
         const Type *type = editor_old(editor, editor_source(editor, id, i))->type;
-        reads_channels_last |=
-            (int)type->count == rank && channels_last_operand(editor, id, i) != NO_ID;
+        reads_channels_last |= (int)type->count == rank && has_channels_last(editor, id, i);
         permuted |= (uint32_t)(type_element_count(type) != 1 || (int)type->count == rank) << i;
     }
     return reads_channels_last
@@ -554,6 +598,9 @@ static NodeId restate(Editor *editor, NodeId id) {
         return lay_out_convolution(editor, id);
     if (node_is_contraction(node))
         return lay_out_matmul(editor, id);
+    if (regroups_pixels(editor, id) && channels_last_operand(editor, id, 0) != NO_ID)
+        return set_result(editor, id,
+                          regroup_channels_last(editor, id, channels_last_operand(editor, id, 0)));
     if (node_is_elementwise(node))
         return follow_elementwise(editor, id);
     if (node_calls(node, "concatenate"))
