@@ -162,8 +162,18 @@ static unsigned team_for_reductions(const Kernel *kernel, const GPtrArray *reduc
     return team;
 }
 
+/* The threads, fewer than a warp, among which a short row divides evenly in whole vectors of 16-bit
+ * elements. 0 if there are none. */
+static unsigned part_of_warp(const Expr *length) {
+    enum { SMALLEST_TEAM = 4, MOST_TURNS = 5 };
+    int64_t team = (expr_value(length) & -expr_value(length)) / HALF_CUDA_LANES;
+    bool suits = team >= SMALLEST_TEAM && team < WARP_THREADS &&
+                 expr_value(length) <= MOST_TURNS * team * HALF_CUDA_LANES;
+    return suits ? (unsigned)team : 0;
+}
+
 /* Single 16-bit elements are too small to keep a GPU's memory busy. So each thread of a team takes
- * vectors, if the row is known to hold a whole number of them, and enough for a warp. */
+ * vectors, if the row is known to hold a whole number of them, and enough for the team. */
 static unsigned cuda_row_lanes(const Kernel *kernel, const GPtrArray *reductions) {
     const Expr *last = kernel->extents[kernel->rank - 1];
     bool suits = dtype_is_half(kernel->dtype) && expr_is_constant(last) &&
@@ -173,6 +183,8 @@ static unsigned cuda_row_lanes(const Kernel *kernel, const GPtrArray *reductions
         suits = schedule_spans_row(kernel, reduction) &&
                 !count_gathers(reduction->operands[2], reduction->operands[0]);
     }
+    if (suits && part_of_warp(last))
+        return HALF_CUDA_LANES;
     unsigned lanes = suits ? HALF_CUDA_LANES : 1;
     while (lanes > 1 && (expr_value(last) % lanes || is_below(last, (int64_t)lanes * WARP_THREADS)))
         lanes /= 2;
@@ -183,6 +195,8 @@ static unsigned cuda_row_lanes(const Kernel *kernel, const GPtrArray *reductions
 static unsigned team_for_row(const Expr *length, const Expr *rows, unsigned lanes) {
     if (is_below(length, WARP_THREADS))
         return 1;
+    if (lanes == HALF_CUDA_LANES && expr_is_constant(length) && part_of_warp(length))
+        return part_of_warp(length);
     bool is_short = lanes > 1 && is_below(length, (int64_t)lanes * CUDA_BLOCK_THREADS) &&
                     !is_below(rows, ENOUGH_BLOCKS);
     return is_short ? WARP_THREADS : team_for(length, rows);

@@ -133,3 +133,10 @@ TEST_ON_DEVICES(cuda_schedules, warps_scan_rows) {
         " cumsum(%x, axis=1, dtype=\"int64\"))";
     CHECK_CASES("as a scan, 32 threads", {{33, 71}, KNOWN, SUMS, true}, {{3, 300}, ALL, SUMS});
 }
+
+TEST_ON_DEVICES(cuda_schedules, short_rows_take_part_of_a_warp) {
+    static const char CENTRED[] = "let %half = cast(%x, dtype=\"float16\");"
+                                  "(subtract(%half, max(%half, axis=[1], keepdims=True)),)";
+    CHECK_CASES("8 lanes, 4 threads", {{67, 96}, BATCH, CENTRED, true}, {{3, 32}, KNOWN, CENTRED});
+    CHECK_CASES("8 lanes, 16 threads", {{17, 384}, BATCH, CENTRED});
+}

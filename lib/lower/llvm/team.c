@@ -1,6 +1,6 @@
-/* Cooperative loops and reductions on CUDA. A team is the warp or the block that works on one
- * item. Its threads take a loop's steps in turn, and then combine their results: within a warp
- * by shuffles, and between warps through shared memory. */
+/* Cooperative loops and reductions on CUDA. A team is the warp, the part of one or the block that
+ * works on one item. Its threads take a loop's steps in turn, and then combine their results:
+ * within a warp by shuffles, and between warps through shared memory. */
 #include "ir/formula/algebra.h"
 #include "kernel/schedule.h"
 #include "lower/llvm/emitter.h"
@@ -52,6 +52,17 @@ void team_sweep(Emitter *emitter, const Sweep *sweep, const Expr *work) {
     loop_end(emitter, loop, build_size(emitter, emitter->team));
 }
 
+/* The threads of the warp that are in this one's team. The others may have no item. */
+static LLVMValueRef team_mask(const Emitter *emitter) {
+    if (emitter->team >= WARP_THREADS)
+        return build_int32(emitter, -1);
+    LLVMValueRef lane = build_intrinsic(emitter, "llvm.nvvm.read.ptx.sreg.laneid", NULL, NULL);
+    LLVMValueRef first =
+        LLVMBuildAnd(emitter->builder, lane, build_int32(emitter, -(int32_t)emitter->team), "");
+    return LLVMBuildShl(emitter->builder, build_int32(emitter, (1 << emitter->team) - 1), first,
+                        "");
+}
+
 /* The `x` of the thread whose number differs in the bit `distance`, fetched 32 bits at a time. */
 static LLVMValueRef exchange(const Emitter *emitter, DpDType dtype, LLVMValueRef x,
                              int32_t distance) {
@@ -67,7 +78,7 @@ static LLVMValueRef exchange(const Emitter *emitter, DpDType dtype, LLVMValueRef
     for (unsigned i = 0; i < count; i++) {
         LLVMValueRef position = build_int32(emitter, (int32_t)i);
         LLVMValueRef arguments[] = {
-            build_int32(emitter, -1), LLVMBuildExtractElement(builder, words, position, ""),
+            team_mask(emitter), LLVMBuildExtractElement(builder, words, position, ""),
             build_int32(emitter, distance), build_int32(emitter, WARP_THREADS - 1)};
         LLVMValueRef word =
             build_intrinsic(emitter, "llvm.nvvm.shfl.sync.bfly.i32", NULL, arguments);
@@ -105,8 +116,8 @@ WarpSums warp_scan(const Emitter *emitter, DpDType dtype, LLVMValueRef x) {
 }
 
 LLVMValueRef team_combine(Emitter *emitter, ExprKind combiner, DpDType dtype, LLVMValueRef x) {
-    x = warp_combine(emitter, combiner, dtype, x, WARP_THREADS);
-    if (emitter->team == WARP_THREADS)
+    x = warp_combine(emitter, combiner, dtype, x, (int32_t)MIN(emitter->team, WARP_THREADS));
+    if (emitter->team <= WARP_THREADS)
         return x;
     int32_t warps = (int32_t)emitter->team / WARP_THREADS;
     Buffer shared = buffer_new_shared(emitter, dtype, emitter->team);
