@@ -48,7 +48,7 @@ typedef struct {
     const Expr *row_length; /* NULL if the kernel cannot keep anything for a row */
     bool by_rows;           /* it has a row's reduction */
     bool is_attention;
-    const Expr *chunk; /* on the host: where its reduction of a chunk reads along the cut axis */
+    const Expr *chunk; /* where its reduction of a chunk reads along the cut axis */
 } Group;
 
 typedef struct Access {
@@ -105,8 +105,7 @@ static void note_accesses(Fusion *fusion, Group *group, const Expr *expr, uint64
         return;
     if (expr->kind == EXPR_REDUCE)
         loops |= expr->operands[0]->indices;
-    if (expr->kind == EXPR_REDUCE && !group->chunk &&
-        graph_device(fusion->graph, group->stage)->kind == DEVICE_CPU)
+    if (expr->kind == EXPR_REDUCE && !group->chunk)
         group->chunk = position_in_chunk(expr);
     /* What only some elements need is not computed ahead of the row. */
     if (expr->kind == EXPR_WHEN)
