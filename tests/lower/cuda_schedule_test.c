@@ -73,6 +73,7 @@ TEST_ON_DEVICES(cuda_schedules, small_strips_cover_any_window) {
          25,
          "padding=[4, 3, 2, 5], dilation=[1, 2]"},
         {{{1, 96, 3, 1}, .unknown = IMAGE}, "float32", "3, 3", 9, "padding=[1, 1]"},
+        {{{1, 6, 1, 9}, .unknown = KNOWN}, "float16", "3, 3", 9, "padding=[1, 1]"},
         {{{2, 8, 1, 40}, .unknown = KNOWN}, "float32", "1, 31", 31, "padding=[0, 30, 0, 0]"}};
     for (size_t i = 0; i < G_N_ELEMENTS(CASES); i++)
         check_depthwise(CASES[i], hardware);

@@ -78,7 +78,8 @@ static void widen_halves(Emitter *emitter, const Expr *factor, LLVMValueRef word
                    (LaneValue){.base = from_memory_form(emitter, factor->dtype, bits)});
 }
 
-/* The distinct pixels and plain weights of the steps. */
+/* The distinct pixels and plain weights of the steps. A pixel that is known to be padding is none.
+ */
 static GPtrArray *list_loads(const Strip *strip, const GPtrArray *steps) {
     const Expr *channel = expr_index(strip->kernel->body->pool, strip->kernel->rank - 1);
     GPtrArray *loads = g_ptr_array_new();
@@ -87,9 +88,10 @@ static GPtrArray *list_loads(const Strip *strip, const GPtrArray *steps) {
         bool is_product = term->kind == EXPR_MULTIPLY;
         for (int side = 0; side <= is_product; side++) {
             const Expr *factor = is_product ? term->operands[side] : term;
-            bool loads_vector = factor->kind == EXPR_LOAD &&
-                                affine_stride(factor->operands[0], channel) == int_like(channel, 1);
-            if ((!side || loads_vector) && !g_ptr_array_find(loads, factor, NULL))
+            const Expr *load = !side && factor->kind == EXPR_WHEN ? factor->operands[1] : factor;
+            if (load->kind == EXPR_LOAD &&
+                affine_stride(load->operands[0], channel) == int_like(channel, 1) &&
+                !g_ptr_array_find(loads, factor, NULL))
                 g_ptr_array_add(loads, (gpointer)factor);
         }
     }
