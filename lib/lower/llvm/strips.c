@@ -12,15 +12,15 @@ typedef struct {
     StripShape shape;
     LLVMValueRef first;                 /* its place along the window's axis */
     LLVMValueRef totals[LONGEST_STRIP]; /* variables */
-} Strip;
+} WindowStrip;
 
-static const Expr *spare_index(const Strip *strip) {
+static const Expr *spare_index(const WindowStrip *strip) {
     return expr_index(strip->kernel->body->pool, strip->kernel->rank);
 }
 
 /* Neighbouring items take the vectors of a group of channels, and then the strips below each other.
  * The last strip of a row moves back, and computes some outputs again. */
-static void enter_strip(Emitter *emitter, Strip *strip, LLVMValueRef item) {
+static void enter_strip(Emitter *emitter, WindowStrip *strip, LLVMValueRef item) {
     const Schedule *schedule = strip->schedule;
     Axes axes = axes_of_kernel(strip->kernel);
     int along = schedule->window.axis;
@@ -80,7 +80,7 @@ static void widen_halves(Emitter *emitter, const Expr *factor, LLVMValueRef word
 
 /* The distinct pixels and plain weights of the steps. A pixel that is known to be padding is none.
  */
-static GPtrArray *list_loads(const Strip *strip, const GPtrArray *steps) {
+static GPtrArray *list_loads(const WindowStrip *strip, const GPtrArray *steps) {
     const Expr *channel = expr_index(strip->kernel->body->pool, strip->kernel->rank - 1);
     GPtrArray *loads = g_ptr_array_new();
     for (guint i = 0; i < steps->len; i++) {
@@ -99,7 +99,8 @@ static GPtrArray *list_loads(const Strip *strip, const GPtrArray *steps) {
 }
 
 /* Takes so many rows of the window, from `first` on. All their loads come before any sum. */
-static void take_rows(Emitter *emitter, const Strip *strip, const Expr *first, int64_t count) {
+static void take_rows(Emitter *emitter, const WindowStrip *strip, const Expr *first,
+                      int64_t count) {
     const SlidingWindow *window = &strip->schedule->window;
     g_autoptr(GPtrArray) steps = g_ptr_array_new();
     for (int64_t row = 0; row < count; row++)
@@ -121,7 +122,7 @@ static void take_rows(Emitter *emitter, const Strip *strip, const Expr *first, i
         emit_reduction_step(emitter, steps->pdata[i], strip->totals[i % strip->shape.length]);
 }
 
-static void take_window(Emitter *emitter, const Strip *strip) {
+static void take_window(Emitter *emitter, const WindowStrip *strip) {
     const SlidingWindow *window = &strip->schedule->window;
     const Expr *rows = window->rows.count;
     if (sliding_window_registers(window, strip->shape, expr_value(rows)) <= STRIP_REGISTERS) {
@@ -135,7 +136,7 @@ static void take_window(Emitter *emitter, const Strip *strip) {
     loop_end(emitter, loop, build_size(emitter, 1));
 }
 
-static void emit_strip(Emitter *emitter, Strip *strip, LLVMValueRef item) {
+static void emit_strip(Emitter *emitter, WindowStrip *strip, LLVMValueRef item) {
     const SlidingWindow *window = &strip->schedule->window;
     const Expr *total = window->total;
     enter_strip(emitter, strip, item);
@@ -167,7 +168,7 @@ void emit_strips(Emitter *emitter, const Kernel *kernel, const Schedule *schedul
             continue;
         Branch branch = branch_begin(emitter, emit_scalar(emitter, conditions[i]));
         Loop loop = loop_begin(emitter, range.begin, range.end);
-        emit_strip(emitter, &(Strip){kernel, schedule, .shape = shapes[i]}, loop.counter);
+        emit_strip(emitter, &(WindowStrip){kernel, schedule, .shape = shapes[i]}, loop.counter);
         loop_end(emitter, loop, range.step);
         branch_end(emitter, branch);
     }
