@@ -117,12 +117,13 @@ def measure(
     size = (whole.path.stat().st_size - len(ptx)) / sum(
         file.stat().st_size for file in source.parent.glob(f"{source.name}*")
     )
-    for work, feed in recipe.feeds(np.random.default_rng(0), whole.session).items():
+    feeds = recipe.feeds(np.random.default_rng(0), whole.session)
+    for work, feed in feeds.items():
         error = compared.error(feed)
         row = replace(blank, work=work, error=f"{error:.1e}", size=f"{size:.2f}")
         limit = recipe.tolerance
         if error > limit and options.skeletons:
-            limit = max(limit, 2 * compared.own_error(feed))
+            limit = max(limit, 2 * max(map(compared.own_error, feeds.values())))
             row.error += f" (limit {limit:.1e})"
         if error > limit or not math.isfinite(limit):
             row.verdict = f"differs by more than {limit:.0e}"

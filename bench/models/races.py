@@ -5,15 +5,14 @@ CPU time, which a busy host disturbs less than the clock."""
 
 import argparse
 import statistics
-import subprocess
-import tempfile
 import time
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import devplan
+import numpy as np
 from agreement import TOLERANCE, relative_error
-from loaded_runtime import Runtime
 from reference import Session
 from timing import ROUNDS, Array, Function, Time, take_turns
 
@@ -37,10 +36,6 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-libraries", action="store_true", help="do without oneDNN")
 
 
-def open_runtime(options: argparse.Namespace) -> Runtime:
-    return Runtime(options.devplan, options.threads, not options.no_libraries)
-
-
 def require_agreement(name: str, got: Array, expected: Array, tolerance: float) -> None:
     error = relative_error(got, expected)
     if error > tolerance:
@@ -48,24 +43,19 @@ def require_agreement(name: str, got: Array, expected: Array, tolerance: float) 
 
 
 def race_on_cpu(
-    runtime: Runtime, name: str, source: Path, inputs: dict[str, Array], rounds: int
+    options: argparse.Namespace, name: str, source: Path, inputs: dict[str, Array]
 ) -> Race:
     """Fails unless all the results agree."""
-    session = Session(source, runtime.threads)
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        compiled = scratch / "model.dpx"
-        subprocess.run([runtime.devplan, "compile", source, "-o", compiled], check=True)
-        with runtime.open_call(compiled, inputs) as call:
-            run = partial(runtime.require, "dp_call_run", call, None)
-            run()
-            for index, expected in enumerate(session.run(inputs)):
-                require_agreement(name, runtime.result(call, index, scratch), expected, TOLERANCE)
-            own = Function("devplan", run, partial(runtime.result, call, 0, scratch))
-            peer = session.contestant(inputs)
-            if runtime.threads == 1:
-                own.clock = peer.clock = time.thread_time
-            return Race(name, *take_turns([own, peer], rounds, TURN_SECONDS, fewest_calls=1))
+    session = Session(source, options.threads)
+    program = devplan.load(source, threads=options.threads, no_libraries=options.no_libraries)
+    call = partial(program, **inputs)
+    for got, expected in zip(call(), session.run(inputs), strict=True):
+        require_agreement(name, np.asarray(got), expected, TOLERANCE)
+    own = Function("devplan", call, lambda: np.asarray(call()[0]))
+    peer = session.contestant(inputs)
+    if options.threads == 1:
+        own.clock = peer.clock = time.thread_time
+    return Race(name, *take_turns([own, peer], options.rounds, TURN_SECONDS, fewest_calls=1))
 
 
 def print_races(title: str, races: list[Race]) -> None:
