@@ -239,7 +239,7 @@ RECIPES = {
     "kokoro-int8": Recipe(
         partial(download, KOKORO, "onnx/model_quantized.onnx"),
         kokoro_segments,
-        KOKORO_TOLERANCE,
+        QUANTISED_TOLERANCE,
         for_comparison=cut_into_segments,
     ),
     "silero-vad": Recipe(silero, sound),

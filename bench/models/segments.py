@@ -17,19 +17,16 @@ from reference import Session
 from timing import Array
 
 ROUNDING = {"DynamicQuantizeLinear", "DynamicQuantizeLSTM", "Round"}
-HISS = 0.1
-
-
-def spectra_of(model: onnx.ModelProto) -> set[str]:
-    return {node.output[0] for node in model.graph.node if node.op_type == "STFT"}
+HISS = 0.1  # of a signal's deviation
 
 
 def begins_segment(model: onnx.ModelProto) -> list[bool]:
     """For each node, whether its first input is cut."""
-    spectra = spectra_of(model)
+    nodes = model.graph.node
+    spectra = {node.output[0] for node in nodes if node.op_type == "STFT"}
     return [
         node.op_type in {*ROUNDING, "STFT"} or not spectra.isdisjoint(node.input[:1])
-        for node in model.graph.node
+        for node in nodes
     ]
 
 
@@ -59,17 +56,17 @@ def cut_into_segments(model: onnx.ModelProto) -> None:
 
 
 def values_at_cuts(source: Path, feed: dict[str, Array]) -> dict[str, Array]:
-    """What the new inputs hold in a run of the whole model. Spectra get a hiss, since a norm over
-    time makes of a constant one only its own rounding errors."""
+    """What the new inputs hold in a run of the whole model. All but lengths get a hiss, since
+    a norm over time makes of a constant signal only its own rounding errors."""
     model = onnx.load(source)
-    spectra = spectra_of(model)
+    lengths = {node.input[0] for node in model.graph.node if node.op_type == "Round"}
     cuts = cuts_of(model)
     del model.graph.output[:]
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in cuts)
     with tempfile.TemporaryDirectory() as scratch:
         onnx.save(model, Path(scratch, source.name))
         values = dict(zip(cuts, Session(Path(scratch, source.name), 1).run(feed), strict=True))
-    for name in spectra:
-        hiss = np.random.default_rng(0).normal(0, HISS, values[name].shape)
+    for name in cuts.keys() - lengths:
+        hiss = np.random.default_rng(0).normal(0, HISS * np.std(values[name]), values[name].shape)
         values[name] = np.add(values[name], hiss).astype(np.float32)
     return {cut: values[name].ravel() for name, cut in cuts.items()}
