@@ -134,13 +134,20 @@ const Value *emit_rows(Import *import, const Value *table, const Value *indices)
     return emit(import, "take", OF(table, indices), "axis=0, mode=\"fast\"");
 }
 
-const Value *emit_at_time(Import *import, const Value *series, const Value *time) {
+static const Value *emit_step(Import *import, const Value *series, const Value *time) {
     const Value *one = make_integers(import, INTEGERS_OF(1));
-    return emit_squeeze(import,
-                        emit(import, "dyn.strided_slice",
-                             OF(series, emit_new_axes(import, time, 0, 1), one, one),
-                             "slice_mode=\"size\""),
-                        0);
+    return emit(import, "dyn.strided_slice",
+                OF(series, emit_new_axes(import, time, 0, 1), one, one), "slice_mode=\"size\"");
+}
+
+const Value *emit_at_time(Import *import, const Value *series, const Value *time) {
+    return emit_squeeze(import, emit_step(import, series, time), 0);
+}
+
+const Value *emit_at_time_as(Import *import, const Value *series, const Value *time, Values dims) {
+    const Value *shape = emit_vector(import, OF(make_size(import, 1), emit_vector(import, dims)));
+    return emit_squeeze(
+        import, EMIT(import, "dyn.broadcast_to", emit_step(import, series, time), shape), 0);
 }
 
 const Value *emit_entry(Import *import, const Value *value, int64_t index) {

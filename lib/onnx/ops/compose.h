@@ -81,6 +81,9 @@ const Value *emit_entry(Import *import, const Value *value, int64_t index);
 /* The same at `time`, an int64 scalar that only the host reads. */
 const Value *emit_at_time(Import *import, const Value *series, const Value *time);
 
+/* The same, for a slice that is known to have the scalars `dims`. */
+const Value *emit_at_time_as(Import *import, const Value *series, const Value *time, Values dims);
+
 /* `op` is a reduction such as "sum". It runs over the axes from `first` on, and keeps them. */
 const Value *emit_reduce_from(Import *import, const char *op, const Value *value, int first);
 

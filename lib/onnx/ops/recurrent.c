@@ -70,7 +70,8 @@ static const Value *emit_activated(const RecurrentCell *cell, int activation, co
 }
 
 static const Value *emit_dense(Import *import, const Value *x, const Value *weight) {
-    return emit(import, "nn.dense", OF(x, weight), "%s", widened_result_text(weight));
+    return emit(import, "nn.dense", OF(x, weight), "out_dtype=\"%s\", factor_dtype=\"%s\"",
+                dp_dtype_name(computing_dtype(weight->dtype)), dp_dtype_name(weight->dtype));
 }
 
 /* The weight is (features, gates): the transpose of a float one. */
@@ -272,10 +273,14 @@ static Values emit_direction(const Layer *layer, int direction, bool backwards) 
     const Value *time =
         backwards ? EMIT(import, "subtract", emit_with(import, "subtract", steps, 1), loop->trip)
                   : loop->trip;
+    /* A step fuses only if its operands are known to have one batch. */
+    const Value *batch = emit_dim(import, loop->state.at[0], 0);
     Values state = new_values(import, loop->state.count);
     for (int i = 0; i < state.count; i++)
-        state.at[i] = loop->state.at[i];
-    KINDS[layer->kind].step(&cell, emit_at_time(import, drives, time), state);
+        state.at[i] = emit_reshape(import, loop->state.at[i],
+                                   emit_vector(import, OF(batch, make_size(import, layer->size))));
+    const Value *gates = make_size(import, KINDS[layer->kind].gates * layer->size);
+    KINDS[layer->kind].step(&cell, emit_at_time_as(import, drives, time, OF(batch, gates)), state);
     const Value *output = state.at[0];
     if (running) {
         running = emit_at_time(import, running, time);
