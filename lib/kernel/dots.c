@@ -1,5 +1,6 @@
 #include "kernel/dots.h"
 
+#include "ir/formula/algebra.h"
 #include "kernel/match/blocks.h"
 #include "kernel/schedule.h"
 
@@ -34,4 +35,47 @@ Dots dots_choose(const Contraction *matmul) {
            matmul->columns.count->bounds.high / dots_block_columns(dots) < ENOUGH_BLOCKS)
         dots.columns /= 2;
     return dots;
+}
+
+typedef struct {
+    const Expr *varying;
+    const Expr *scale;
+} SplitProduct;
+
+static void split_product(const Expr *expr, const Expr *step, SplitProduct *split) {
+    bool is_cast =
+        expr->kind == EXPR_CAST && computing_dtype(expr->operands[0]->dtype) == DP_FLOAT32;
+    if (!(expr->indices & step->indices)) {
+        split->scale = times(split->scale, expr_cast(expr, DP_FLOAT32));
+    } else if (is_cast) {
+        split_product(expr->operands[0], step, split);
+    } else if (expr->kind == EXPR_MULTIPLY) {
+        split_product(expr->operands[0], step, split);
+        split_product(expr->operands[1], step, split);
+    } else if (expr->kind == EXPR_DIVIDE && !(expr->operands[1]->indices & step->indices)) {
+        split_product(expr->operands[0], step, split);
+        split->scale = divide(split->scale, expr_cast(expr->operands[1], DP_FLOAT32));
+    } else {
+        split->varying = times(split->varying, expr_cast(expr, DP_FLOAT32));
+    }
+}
+
+static bool reduces(const Expr *expr) {
+    g_autoptr(GPtrArray) parts = expr_parts(&expr, 1);
+    for (guint i = 0; i < parts->len; i++)
+        if (((const Expr *)parts->pdata[i])->kind == EXPR_REDUCE)
+            return true;
+    return false;
+}
+
+const Expr *dots_take_scale(const Expr **product, const Expr *step) {
+    if ((*product)->dtype != DP_FLOAT32)
+        return NULL;
+    const Expr *one = expr_real(step->pool, DP_FLOAT32, 1);
+    SplitProduct split = {one, one};
+    split_product(*product, step, &split);
+    if (!reduces(split.scale) || reduces(split.varying))
+        return NULL;
+    *product = split.varying;
+    return split.scale;
 }

@@ -16,6 +16,10 @@ typedef struct {
 
 Dots dots_choose(const Contraction *matmul);
 
+/* Takes out of a product those factors that do not depend on `step`, and returns them, or NULL if
+ * none is a reduction. The rest is then no longer rounded to 16 bits. */
+const Expr *dots_take_scale(const Expr **product, const Expr *step);
+
 static inline unsigned dots_block_columns(Dots dots) {
     return CUDA_BLOCK_THREADS / dots.team * dots.columns;
 }

@@ -339,6 +339,16 @@ static bool widens_bytes_on_host(const Fusion *fusion, const Stage *stage, const
            centred_bytes_find(element, &centred) && centred.steps->kind == EXPR_LOAD;
 }
 
+/* Whether the stage widens a factor that tensor cores would only round again. */
+static bool widens_for_cores(const Fusion *fusion, const Stage *stage, const Expr *element) {
+    const Expr *narrow = narrow_factor(element);
+    bool widens = graph_device(fusion->graph, stage)->kind == DEVICE_CUDA &&
+                  narrow->kind == EXPR_LOAD && dtype_is_half(narrow->dtype);
+    for (const Access *access = fusion->accesses[stage->number]; access; access = access->next)
+        widens &= access->group->anchor->factor_dtype == narrow->dtype;
+    return widens;
+}
+
 /* Whether an index mixes an axis's variable with a reduction's, as a sliding window's does. That of
  * a `chunk` does not count. */
 static bool slides(const Expr *load, const Expr *chunk) {
@@ -439,6 +449,7 @@ static bool try_inline(Fusion *fusion, const Stage *stage) {
     bool stored = info->object != NO_ID;
     bool may_repeat = info->widens || is_row_guard(fusion, stage, element) ||
                       widens_bytes_on_host(fusion, stage, element) ||
+                      widens_for_cores(fusion, stage, element) ||
                       is_summarised_mask(fusion, stage, element, effort);
     if ((stored && !expr_is_constant(element)) || transposes_image(fusion, stage, element) ||
         (effort.reductions && is_window_read_across(fusion, stage, element)) ||

@@ -2,7 +2,7 @@
 
 #include "ir/formula/algebra.h"
 #include "kernel/element.h"
-#include "kernel/host_loops.h"
+#include "kernel/loops.h"
 
 /* Expressions are interned, so their addresses identify them. */
 GBytes *kernel_key(const Kernel *kernel, bool for_cuda) {
@@ -154,6 +154,8 @@ KernelCall kernel_call_of_stage(const Stage *stage, const Expr *body, const Expr
     kernel->extra = extra ? expr_rewrite(&rewrite, extra) : NULL;
     if (is_host_map)
         kernel_merge_short_loops(kernel);
+    else if (stage->kind == STAGE_MAP)
+        kernel_restate_convolution(kernel);
     return call;
 }
 

@@ -80,6 +80,7 @@ void graph_make_launches(KernelGraph *graph, KernelProgram *program) {
         kernel_program_add_message(program, g_strdup(graph->formula.faults->pdata[i]));
     KernelOptions fusing = {.tf32 = program->options.fuses_for_tf32};
     graph->allows_tf32 = fusing.tf32;
+    graph->decodes = program->module->states && program->module->states->len;
     graph_fuse_attention(graph);
     if (program->options.stores_early)
         graph_store_early(graph);

@@ -3,6 +3,7 @@
 #include "ir/formula/algebra.h"
 #include "kernel/affine.h"
 #include "kernel/element.h"
+#include "kernel/match/attention.h"
 
 /* The second is in about instructions. */
 enum { MOST_ROWS = 2, HEAVIEST_PROLOGUE = 96, SHORTEST_ROW = 64 };
@@ -60,7 +61,8 @@ static bool is_transposed_weight(const KernelGraph *graph, const Stage *matmul, 
     return is;
 }
 
-/* The load of `stage` that is the left factor in the kernel of `matmul`, or NULL. */
+/* The load of `stage`, perhaps widened, that is the left factor in the kernel of `matmul`, or NULL.
+ */
 static const Expr *find_left_factor(const KernelGraph *graph, const Stage *matmul, const Expr *body,
                                     const Stage *stage) {
     g_autoptr(GPtrArray) parts = expr_certain_parts(body);
@@ -70,11 +72,13 @@ static const Expr *find_left_factor(const KernelGraph *graph, const Stage *matmu
             sum->operands[1] != row_length(stage) || sum->operands[2]->kind != EXPR_MULTIPLY)
             continue;
         const Expr *const *factors = sum->operands[2]->operands;
-        for (int left = 0; left < 2; left++)
-            if (reads_own_row(factors[left], stage, sum->operands[0]) &&
-                !(factors[left]->indices & last_axis_bit(matmul)) &&
+        for (int left = 0; left < 2; left++) {
+            const Expr *load = narrow_factor(factors[left]);
+            if (reads_own_row(load, stage, sum->operands[0]) &&
+                !(load->indices & last_axis_bit(matmul)) &&
                 is_transposed_weight(graph, matmul, factors[1 - left], sum->operands[0]))
                 return factors[left];
+        }
     }
     return NULL;
 }
@@ -106,7 +110,7 @@ static const Expr *instantiate(const Expr *element, const Expr *load, const Expr
     return expr_substitute(element, replacements);
 }
 
-static const Expr *replace_load(ExprRewrite *rewrite, const Expr *expr) {
+static const Expr *replace_factor(ExprRewrite *rewrite, const Expr *expr) {
     const Expr *const *pair = rewrite->data;
     if (expr == pair[0])
         return pair[1];
@@ -126,14 +130,19 @@ static bool may_be_prologue(const KernelGraph *graph, const Stage *stage, const 
 static void try_prologue(KernelGraph *graph, const Stage *stage, Fused *fused) {
     Fused *own = &fused[stage->number];
     Fused *reader = &fused[own->sole_reader->number];
-    const Expr *load = find_left_factor(graph, own->sole_reader, reader->body, stage);
-    const Expr *element = load ? instantiate(own->body, load, reader->body) : NULL;
+    const Expr *factor = find_left_factor(graph, own->sole_reader, reader->body, stage);
+    const Expr *element =
+        factor ? instantiate(own->body, narrow_factor(factor), reader->body) : NULL;
     if (!element || reader->has_prologue)
         return;
+    element = expr_cast(element, factor->dtype);
     const Expr *few = at_most_int(count_rows(stage), MOST_ROWS);
-    g_auto(ExprRewrite) rewrite = {.rule = replace_load,
-                                   .data = (const Expr *[]){load, expr_when(few, element, load)},
-                                   .pool = load->pool};
+    if (reader->is_library_call && !expr_is_constant(few) && !graph->decodes)
+        return;
+    g_auto(ExprRewrite) rewrite = {.rule = replace_factor,
+                                   .data =
+                                       (const Expr *[]){factor, expr_when(few, element, factor)},
+                                   .pool = factor->pool};
     reader->library_body = reader->body;
     reader->body = expr_rewrite(&rewrite, reader->body);
     reader->has_prologue = own->is_prologue = few;

@@ -528,6 +528,9 @@ static bool schedule_tiles(Schedule *schedule, const Kernel *kernel) {
     schedule->division = BY_TILES;
     if (kernel->has_prologue && schedule->right_is_transposed && !expr_is(schedule->thin, 0))
         schedule_prologue(schedule);
+    if (schedule->prologue)
+        schedule->prologue_scale =
+            dots_take_scale(&schedule->prologue, axes_last_index(&matmul->depth));
     if (schedule->for_cuda)
         schedule_blocks(schedule, kernel);
     else

@@ -109,6 +109,7 @@ typedef struct {
     /* For those, a left factor that they compute where `has_prologue` holds (prologue.h), or NULL.
      * The contraction has the one for the rest. */
     const Expr *prologue;
+    const Expr *prologue_scale; /* a factor of it that is applied to the sums instead, or NULL */
     const Expr *has_prologue;
 } Schedule;
 

@@ -1,6 +1,7 @@
 /* Vendors' libraries that are broken, and a mock of cuBLASLt on the mock of the driver. */
 #include "common/counts.h"
 #include "common/programs.h"
+#include "common/random_weights.h"
 #include "faults/mock_driver.h"
 #include "faults/mock_loader.h"
 #include "faults/saboteur.h"
@@ -327,7 +328,38 @@ Test(contest, one_size_is_timed_and_nearby_sizes_share_an_algorithm) {
         cr_assert_eq(test_count(fixture.call, "libraries", "cuBLASLt"), 1);
         cr_assert_eq(mock_card.library_calls > 1, count == FEWEST_ROWS, "%d rows", (int)count);
     }
-    cr_expect_eq(proposal_count, MAGNITUDES);
+    cr_expect_eq(proposal_count, MAGNITUDES + 1);
+}
+
+static uint64_t count_library_calls(const Fixture *fixture, int64_t rows) {
+    static const float ZEROS[(1 << 12) * SIDE];
+    g_autoptr(DpTensor) x = dp_tensor_new(DP_FLOAT32, 2, (int64_t[]){rows, SIDE}, ZEROS, NULL);
+    g_autoptr(DpTensor) there = dp_tensor_to(x, fixture->runtime, "cuda:0", NULL);
+    dp_call_set_argument(fixture->call, "x", there);
+    mock_card.library_calls = 0;
+    cr_assert(dp_call_run(fixture->call, NULL));
+    return mock_card.library_calls;
+}
+
+Test(contest, the_first_call_prepares_other_sizes_and_one_that_stays_is_timed) {
+    g_auto(Fixture) rows = fixture_of(
+        with_constant_weights("def @main(%x: Tensor[(?, 128), float32], %w: Tensor[(128, 128), "
+                              "float32]) { nn.dense(%x, %w) }"),
+        ON_EMULATED);
+    mock_driver_install(rows.executable);
+    mock_card.library_milliseconds = 0.5F;
+    g_auto(Fixture) fixture = {.runtime = test_runtime(ON_GPU)};
+    fixture.program = dp_program_new(fixture.runtime, rows.executable, NULL);
+    fixture.call = dp_call_new(fixture.program);
+    cr_expect_gt(count_library_calls(&fixture, 100), 1);
+    int prepared = proposal_count;
+    for (int64_t count = 33; count < 1 << 12; count += count / 3)
+        cr_expect_eq(count_library_calls(&fixture, count), 1, "%d rows", (int)count);
+    cr_expect_eq(count_library_calls(&fixture, 777), 1);
+    cr_expect_eq(proposal_count, prepared);
+    cr_expect_gt(count_library_calls(&fixture, 777), 1);
+    cr_expect_eq(count_library_calls(&fixture, 777), 1);
+    cr_expect_eq(proposal_count, prepared + 1);
 }
 
 Test(contest, each_call_to_the_driver_may_fail) {

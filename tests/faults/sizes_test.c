@@ -38,7 +38,9 @@ TEST_ON_DEVICES(sizes, unknown_ones_cannot_wrap_or_abort) {
         const char *error;
         const char *result;
     } CASES[] = {
-        {"sum(add(expand_dims(%ones, axis=1), %ones))", "int64 1: 4294967296", "[size-overflow]",
+        {"add(expand_dims(%ones, axis=1), %ones)", "int64 1: 4294967296", "[size-overflow]",
+         "int8 2x2: 2 2 2 2"},
+        {"sum(add(expand_dims(%ones, axis=1), %ones))", "int64 1: 4294967296", "[out-of-memory]",
          "int8: 8"},
         {"%ones", "int64 1: 281474976710656", "cannot allocate 256.0 TiB", "int8 2: 1 1"},
         {"ndarray_size(%ones)", "int64 1: 2147483648", "does not fit in int32", "int32: 2"},

@@ -92,6 +92,29 @@ TEST_ON_DEVICES(cuda_schedules, large_strips_overlap_at_the_end_of_a_row) {
         check_depthwise(CASES[i], hardware);
 }
 
+static void check_tiled(CudaCase input, const char *dtype, const char *convolution, int count,
+                        const char *weight, const char *options, Hardware hardware) {
+    g_autofree char *results =
+        g_strdup_printf("let %%numbers = cast(subtract(mod(arange(0, %d, 1, dtype=\"int32\"), 3), "
+                        "1), dtype=\"%s\");"
+                        "(%s(cast(%%x, dtype=\"%s\"), reshape(%%numbers, newshape=[%s]), %s),)",
+                        count, dtype, convolution, dtype, weight, options);
+    input.results = results;
+    check_case(&input, "in tiles", hardware);
+}
+
+TEST_ON_DEVICES(cuda_schedules, groups_and_patches_are_tiled) {
+    static const char *const DTYPES[] = {"float32", "float16"};
+    for (size_t i = 0; i < G_N_ELEMENTS(DTYPES); i++) {
+        check_tiled((CudaCase){{2, 24, 19}, .unknown = BATCH}, DTYPES[i], "nn.conv1d", 36 * 8 * 8,
+                    "36, 8, 8", "groups=3, padding=[4]", hardware);
+        check_tiled((CudaCase){{2, 16, 6, 7}, .unknown = BATCH | IMAGE}, DTYPES[i], "nn.conv2d",
+                    32 * 8 * 9, "32, 8, 3, 3", "groups=2, padding=[1, 1]", hardware);
+        check_tiled((CudaCase){{3, 3, 16, 24}, .unknown = BATCH}, DTYPES[i], "nn.conv2d",
+                    16 * 3 * 64, "16, 3, 8, 8", "strides=[8, 8]", hardware);
+    }
+}
+
 TEST_ON_DEVICES(cuda_schedules, poolings_take_strips) {
     static const char POOLS[] =
         "(nn.max_pool2d(cast(%x, dtype=\"float16\"), pool_size=[3, 3], strides=[2, 2],"

@@ -7,6 +7,8 @@ typedef struct {
     int depth, columns;
     int bits; /* of the weight's packed fields, or 0 */
     bool has_prologue;
+    bool is_half;   /* its factors may be rounded to float16 */
+    bool has_zeros; /* a zero point for each block */
 } DotLayer;
 
 #define NORM                                                                                       \
@@ -14,15 +16,20 @@ typedef struct {
 #define GATE "multiply(multiply(%x, sigmoid(%x)), %g)"
 
 static const DotLayer LAYERS[] = {
-    {NORM, 2048, 40, 0, true},
-    {NORM, 4128, 13, 4, true},
-    {"nn.layer_norm(%x, %g, %g)", 576, 2100, 0, true},
-    {GATE, 100, 19, 0, true},
-    {GATE, 67, 300, 0, true},
-    {GATE, 512, 33, 2, true},
-    {GATE, 96, 8200, 8, true},
-    {"%x", 1056, 70, 4, false},
-    {"cumsum(%x, axis=1)", 128, 24, 0, false},
+    {NORM, 2048, 40, 0, .has_prologue = true},
+    {NORM, 4128, 13, 4, .has_prologue = true},
+    {"nn.layer_norm(%x, %g, %g)", 576, 2100, 0, .has_prologue = true},
+    {GATE, 100, 19, 0, .has_prologue = true},
+    {GATE, 67, 300, 0, .has_prologue = true},
+    {GATE, 512, 33, 2, .has_prologue = true},
+    {GATE, 96, 8200, 8, .has_prologue = true},
+    {"cast(cast(" NORM ", dtype=\"float16\"), dtype=\"float32\")", 4096, 8200, 4, true, true,
+     false},
+    {NORM, 1056, 24, 4, true, true, true},
+    {GATE, 512, 33, 2, true, true, true},
+    {"%x", 96, 40, 8, false, true, false},
+    {"%x", 1056, 70, 4, .has_prologue = false},
+    {"cumsum(%x, axis=1)", 128, 24, 0, .has_prologue = false},
 };
 
 static void append_weight(GString *text, DotLayer layer) {
@@ -32,14 +39,20 @@ static void append_weight(GString *text, DotLayer layer) {
         g_string_append(text, "cast(%w, dtype=\"float32\");");
         return;
     }
+    g_autofree char *zero = layer.has_zeros
+                                ? g_strdup("repeat(cast(%z, dtype=\"int32\"), repeats=32, axis=1)")
+                                : g_strdup_printf("%d", 1 << (layer.bits - 1));
+    if (layer.has_zeros)
+        g_string_append_printf(text, "%%z: Tensor[(%d, %d), int8], ", layer.columns,
+                               layer.depth / 32);
     g_string_append_printf(
         text,
         "%%w: Tensor[(%d, %d), int8], %%s: Tensor[(%d, %d), float32]) {"
         "%%q = unpack_bits(reinterpret(%%w, dtype=\"uint8\"), bits=%d, axis=1);"
-        "%%weight = multiply(cast(subtract(cast(%%q, dtype=\"int32\"), %d), dtype=\"float32\"), "
+        "%%weight = multiply(cast(subtract(cast(%%q, dtype=\"int32\"), %s), dtype=\"float32\"), "
         "repeat(divide(%%s, %df), repeats=32, axis=1));",
         layer.columns, layer.depth * layer.bits / 8, layer.columns, layer.depth / 32, layer.bits,
-        1 << (layer.bits - 1), 1 << layer.bits);
+        zero, 1 << layer.bits);
 }
 
 static Fixture layer_fixture(DotLayer layer, const char *rows, Hardware hardware) {
@@ -47,7 +60,8 @@ static Fixture layer_fixture(DotLayer layer, const char *rows, Hardware hardware
     g_string_printf(text, "def @main(%%x: Tensor[(%s, %d), float32], %%g: Tensor[(%d), float32], ",
                     rows, layer.depth, layer.depth);
     append_weight(text, layer);
-    g_string_append_printf(text, "nn.relu(nn.dense(%s, %%weight)) }", layer.left);
+    g_string_append_printf(text, "nn.relu(nn.dense(%s, %%weight%s)) }", layer.left,
+                           layer.is_half ? ", factor_dtype=\"float16\"" : "");
     return fixture_of(with_constant_weights(text->str), hardware);
 }
 
@@ -55,7 +69,7 @@ static Fixture layer_fixture(DotLayer layer, const char *rows, Hardware hardware
 static uint64_t check_rows(Fixture *gpu, Fixture *host, int64_t rows, DotLayer layer) {
     ASSERT_OK(try_on_random_tensors(host, rows), host->diagnostics);
     ASSERT_OK(try_on_random_tensors(gpu, rows), gpu->diagnostics);
-    expect_same_results(gpu, host, 1e-4F, layer.left);
+    expect_same_results(gpu, host, layer.is_half ? 2e-2F : 1e-4F, layer.left);
     return dp_call_launch_count(gpu->call, NULL);
 }
 

@@ -304,11 +304,11 @@ static char *ptx_of(const char *architecture) {
 static const char *multiplier(const char *ptx, unsigned capability, unsigned version) {
     g_auto(GStrv) parts = ptx_split(ptx);
     for (char **part = parts; *part; part++) {
-        g_autofree char *module =
+        g_autoptr(GString) module =
             ptx_for_card(*part, (PtxTarget){version, .capability = capability});
-        cr_expect_leq(ptx_target(module).capability, capability);
-        if (strstr(module, "mma"))
-            return strstr(module, "wgmma") ? "wgmma" : "mma";
+        cr_expect_leq(ptx_target(module->str).capability, capability);
+        if (strstr(module->str, "mma"))
+            return strstr(module->str, "wgmma") ? "wgmma" : "mma";
     }
     return "fma";
 }

@@ -270,8 +270,8 @@ static void run_case(const Rig *rig, const void *code, Case *test) {
         arguments[1 + i] = upload(rig, test->tensors[i].data, buffer_bytes(&test->tensors[i]));
     for (uint32_t i = 0; i < test->size_count; i++)
         arguments[1 + test->tensor_count + i] = (uint64_t)test->sizes[i];
-    Launch launch = {code, test->index, (int64_t)evaluate(test, test->items), arguments,
-                     LIBRARY_NONE};
+    Launch launch = {code, test->index, (int64_t)evaluate(test, test->items),
+                     .arguments = arguments};
     cr_assert(!launch.items || backend->table->launch(backend, &launch, NULL));
     cr_assert(processor_wait(rig->processor, NULL), "%s failed", test->label);
 

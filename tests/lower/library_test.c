@@ -116,7 +116,8 @@ static void check_cases(const Case *cases, size_t count, DpDType dtype, Hardware
                       (int)sizes[i]);
         }
         cr_expect_eq(test_count(pair.without.call, "libraries", NULL), 0);
-        if (on_gpu ? !test->gpu_may_refuse : dtype == DP_FLOAT32)
+        bool may_lose = dtype != DP_FLOAT32 && strstr(test->body, "nn.conv");
+        if (on_gpu ? !test->gpu_may_refuse && !may_lose : dtype == DP_FLOAT32)
             cr_expect_eq(pair_library_count(&pair), on_gpu || !test->host_refuses,
                          "the library calls of %s", test->body);
         if (on_gpu || dtype == DP_FLOAT32)

@@ -57,18 +57,47 @@ static CudaResult free_text(CudaModule module) {
     return DRIVER_SUCCESS;
 }
 
+static CudaResult say_version(int *version) {
+    *version = 13000;
+    return DRIVER_SUCCESS;
+}
+
+/* The card's number is its major capability. */
+static CudaResult say_attribute(int *value, unsigned attribute, int card) {
+    *value = attribute == DRIVER_CAPABILITY_MAJOR ? card : 0;
+    return DRIVER_SUCCESS;
+}
+
+static const CudaDriver TEXT_DRIVER = {.version = say_version,
+                                       .card_attribute = say_attribute,
+                                       .module_load = keep_text,
+                                       .module_function = find_name,
+                                       .module_unload = free_text,
+                                       .has_overlap = true};
+
+Test(units, kernels_overlap_only_on_cards_that_can_wait) {
+    g_auto(Fixture) fixture = fixture_new(PRODUCT, ON_EMULATED);
+    for (int major = 8; major <= 10; major++) {
+        CudaCode *code = NULL;
+        cr_assert_eq(modules_load(&TEXT_DRIVER, major, fixture.executable, &code, NULL),
+                     DRIVER_SUCCESS);
+        const char *text = (const char *)code->kernels[0].function;
+        cr_expect_eq(code->kernels[0].overlaps, major >= 9);
+        cr_expect_eq(strstr(text, "\tgriddepcontrol.wait;") != NULL, major >= 9);
+        cr_expect_eq(strstr(text, "ld.global.nc") == NULL, major >= 9);
+        modules_unload(&TEXT_DRIVER, code);
+    }
+}
+
 Test(units, a_product_is_loaded_only_when_it_is_needed) {
     g_auto(Fixture) fixture = fixture_new(PRODUCT, ON_EMULATED);
-    CudaDriver driver = {
-        .module_load = keep_text, .module_function = find_name, .module_unload = free_text};
     CudaCode *code = NULL;
-    cr_assert_eq(modules_load(&driver, (PtxTarget){0}, fixture.executable, &code, NULL),
-                 DRIVER_SUCCESS);
-    cr_assert(code->functions[0] && !code->functions[1] && code->functions[2]);
-    CudaFunction function = NULL;
-    cr_assert_eq(modules_function(&driver, code, 1, &function), DRIVER_SUCCESS);
-    cr_assert_not_null(code->functions[1]);
-    modules_unload(&driver, code);
+    cr_assert_eq(modules_load(&TEXT_DRIVER, 9, fixture.executable, &code, NULL), DRIVER_SUCCESS);
+    cr_assert(code->kernels[0].function && !code->kernels[1].function && code->kernels[2].function);
+    LoadedKernel loaded = {0};
+    cr_assert_eq(modules_kernel(&TEXT_DRIVER, code, 1, &loaded), DRIVER_SUCCESS);
+    cr_assert_not_null(code->kernels[1].function);
+    modules_unload(&TEXT_DRIVER, code);
 }
 
 /* The product is too small for a library, so a GPU loads its kernel late. */

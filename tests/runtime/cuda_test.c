@@ -44,6 +44,12 @@ Test(cuda, declarations_match_the_toolkit) {
 #if CUDA_VERSION >= 12040
     DRIVER_CAPTURE_FUNCTIONS(CHECK_FUNCTION)
     DRIVER_CAPTURE_CONSTANTS(EXPECT_CONSTANT)
+    DRIVER_OVERLAP_FUNCTIONS(CHECK_FUNCTION)
+    DRIVER_OVERLAP_CONSTANTS(EXPECT_CONSTANT)
+    cr_expect_eq(sizeof(CudaAttribute), sizeof(CUlaunchAttribute));
+    cr_expect_eq(offsetof(CudaAttribute, value), offsetof(CUlaunchAttribute, value));
+    cr_expect_eq(offsetof(CudaLaunchConfig, attribute_count), offsetof(CUlaunchConfig, numAttrs));
+    cr_expect_eq(offsetof(CudaEdge, type), offsetof(CUgraphEdgeData, type));
     cr_expect_geq(sizeof(CudaResource), sizeof(CUdevResource));
 #endif
 }

@@ -38,8 +38,7 @@ Test(emulated, a_kernel_cannot_reach_other_memory) {
     Backend *backend = gpu(0)->backend;
     void *code = backend->table->load(backend, rig.executable, NULL);
     uint64_t arguments[] = {0, foreign, foreign, 1};
-    cr_assert(
-        backend->table->launch(backend, &(Launch){code, 0, 1, arguments, LIBRARY_NONE}, NULL));
+    cr_assert(backend->table->launch(backend, &(Launch){code, 0, 1, .arguments = arguments}, NULL));
     cr_expect_not(backend->table->wait(backend, rig.diagnostics));
     EXPECT_ERROR("device-error", "cuda:0", "not in its memory");
     backend->table->unload(backend, code);

@@ -168,6 +168,7 @@ typedef struct {
     /* By object: the node of each parameter, then of each capture, then self. What a loop passes
      * for its own sake has NO_ID. */
     GArray *parameters;
+    bool decodes;        /* the program has state, and so is likely to have runs of one row */
     GArray *overwritten; /* of @main: the numbers of the states that it overwrites, or NULL */
     GArray *steps;
     bool allows_tf32; /* in attention on a GPU */

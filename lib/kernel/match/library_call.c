@@ -195,12 +195,23 @@ static bool slides_along_channels(const LibraryCall *call) {
            call->tensors[ROLE_OUTPUT].strides[IMAGE_CHANNEL] == 1;
 }
 
+/* Whether it is a small layer on a pooled image, which takes as long as its launch at any batch. */
+static bool is_small_and_pooled(const LibraryCall *call) {
+    enum { MOST_SMALL_WEIGHTS = 1 << 17 };
+    bool is = call->kind == CALL_CONVOLUTION && is_pointwise(call) &&
+              call->depth <= MOST_SMALL_WEIGHTS / MAX(call->extents[IMAGE_CHANNEL], 1);
+    for (int dim = 0; is && dim < convolution_spatial_rank(call); dim++)
+        is = call->windows[dim].extent == 1;
+    return is;
+}
+
 /* cuBLASLt's GELU is the approximation by tanh. cuDNN's ready kernels fuse nothing without a bias,
  * and their ReLU turns NaN into 0, which only a user who has given up exactness gets. In 16 bits,
  * a pointwise convolution does without them, since a second pass would take as long as it does. */
 static bool suits_cuda(const Match *match) {
     const LibraryCall *call = &match->found.fixed;
-    if (call->activation == ACTIVATION_GELU || slides_along_channels(call))
+    if (call->activation == ACTIVATION_GELU || slides_along_channels(call) ||
+        is_small_and_pooled(call))
         return false;
     if (call->kind == CALL_MATMUL || (call->dtype != DP_FLOAT32 && is_pointwise(call)))
         return true;
@@ -303,11 +314,30 @@ static void pass_as_argument(Match *match, int64_t *word) {
     *word = PRESUMED_SIZE;
 }
 
+static const Expr *word_size(const Match *match, const int64_t *word) {
+    return is_known(match, word) ? expr_size(match->pool, *word)
+                                 : match->sizes[word - match->found.words];
+}
+
 static void empty_when(Match *match, const Expr *condition) {
     int64_t *word = &match->found.fixed.extents[0];
-    const Expr *extent = is_known(match, word) ? expr_size(match->pool, *word)
-                                               : match->sizes[word - match->found.words];
+    const Expr *extent = word_size(match, word);
     set_word(match, word, expr_select(condition, int_like(extent, 0), extent));
+}
+
+/* When a matmul is one row by a weight whose columns lie in one piece. A GPU reads that sooner by
+ * dot products (kernel/dots.h), which prefetch it. prologue.h says when that is not tried. */
+static const Expr *is_one_row_of_dots(const Match *match) {
+    const LibraryCall *call = &match->found.fixed;
+    int last = match->output_rank - 1;
+    const LibraryOperand *weight =
+        &call->tensors[call->tensors[ROLE_RIGHT].strides[last] ? ROLE_RIGHT : ROLE_LEFT];
+    const Expr *holds = expr_integer(match->pool, DP_BOOL,
+                                     call->kind == CALL_MATMUL && weight->is_constant &&
+                                         weight->strides[match->output_rank] == 1);
+    for (int axis = 0; axis < last; axis++)
+        holds = bit_and(holds, at_most_int(word_size(match, &call->extents[axis]), 1));
+    return expr_is_constant(holds) || match->graph->decodes ? holds : int_like(holds, 0);
 }
 
 const Stage *library_call_attach(LibraryCandidate candidate, KernelTable *table,
@@ -318,6 +348,11 @@ const Stage *library_call_attach(LibraryCandidate candidate, KernelTable *table,
             MAX_KERNEL_ARGUMENTS)
         return NULL;
     bool on_host = is_on_host(candidate.graph, candidate.stage);
+    const Expr *declines = on_host ? NULL : is_one_row_of_dots(&match);
+    if (declines && candidate.declines)
+        declines = bit_or(declines, candidate.declines);
+    if (declines && expr_is(declines, 1))
+        return NULL;
     LibraryCall *call = &match.found.fixed;
     const Stage *donor = on_host ? find_donor(&match) : NULL;
     call->allows_tf32 = candidate.tf32 && !on_host;
@@ -326,8 +361,8 @@ const Stage *library_call_attach(LibraryCandidate candidate, KernelTable *table,
             call->tensors[role].argument = 1 + kernel_call_add_tensor(launch, match.stages[role]);
     for (OperandRole role = 0; role < ROLE_COUNT; role++)
         pass_as_argument(&match, &call->tensors[role].offset);
-    if (candidate.declines)
-        empty_when(&match, candidate.declines);
+    if (declines && !expr_is(declines, 0))
+        empty_when(&match, declines);
     for (int word = 0; word < CALL_WORDS; word++)
         if (match.sizes[word])
             match.found.sources[word] = (uint8_t)(1 + launch->tensors->len +

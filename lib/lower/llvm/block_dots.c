@@ -6,11 +6,14 @@
 #include "lower/llvm/packed.h"
 #include "lower/llvm/phase.h"
 
+#include <math.h>
+
 typedef struct {
     const Kernel *kernel;
     const Contraction *matmul;
     Dots dots;
     const Expr *left;
+    const Expr *scale;     /* of the sums, or NULL */
     BlockedWeight blocked; /* all NULL unless a run is summed before it is scaled */
     unsigned gatherers;    /* the threads that add up the sums of a column */
     unsigned stride;       /* between the columns' sums, which spreads them over the banks */
@@ -31,14 +34,42 @@ static LLVMValueRef add_products(const Emitter *emitter, const DotBlock *tile, L
     return total;
 }
 
+/* The sum of the left factor times (field - zero point). That factor has the range of float16, so
+ * it can be raised far enough to multiply subnormal numbers without loss. All but the products is
+ * the same for each column. */
+static LLVMValueRef multiply_subnormals(Emitter *emitter, const DotBlock *tile, LaneValue left) {
+    enum { PRODUCT_EXPONENT = -69 };
+    PackedField field = tile->blocked.field;
+    LLVMValueRef fields =
+        build_subnormal_fields(emitter, field, axes_last_index(&tile->matmul->depth));
+    LLVMValueRef products = build_real(emitter, 0), plain = products;
+    for (unsigned lane = 0; lane < tile->dots.run; lane++) {
+        LLVMValueRef x = value_in_lane(emitter, left, lane);
+        double raising = ldexp(1, PRODUCT_EXPONENT - subnormal_field_exponent(field, lane));
+        products = build_multiply_add(
+            emitter, DP_FLOAT32, on_reals(emitter, EXPR_MULTIPLY, x, build_real(emitter, raising)),
+            lane_of(emitter, fields, lane), products);
+        plain = on_reals(emitter, EXPR_SUBTRACT, plain, x);
+    }
+    return build_multiply_add(
+        emitter, DP_FLOAT32, products, build_real(emitter, ldexp(1, -PRODUCT_EXPONENT)),
+        on_reals(emitter, EXPR_MULTIPLY, plain,
+                 value_in_lane(emitter, emit_value(emitter, tile->blocked.zero), 0)));
+}
+
+static LLVMValueRef multiply_fields(Emitter *emitter, const DotBlock *tile, LaneValue left) {
+    if (tile->kernel->factor_dtype == DP_FLOAT16)
+        return multiply_subnormals(emitter, tile, left);
+    LaneValue centred = {.base = build_centred_fields(emitter, &tile->blocked,
+                                                      axes_last_index(&tile->matmul->depth))};
+    return add_products(emitter, tile, left, centred, build_real(emitter, 0));
+}
+
 static LLVMValueRef add_run(Emitter *emitter, const DotBlock *tile, LaneValue left,
                             LLVMValueRef total) {
     if (!tile->blocked.scale)
         return add_products(emitter, tile, left, emit_value(emitter, tile->matmul->right), total);
-    LaneValue centred = {.base = build_centred_fields(emitter, &tile->blocked,
-                                                      axes_last_index(&tile->matmul->depth))};
-    return build_multiply_add(emitter, DP_FLOAT32,
-                              add_products(emitter, tile, left, centred, build_real(emitter, 0)),
+    return build_multiply_add(emitter, DP_FLOAT32, multiply_fields(emitter, tile, left),
                               emit_scalar(emitter, tile->blocked.scale), total);
 }
 
@@ -65,8 +96,10 @@ static void multiply_runs(Emitter *emitter, const DotBlock *tile) {
             scope_set_axes(emitter, &matmul->columns, column);
         else
             set_nearest(emitter, &matmul->columns, column);
+        emitter->loads_once = emitter->on_cuda;
         variable_set(emitter, totals[i],
                      add_run(emitter, tile, left, variable_get(emitter, totals[i])));
+        emitter->loads_once = false;
         scope_pop(emitter);
     }
     loop_end(emitter, loop, build_size(emitter, dots.team));
@@ -92,6 +125,8 @@ static void finish_columns(Emitter *emitter, const DotBlock *tile) {
     phase = phase_next_in_warp(emitter, phase);
     place = split_number(emitter, phase.thread, tile->gatherers);
     LLVMValueRef sum = thread_array_combine(emitter, gathered, phase, 0, EXPR_ADD, tile->gatherers);
+    if (tile->scale)
+        sum = on_reals(emitter, EXPR_MULTIPLY, sum, emit_scalar(emitter, tile->scale));
     LLVMValueRef column = size_plus(emitter, tile->first_column, place.row);
     Branch stores = branch_begin(
         emitter, LLVMBuildAnd(emitter->builder, LLVMBuildIsNull(emitter->builder, place.column, ""),
@@ -103,10 +138,10 @@ static void finish_columns(Emitter *emitter, const DotBlock *tile) {
 }
 
 /* The whole block takes the summaries of the row, such as a norm's sum. */
-static void summarise_row(Emitter *emitter, const DotBlock *tile) {
+static void summarise_row(Emitter *emitter, const DotBlock *tile, const Expr *expr) {
     emitter->team_lanes = tile->dots.run;
     emitter->scope->whole_team = emitter->on_cuda;
-    emit_invariants(emitter, tile->left, axes_last_index(&tile->matmul->depth));
+    emit_invariants(emitter, expr, axes_last_index(&tile->matmul->depth));
     emitter->scope->whole_team = false;
     emitter->team_lanes = 1;
 }
@@ -123,8 +158,7 @@ void emit_block_dots(Emitter *emitter, const Kernel *kernel, const Schedule *sch
     DotBlock tile = {kernel, matmul, dots, left, .sums = shared};
     tile.stride = block_dots_sum_count(dots) / dots_block_columns(dots);
     tile.gatherers = tile.stride - dots.team;
-    if (!blocked_weight_find(matmul, &tile.blocked) || !can_centre_fields(&tile.blocked, dots.run))
-        tile.blocked = (BlockedWeight){0};
+    tile.blocked = find_centrable_weight(matmul, dots.run);
 
     Contraction one_row = *matmul;
     one_row.rows = axes_none(left->pool);
@@ -133,8 +167,12 @@ void emit_block_dots(Emitter *emitter, const Kernel *kernel, const Schedule *sch
     tile.first_column =
         enter_tile(emitter, &one_row, size_divide(emitter, item, rows), 1, dots_block_columns(dots))
             .column;
-    if (left == schedule->prologue)
-        summarise_row(emitter, &tile);
+    if (left == schedule->prologue) {
+        summarise_row(emitter, &tile, left);
+        tile.scale = schedule->prologue_scale;
+    }
     multiply_runs(emitter, &tile);
+    if (tile.scale)
+        summarise_row(emitter, &tile, tile.scale);
     finish_columns(emitter, &tile);
 }

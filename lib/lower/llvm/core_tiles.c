@@ -5,6 +5,7 @@
  * ones from shared memory. At the end the sums pass through there too, a slab of rows at a time, so
  * that the epilogue's accesses are coalesced. */
 #include "lower/llvm/fragments.h"
+#include "lower/llvm/packed.h"
 
 enum { WARP_COUNT = CUDA_BLOCK_THREADS / WARP_THREADS, STAGES = 2, MOST_PIECES = 2 };
 
@@ -12,9 +13,10 @@ typedef struct {
     const Expr *value;
     const Axes *down; /* of its chunk, whose pieces lie along `across` */
     const Axes *across;
-    Chunk chunk;        /* in the first stage */
-    Corner origin;      /* of the first chunk */
-    bool is_down_depth; /* the depth runs down */
+    Chunk chunk;           /* in the first stage */
+    Corner origin;         /* of the first chunk */
+    bool is_down_depth;    /* the depth runs down */
+    BlockedWeight blocked; /* all NULL unless its fields can be centred */
 } CoreFactor;
 
 typedef struct {
@@ -56,6 +58,15 @@ static Corner piece_place(const Emitter *emitter, const CoreFactor *factor, Phas
     return (Corner){place.row, size_times(emitter, place.column, CORE_PIECE)};
 }
 
+static LLVMValueRef emit_factor(Emitter *emitter, const CoreFactor *factor) {
+    if (!factor->blocked.scale)
+        return value_vector(emitter, emit_value(emitter, factor->value));
+    return LLVMBuildFMul(
+        emitter->builder,
+        build_centred_fields(emitter, &factor->blocked, axes_last_index(factor->across)),
+        value_vector(emitter, emit_value(emitter, factor->blocked.scale)), "");
+}
+
 /* Past an edge the last piece stands in, so that no load needs a branch. Past the depth, it is then
  * replaced by zeros. */
 static LLVMValueRef compute_piece(Emitter *emitter, const CoreTile *tile, const CoreFactor *factor,
@@ -69,8 +80,7 @@ static LLVMValueRef compute_piece(Emitter *emitter, const CoreTile *tile, const 
     set_nearest(emitter, factor->down, place.row);
     LLVMValueRef last = emit_scalar(emitter, minus_int(factor->across->count, CORE_PIECE));
     spread_axes(emitter, factor->across, size_least(emitter, place.column, last), CORE_PIECE);
-    LLVMValueRef piece = to_memory_form(emitter, factor->chunk.dtype,
-                                        value_vector(emitter, emit_value(emitter, factor->value)));
+    LLVMValueRef piece = to_memory_form(emitter, factor->chunk.dtype, emit_factor(emitter, factor));
     scope_pop(emitter);
     if (expr_is(modulo_int(depth->count, tile->shape.depth), 0))
         return piece;
@@ -217,21 +227,23 @@ static void lay_out_factors(const Emitter *emitter, CoreTile *tile, const Schedu
                          &matmul->depth,
                          chunk_shaped(emitter, dtype, shape.rows, shape.depth, true),
                          {tile->corner.row, zero},
-                         false};
+                         .is_down_depth = false};
     if (schedule->right_is_transposed)
         *right = (CoreFactor){matmul->right,
                               &matmul->columns,
                               &matmul->depth,
                               chunk_shaped(emitter, dtype, shape.columns, shape.depth, true),
                               {tile->corner.column, zero},
-                              false};
+                              .is_down_depth = false};
     else
         *right = (CoreFactor){matmul->right,
                               &matmul->depth,
                               &matmul->columns,
                               chunk_shaped(emitter, dtype, shape.depth, shape.columns, false),
                               {zero, tile->corner.column},
-                              true};
+                              .is_down_depth = true};
+    if (schedule->right_is_transposed)
+        right->blocked = find_centrable_weight(matmul, CORE_PIECE);
     left->chunk.shared =
         (Buffer){tile->slab.address, memory_type(emitter, dtype), sizeof(uint16_t)};
     right->chunk.shared = buffer_at(emitter, left->chunk.shared,

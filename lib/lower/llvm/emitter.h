@@ -47,6 +47,7 @@ typedef struct {
     unsigned vector_bytes; /* of a register of the host */
     unsigned integer_bytes; /* see target.h */
     bool has_vnni;
+    bool loads_once; /* on CUDA: what is loaded now should be the first to leave the caches */
     TensorCores tensor_cores;
     LLVMValueRef fault;
     const LLVMValueRef *tensors;
@@ -274,6 +275,10 @@ LLVMValueRef build_load(Emitter *emitter, uint64_t tensor, DpDType dtype, LaneVa
 /* The neighbouring elements of all lanes as they lie in memory, in any type of that size. */
 LLVMValueRef build_load_bits(const Emitter *emitter, const Expr *load, LaneValue offset,
                              LLVMTypeRef type);
+
+/* Loads from an input. `alignment` is in bytes. */
+LLVMValueRef build_input_load(const Emitter *emitter, LLVMTypeRef type, LLVMValueRef pointer,
+                              unsigned alignment);
 
 /* The address of an element, which need not be in the tensor. */
 LLVMValueRef build_address(const Emitter *emitter, uint64_t tensor, DpDType dtype,

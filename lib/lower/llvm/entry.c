@@ -1,5 +1,6 @@
 /* The start of a kernel: its signature, its arguments, and which items this thread does. */
 #include "lower/llvm/tiles.h"
+#include "runtime/format/ptx.h"
 
 #include <string.h>
 
@@ -63,6 +64,17 @@ static ItemRange enter_on_cuda(Emitter *emitter, const char *name, LLVMValueRef 
         LLVMGetParam(emitter->function, 0), LLVMBuildMul(builder, blocks, block_items, "")};
 }
 
+/* By programmatic dependent launch, a kernel may be started while the one before it still runs. It
+ * lets the next one start only after its own wait, so that few blocks sit idle on the card. */
+static void await_earlier_kernel(const Emitter *emitter, LLVMValueRef *addresses, unsigned count) {
+    build_assembly(emitter, PTX_LATENT "griddepcontrol.wait; griddepcontrol.launch_dependents;", "",
+                   LLVMVoidTypeInContext(emitter->context), NULL, 0);
+    /* LLVM may move the load of an input to anywhere after its address is known. */
+    for (unsigned i = 0; i < count; i++)
+        addresses[i] =
+            build_assembly(emitter, "", "=l,0", LLVMTypeOf(addresses[i]), &addresses[i], 1);
+}
+
 static void emit_loops(Emitter *emitter, const Kernel *kernel, const Schedule *schedule,
                        ItemRange range) {
     if (schedule->division == BY_QUERIES && schedule_uses_tensor_cores(schedule))
@@ -118,6 +130,8 @@ void emit_kernel(const Target *target, LLVMModuleRef module, const char *name, c
     LLVMTypeRef pointer = LLVMPointerTypeInContext(context, on_cuda ? CUDA_GLOBAL_MEMORY : 0);
     for (unsigned i = 0; i < addresses; i++)
         arguments[i] = LLVMBuildIntToPtr(emitter.builder, arguments[i], pointer, "");
+    if (on_cuda)
+        await_earlier_kernel(&emitter, arguments, addresses);
     emitter.fault = arguments[0];
     emitter.tensors = arguments + 1;
     emitter.sizes = arguments + addresses;

@@ -2,6 +2,7 @@
  * uniform, a vector if its stride is 1, and otherwise a gather. */
 #include "lower/llvm/emitter.h"
 
+#include <llvm-c/Target.h>
 #include <string.h>
 
 typedef struct {
@@ -54,15 +55,53 @@ static void annotate(const Emitter *emitter, LLVMValueRef instruction, const cha
                     LLVMMetadataAsValue(emitter->context, node));
 }
 
+/* In one instruction. NULL if there is none for that. */
+static LLVMValueRef load_streaming(const Emitter *emitter, LLVMTypeRef type, LLVMValueRef pointer,
+                                   unsigned alignment) {
+    static const struct {
+        const char *text, *constraints;
+    } BY_WORDS[] = {[2] = {"ld.global.cs.v2.b32 {$0, $1}, [$2];", "=r,=r,l"},
+                    [4] = {"ld.global.cs.v4.b32 {$0, $1, $2, $3}, [$4];", "=r,=r,=r,=r,l"}};
+    unsigned bytes = (unsigned)LLVMStoreSizeOfType(LLVMGetModuleDataLayout(emitter->module), type);
+    unsigned count = bytes / sizeof(int32_t);
+    if ((bytes != 8 && bytes != 16) || alignment < bytes)
+        return NULL;
+    LLVMTypeRef word = register_type(emitter, DP_INT32);
+    LLVMTypeRef fields = LLVMStructTypeInContext(
+        emitter->context, (LLVMTypeRef[]){word, word, word, word}, count, false);
+    LLVMValueRef loaded = build_assembly(emitter, BY_WORDS[count].text, BY_WORDS[count].constraints,
+                                         fields, &pointer, 1);
+    LLVMValueRef words = LLVMConstNull(LLVMVectorType(word, count));
+    for (unsigned i = 0; i < count; i++)
+        words = LLVMBuildInsertElement(emitter->builder, words,
+                                       LLVMBuildExtractValue(emitter->builder, loaded, i, ""),
+                                       build_size(emitter, i), "");
+    return LLVMBuildBitCast(emitter->builder, words, type, "");
+}
+
+static LLVMValueRef load_aligned(const Emitter *emitter, LLVMTypeRef type, LLVMValueRef pointer,
+                                 unsigned alignment) {
+    LLVMValueRef load = LLVMBuildLoad2(emitter->builder, type, pointer, "");
+    LLVMSetAlignment(load, alignment);
+    return load;
+}
+
+/* Only the output changes. Saying so frees loads to move, and gives ld.global.nc on CUDA. */
+LLVMValueRef build_input_load(const Emitter *emitter, LLVMTypeRef type, LLVMValueRef pointer,
+                              unsigned alignment) {
+    LLVMValueRef load =
+        emitter->loads_once ? load_streaming(emitter, type, pointer, alignment) : NULL;
+    if (load)
+        return load;
+    load = load_aligned(emitter, type, pointer, alignment);
+    annotate(emitter, load, "invariant.load", NULL);
+    return load;
+}
+
 static LLVMValueRef load_plainly(const Emitter *emitter, const TensorAccess *access,
                                  LLVMTypeRef type) {
-    LLVMValueRef load =
-        LLVMBuildLoad2(emitter->builder, type, address(emitter, access, access->offset.base), "");
-    LLVMSetAlignment(load, alignment(emitter, access));
-    /* Only the output changes. Saying so frees loads to move, and gives ld.global.nc on CUDA. */
-    if (access->tensor != 0)
-        annotate(emitter, load, "invariant.load", NULL);
-    return load;
+    return (access->tensor ? build_input_load : load_aligned)(
+        emitter, type, address(emitter, access, access->offset.base), alignment(emitter, access));
 }
 
 static LLVMTypeRef vector_type(const Emitter *emitter, DpDType dtype) {

@@ -7,9 +7,10 @@
 #include "kernel/affine.h"
 #include "kernel/schedule.h"
 
+#include <float.h>
 #include <limits.h>
 
-enum { WORD_BITS = 32 };
+enum { WORD_BITS = 32, HALF_WORD = WORD_BITS / 2 };
 
 /* The first lane's value of a variable that is spread from a multiple of the lanes, or NULL. */
 static LLVMValueRef aligned_start(const Emitter *emitter, const Expr *index) {
@@ -62,9 +63,9 @@ static LLVMValueRef load_words(Emitter *emitter, PackedField field, const Expr *
     unsigned sharing = MIN(lanes, WORD_BITS / field.bits);
     LLVMTypeRef word = LLVMIntTypeInContext(emitter->context, sharing * field.bits);
     LLVMValueRef words =
-        LLVMBuildLoad2(builder, LLVMVectorType(word, lanes / sharing),
-                       build_address(emitter, field.byte->value, DP_UINT8, offset.base), "");
-    LLVMSetAlignment(words, emitter->on_cuda ? 1U << MIN(offset.zero_bits, MOST_ALIGNED_BITS) : 1);
+        build_input_load(emitter, LLVMVectorType(word, lanes / sharing),
+                         build_address(emitter, field.byte->value, DP_UINT8, offset.base),
+                         emitter->on_cuda ? 1U << MIN(offset.zero_bits, MOST_ALIGNED_BITS) : 1);
     words = LLVMBuildZExt(builder, words, type_like(words, register_type(emitter, DP_INT32)), "");
     LLVMValueRef sources[MOST_LANES];
     for (unsigned lane = 0; lane < lanes; lane++)
@@ -95,7 +96,7 @@ LLVMValueRef try_bit_fields(Emitter *emitter, const Expr *expr) {
                         integer_like(emitter, words, (1U << field.bits) - 1), "");
 }
 
-bool can_centre_fields(const BlockedWeight *weight, unsigned lanes) {
+static bool can_centre_fields(const BlockedWeight *weight, unsigned lanes) {
     const Expr *zero = weight->zero->kind == EXPR_CAST ? weight->zero->operands[0] : weight->zero;
     bool is_small_integer = !dtype_is_float(zero->dtype) && zero->bounds.low >= INT16_MIN &&
                             zero->bounds.high <= INT16_MAX;
@@ -104,28 +105,79 @@ bool can_centre_fields(const BlockedWeight *weight, unsigned lanes) {
             zero == expr_real(zero->pool, DP_FLOAT32, 1 << (weight->field.bits - 1)));
 }
 
-/* A field stays where it is in its half of the word. It becomes a part of the fraction of the power
- * of two in which its lowest bit is worth 1, and that power is subtracted with the zero point. */
-LLVMValueRef build_centred_fields(Emitter *emitter, const BlockedWeight *weight,
-                                  const Expr *index) {
-    enum { HALF_WORD = WORD_BITS / 2, FRACTION_BITS = 23, BIAS = 127 };
+BlockedWeight find_centrable_weight(const Contraction *matmul, unsigned lanes) {
+    BlockedWeight weight;
+    return blocked_weight_find(matmul, &weight) && can_centre_fields(&weight, lanes)
+               ? weight
+               : (BlockedWeight){0};
+}
+
+/* (x & mask) | bits. Unless it is told, a GPU takes two instructions for that. */
+static LLVMValueRef mask_and_merge(const Emitter *emitter, LLVMValueRef x, LLVMValueRef mask,
+                                   LLVMValueRef bits) {
     LLVMBuilderRef builder = emitter->builder;
-    LLVMValueRef shifts = field_shifts(emitter, weight->field.bits);
+    if (!emitter->on_cuda)
+        return LLVMBuildOr(builder, LLVMBuildAnd(builder, x, mask, ""), bits, "");
+    for (unsigned lane = 0; lane < emitter->scope->lanes; lane++) {
+        LLVMValueRef place = build_size(emitter, lane);
+        LLVMValueRef operands[] = {LLVMBuildExtractElement(builder, x, place, ""),
+                                   LLVMGetAggregateElement(mask, lane),
+                                   LLVMGetAggregateElement(bits, lane)};
+        x = LLVMBuildInsertElement(builder, x,
+                                   build_assembly(emitter, "lop3.b32 $0, $1, $2, $3, 0xea;",
+                                                  "=r,r,n,n", LLVMTypeOf(operands[0]), operands, 3),
+                                   place, "");
+    }
+    return x;
+}
+
+/* Each lane's half of a word, and the place in it at which its field begins. */
+typedef struct {
+    LLVMValueRef halves;
+    LLVMValueRef places;
+    LLVMValueRef masks;
+} FieldsInPlace;
+
+static FieldsInPlace load_fields_in_place(Emitter *emitter, PackedField field, const Expr *index) {
+    LLVMBuilderRef builder = emitter->builder;
+    LLVMValueRef shifts = field_shifts(emitter, field.bits);
     LLVMValueRef places =
         LLVMBuildAnd(builder, shifts, integer_like(emitter, shifts, HALF_WORD - 1), "");
-    LLVMValueRef halves = LLVMBuildLShr(builder, load_words(emitter, weight->field, index),
-                                        LLVMBuildSub(builder, shifts, places, ""), "");
-    LLVMValueRef masks = LLVMBuildShl(
-        builder, integer_like(emitter, shifts, (1U << weight->field.bits) - 1), places, "");
+    return (FieldsInPlace){
+        LLVMBuildLShr(builder, load_words(emitter, field, index),
+                      LLVMBuildSub(builder, shifts, places, ""), ""),
+        places,
+        LLVMBuildShl(builder, integer_like(emitter, shifts, (1U << field.bits) - 1), places, "")};
+}
+
+/* A field becomes a part of the fraction of the power of two in which its lowest bit is worth 1,
+ * and that power is subtracted with the zero point. */
+LLVMValueRef build_centred_fields(Emitter *emitter, const BlockedWeight *weight,
+                                  const Expr *index) {
+    enum { FRACTION_BITS = 23, BIAS = 127 };
+    LLVMBuilderRef builder = emitter->builder;
+    FieldsInPlace fields = load_fields_in_place(emitter, weight->field, index);
     LLVMValueRef powers = LLVMBuildShl(
         builder,
-        LLVMBuildSub(builder, integer_like(emitter, shifts, BIAS + FRACTION_BITS), places, ""),
-        integer_like(emitter, shifts, FRACTION_BITS), "");
-    LLVMValueRef raised =
-        LLVMBuildOr(builder, LLVMBuildAnd(builder, halves, masks, ""), powers, "");
-    LLVMTypeRef reals = type_like(shifts, register_type(emitter, DP_FLOAT32));
+        LLVMBuildSub(builder, integer_like(emitter, fields.places, BIAS + FRACTION_BITS),
+                     fields.places, ""),
+        integer_like(emitter, fields.places, FRACTION_BITS), "");
+    LLVMValueRef raised = mask_and_merge(emitter, fields.halves, fields.masks, powers);
+    LLVMTypeRef reals = type_like(powers, register_type(emitter, DP_FLOAT32));
     LLVMValueRef origins =
         LLVMBuildFAdd(builder, LLVMBuildBitCast(builder, powers, reals, ""),
                       value_vector(emitter, emit_value(emitter, weight->zero)), "");
     return LLVMBuildFSub(builder, LLVMBuildBitCast(builder, raised, reals, ""), origins, "");
+}
+
+LLVMValueRef build_subnormal_fields(Emitter *emitter, PackedField field, const Expr *index) {
+    FieldsInPlace fields = load_fields_in_place(emitter, field, index);
+    return LLVMBuildBitCast(emitter->builder,
+                            mask_and_merge(emitter, fields.halves, fields.masks,
+                                           integer_like(emitter, fields.masks, 0)),
+                            type_like(fields.masks, register_type(emitter, DP_FLOAT32)), "");
+}
+
+int subnormal_field_exponent(PackedField field, unsigned lane) {
+    return FLT_MIN_EXP - FLT_MANT_DIG + (int)(lane * field.bits % HALF_WORD);
 }

@@ -17,8 +17,13 @@ LLVMValueRef try_block_test(Emitter *emitter, const Expr *condition);
 LLVMValueRef try_bit_fields(Emitter *emitter, const Expr *expr);
 
 /* The fields of a weight less its zero point, as float32, while `index` is spread over so many
- * lanes. It takes a GPU two instructions for each. */
-bool can_centre_fields(const BlockedWeight *weight, unsigned lanes);
+ * lanes. It takes a GPU two instructions for each. A weight that does not suit is all NULL. */
+BlockedWeight find_centrable_weight(const Contraction *matmul, unsigned lanes);
 LLVMValueRef build_centred_fields(Emitter *emitter, const BlockedWeight *weight, const Expr *index);
+
+/* The fields alone, in one instruction each: their bits, taken for float32 where they lie. So each
+ * is multiplied by two to the exponent of its lane. */
+LLVMValueRef build_subnormal_fields(Emitter *emitter, PackedField field, const Expr *index);
+int subnormal_field_exponent(PackedField field, unsigned lane);
 
 #endif

@@ -192,10 +192,10 @@ static int ask(const MatmulProblem *problem, const LibraryCall *call,
 }
 
 static Candidate *candidate_new(MatmulProblem *problem, const BlasProposal *proposal) {
-    BlasCandidate candidate = {
-        {&CUBLASLT_VENDOR, proposal->workspace_bytes, problem->matrices.extents[problem->looped]},
-        g_rc_box_acquire(problem),
-        proposal->algorithm};
+    BlasCandidate candidate = {{&CUBLASLT_VENDOR, proposal->workspace_bytes,
+                                .call_count = problem->matrices.extents[problem->looped]},
+                               g_rc_box_acquire(problem),
+                               proposal->algorithm};
     return g_memdup2(&candidate, sizeof candidate);
 }
 

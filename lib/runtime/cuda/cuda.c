@@ -86,8 +86,8 @@ static void *cuda_load(Backend *backend, const DpExecutable *executable,
         return NULL;
     CudaCode *code = NULL;
     g_autoptr(GString) log = g_string_new(NULL);
-    PtxTarget card = modules_card_target(&cuda->driver, cuda->card);
-    CudaResult result = cuda_leave(cuda, modules_load(&cuda->driver, card, executable, &code, log));
+    CudaResult result =
+        cuda_leave(cuda, modules_load(&cuda->driver, cuda->card, executable, &code, log));
     if (result == DRIVER_SUCCESS)
         return code;
     g_autofree char *cause = driver_explain(&cuda->driver, result);

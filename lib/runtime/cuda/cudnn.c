@@ -102,7 +102,7 @@ static void add_candidate(DnnScope *scope, DnnObject setting, int64_t engine, si
         (size_t)bytes > MIN(most_workspace, MOST_WORKSPACE_BYTES))
         return;
     DnnCandidate candidate = {
-        {&CUDNN_VENDOR, (size_t)bytes, 1}, g_rc_box_acquire(scope), plan, engine};
+        {&CUDNN_VENDOR, (size_t)bytes, .call_count = 1}, g_rc_box_acquire(scope), plan, engine};
     g_ptr_array_add(candidates, g_memdup2(&candidate, sizeof candidate));
 }
 

@@ -10,6 +10,7 @@
 static const Symbol SYMBOLS[] = {DRIVER_FUNCTIONS(SYMBOL_ROW){0}};
 static const Symbol GRAPH_SYMBOLS[] = {DRIVER_GRAPH_FUNCTIONS(SYMBOL_ROW){0}};
 static const Symbol CAPTURE_SYMBOLS[] = {DRIVER_CAPTURE_FUNCTIONS(SYMBOL_ROW){0}};
+static const Symbol OVERLAP_SYMBOLS[] = {DRIVER_OVERLAP_FUNCTIONS(SYMBOL_ROW){0}};
 
 char *driver_start(CudaDriver *driver, const char *library) {
     void *handle = library_open(library);
@@ -20,6 +21,7 @@ char *driver_start(CudaDriver *driver, const char *library) {
         return g_strdup_printf("the CUDA driver is too old: %s lacks %s", library, missing);
     driver->has_graphs = !library_find(handle, GRAPH_SYMBOLS, driver);
     driver->has_capture = driver->has_graphs && !library_find(handle, CAPTURE_SYMBOLS, driver);
+    driver->has_overlap = !library_find(handle, OVERLAP_SYMBOLS, driver);
     CudaResult result = driver->init(0);
     if (result == DRIVER_SUCCESS)
         return NULL;

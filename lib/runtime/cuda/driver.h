@@ -20,7 +20,7 @@ typedef struct CUgraphExec_st *CudaInstance;
 typedef struct CUgreenCtx_st *CudaGreenContext;
 typedef struct CUdevResourceDesc_st *CudaResourceSet;
 
-/* Pointers to these three stand for pointers to cuda.h's structs, which are named below. */
+/* Pointers to these stand for pointers to cuda.h's structs, which are named below. */
 typedef struct {
     CudaFunction function;
     unsigned grid[3];
@@ -36,6 +36,23 @@ typedef struct {
 typedef struct {
     uint64_t opaque[32]; /* with room to spare */
 } CudaResource;
+typedef struct {
+    uint64_t name;
+    int value[16];
+} CudaAttribute;
+typedef struct {
+    unsigned grid[3];
+    unsigned block[3];
+    unsigned shared_bytes;
+    CudaStream stream;
+    const CudaAttribute *attributes;
+    unsigned attribute_count;
+} CudaLaunchConfig;
+typedef struct {
+    unsigned char from_port, to_port, type, unused[5];
+} CudaEdge;
+typedef const struct CUlaunchConfig_st *CudaLaunchConfigPointer;
+typedef const struct CUgraphEdgeData_st *CudaEdgePointer;
 typedef const struct CUDA_KERNEL_NODE_PARAMS_v2_st *CudaKernelNodePointer;
 typedef struct CUgraphExecUpdateResultInfo_st *CudaUpdateResultPointer;
 typedef struct CUdevResource_st *CudaResourcePointer;
@@ -62,6 +79,11 @@ typedef struct CUdevResource_st *CudaResourcePointer;
 #define DRIVER_CAPTURE_CONSTANTS(X)                                                                \
     X(DRIVER_MULTIPROCESSORS, CU_DEV_RESOURCE_TYPE_SM, 1)                                          \
     X(DRIVER_GREEN_DEFAULT_STREAM, CU_GREEN_CTX_DEFAULT_STREAM, 1)
+
+#define DRIVER_OVERLAP_CONSTANTS(X)                                                                \
+    X(DRIVER_MAY_OVERLAP, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)                \
+    X(DRIVER_PROGRAMMATIC_PORT, CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, 1)                         \
+    X(DRIVER_PROGRAMMATIC_EDGE, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC, 1)
 
 /* Our name, cuda.h's name, the suffix of its symbol, and the parameters. */
 #define DRIVER_FUNCTIONS(X)                                                                        \
@@ -132,8 +154,17 @@ typedef struct CUdevResource_st *CudaResourcePointer;
       CudaGraph *, const CudaNode **, size_t *)                                                    \
     X(capture_end, cuStreamEndCapture, "", CudaStream, CudaGraph *)
 
+/* With a driver before CUDA 12.3, no kernel overlaps the one before it. */
+#define DRIVER_OVERLAP_FUNCTIONS(X)                                                                \
+    X(launch_with, cuLaunchKernelEx, "", CudaLaunchConfigPointer, CudaFunction, void **, void **)  \
+    X(graph_add_edges, cuGraphAddDependencies_v2, "", CudaGraph, const CudaNode *,                 \
+      const CudaNode *, CudaEdgePointer, size_t)
+
 #define DRIVER_ENUMERATOR(name, official, value) name = (value),
-enum { DRIVER_CONSTANTS(DRIVER_ENUMERATOR) DRIVER_CAPTURE_CONSTANTS(DRIVER_ENUMERATOR) };
+enum {
+    DRIVER_CONSTANTS(DRIVER_ENUMERATOR) DRIVER_CAPTURE_CONSTANTS(DRIVER_ENUMERATOR)
+        DRIVER_OVERLAP_CONSTANTS(DRIVER_ENUMERATOR)
+};
 #undef DRIVER_ENUMERATOR
 
 #define DRIVER_MEMBER(name, official, suffix, ...) CudaResult (*(name))(__VA_ARGS__);
@@ -141,8 +172,10 @@ typedef struct {
     DRIVER_FUNCTIONS(DRIVER_MEMBER)
     DRIVER_GRAPH_FUNCTIONS(DRIVER_MEMBER)
     DRIVER_CAPTURE_FUNCTIONS(DRIVER_MEMBER)
+    DRIVER_OVERLAP_FUNCTIONS(DRIVER_MEMBER)
     bool has_graphs;
     bool has_capture;
+    bool has_overlap;
     bool is_inherited; /* it did not start, since the parent of this process had started it */
 } CudaDriver;
 #undef DRIVER_MEMBER

@@ -13,13 +13,19 @@ typedef struct {
 
 static bool add_node(const CudaDriver *driver, RecordedGraph *recording, const Launch *launches,
                      uint32_t index) {
-    void *parameters[MOST_PARAMETERS];
-    CudaKernelNode node;
-    const CudaNode *previous = index ? &recording->nodes[index - 1] : NULL;
-    return cuda_describe_launch(driver, &launches[index], &node, parameters) == DRIVER_SUCCESS &&
-           driver->graph_add_kernel(&recording->nodes[index], recording->graph, previous,
-                                    previous != NULL,
-                                    (CudaKernelNodePointer)&node) == DRIVER_SUCCESS;
+    static const CudaEdge PROGRAMMATIC = {DRIVER_PROGRAMMATIC_PORT,
+                                          .type = DRIVER_PROGRAMMATIC_EDGE};
+    LaunchDescription description;
+    if (cuda_describe_launch(driver, &launches[index], &description) != DRIVER_SUCCESS)
+        return false;
+    CudaNode *node = &recording->nodes[index];
+    bool overlaps = index && description.overlaps;
+    const CudaNode *awaited = index && !overlaps ? node - 1 : NULL;
+    return driver->graph_add_kernel(node, recording->graph, awaited, awaited != NULL,
+                                    (CudaKernelNodePointer)&description.node) == DRIVER_SUCCESS &&
+           (!overlaps ||
+            driver->graph_add_edges(recording->graph, node - 1, node,
+                                    (CudaEdgePointer)&PROGRAMMATIC, 1) == DRIVER_SUCCESS);
 }
 
 static bool record_by_nodes(const CudaDriver *driver, RecordedGraph *recording,
@@ -101,12 +107,12 @@ void *cuda_record_graph(Backend *backend, const Launch *launches, uint32_t count
 static bool update_nodes(const CudaDriver *driver, const RecordedGraph *recording,
                          const Launch *launches, const bool *changed) {
     for (uint32_t i = 0; i < recording->count; i++) {
-        void *parameters[MOST_PARAMETERS];
-        CudaKernelNode node;
+        LaunchDescription description;
         if (changed[i] &&
-            (cuda_describe_launch(driver, &launches[i], &node, parameters) != DRIVER_SUCCESS ||
+            (cuda_describe_launch(driver, &launches[i], &description) != DRIVER_SUCCESS ||
              driver->instance_set_kernel(recording->instance, recording->nodes[i],
-                                         (CudaKernelNodePointer)&node) != DRIVER_SUCCESS))
+                                         (CudaKernelNodePointer)&description.node) !=
+                 DRIVER_SUCCESS))
             return false;
     }
     return true;

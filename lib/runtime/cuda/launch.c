@@ -13,27 +13,35 @@ static unsigned block_count(int64_t items, uint32_t threads_per_item) {
 }
 
 CudaResult cuda_describe_launch(const CudaDriver *driver, const Launch *launch,
-                                CudaKernelNode *node, void *parameters[static MOST_PARAMETERS]) {
+                                LaunchDescription *description) {
     const CudaCode *code = launch->code;
     const ExecutableKernel *kernel = executable_kernel(code->executable, launch->kernel);
-    parameters[0] = (void *)&launch->items;
+    description->parameters[0] = (void *)&launch->items;
     for (uint32_t i = 0; i < kernel_argument_count(kernel); i++)
-        parameters[1 + i] = (void *)&launch->arguments[i];
-    *node = (CudaKernelNode){.grid = {block_count(launch->items, kernel->threads_per_item), 1, 1},
-                             .block = {CUDA_BLOCK_THREADS, 1, 1},
-                             .parameters = parameters};
-    return modules_function(driver, code, launch->kernel, &node->function);
+        description->parameters[1 + i] = (void *)&launch->arguments[i];
+    LoadedKernel loaded = {0};
+    CudaResult result = modules_kernel(driver, code, launch->kernel, &loaded);
+    description->node = (CudaKernelNode){
+        loaded.function, .grid = {block_count(launch->items, kernel->threads_per_item), 1, 1},
+        .block = {CUDA_BLOCK_THREADS, 1, 1}, .parameters = description->parameters};
+    description->overlaps = loaded.overlaps;
+    return result;
 }
 
 CudaResult cuda_launch_kernel(const CudaDriver *driver, CudaStream stream, const Launch *launch) {
-    void *parameters[MOST_PARAMETERS];
-    CudaKernelNode node;
-    CudaResult result = cuda_describe_launch(driver, launch, &node, parameters);
+    static const CudaAttribute MAY_OVERLAP = {DRIVER_MAY_OVERLAP, {true}};
+    LaunchDescription description;
+    CudaResult result = cuda_describe_launch(driver, launch, &description);
     if (result != DRIVER_SUCCESS)
         return result;
-    return driver->launch(node.function, node.grid[0], node.grid[1], node.grid[2], node.block[0],
-                          node.block[1], node.block[2], node.shared_bytes, stream, parameters,
-                          NULL);
+    const CudaKernelNode *node = &description.node;
+    if (!description.overlaps)
+        return driver->launch(node->function, node->grid[0], 1, 1, node->block[0], 1, 1, 0, stream,
+                              node->parameters, NULL);
+    CudaLaunchConfig config = {
+        {node->grid[0], 1, 1}, {node->block[0], 1, 1}, 0, stream, &MAY_OVERLAP, 1};
+    return driver->launch_with((CudaLaunchConfigPointer)&config, node->function, node->parameters,
+                               NULL);
 }
 
 CudaResult cuda_launch_on(const Cuda *cuda, CudaStream stream, const Launch *launch) {

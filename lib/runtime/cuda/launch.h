@@ -4,14 +4,18 @@
 
 #include "runtime/cuda/state.h"
 
-enum { MOST_PARAMETERS = 1 + MAX_KERNEL_ARGUMENTS };
+/* `node` points into `parameters`, and those into a Launch. */
+typedef struct {
+    CudaKernelNode node;
+    void *parameters[1 + MAX_KERNEL_ARGUMENTS];
+    bool overlaps; /* see LoadedKernel */
+} LaunchDescription;
 
 /* The next three need the card's context to be the current one. */
 
-/* Describes the generated kernel, and loads it if it has waited so far. `node` borrows `launch` and
- * `parameters`. */
+/* Describes the generated kernel, and loads it if it has waited so far. */
 CudaResult cuda_describe_launch(const CudaDriver *driver, const Launch *launch,
-                                CudaKernelNode *node, void *parameters[static MOST_PARAMETERS]);
+                                LaunchDescription *description);
 
 /* Queues the generated kernel. */
 CudaResult cuda_launch_kernel(const CudaDriver *driver, CudaStream stream, const Launch *launch);

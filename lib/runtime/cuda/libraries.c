@@ -1,5 +1,6 @@
 #include "runtime/cuda/libraries.h"
 
+#include "runtime/cuda/modules.h"
 #include "runtime/cuda/stopwatch.h"
 #include "runtime/cuda/vendor.h"
 #include "runtime/library/plans.h"
@@ -11,12 +12,14 @@
 enum { BLAS, DNN, VENDOR_COUNT };
 static const Vendor *const VENDORS[VENDOR_COUNT] = {&CUBLASLT_VENDOR, &CUDNN_VENDOR};
 
-/* The generated kernel competes for small work, and with a library that needs several calls. */
 enum { CONTESTED_WORK = 1 << 25, BRIEF_WORK = 1 << 29, BRIEF_REPEATS = 6 };
+static const double SLOW_WORK_PER_MILLISECOND = 5e9;
 
 /* Comparing candidates may take this long, plus a share of the time since the card was opened.
  * Past that, the library's own guess stands. */
 enum { FREE_NANOSECONDS = 1500000000, TIME_PER_COMPARING = 20 };
+
+enum { MOST_PREPARED_ROWS = 1 << 14 };
 
 enum { SMALLEST_WORKSPACE = 4 << 20 };
 
@@ -37,7 +40,7 @@ struct Libraries {
     bool was_sought[VENDOR_COUNT];
     void *sessions[VENDOR_COUNT];
     Plans *winners;  /* Candidate */
-    Plans *pioneers; /* LibraryCall: the first of each family, and of each magnitude in one */
+    Plans *pioneers; /* Candidate: the first winner of each magnitude of each family */
     int64_t time_comparing;
     Workspace workspace; /* all zeros until a winner needs one */
     GArray *outgrown;    /* Workspace. Graphs may still name them. */
@@ -45,7 +48,8 @@ struct Libraries {
 
 static void discard(gpointer data) {
     Candidate *candidate = data;
-    candidate->vendor->discard(candidate);
+    if (!candidate->sharers--)
+        candidate->vendor->discard(candidate);
 }
 
 Libraries *libraries_new(const CudaDriver *driver, int card, CudaStream queue,
@@ -58,7 +62,7 @@ Libraries *libraries_new(const CudaDriver *driver, int card, CudaStream queue,
                              account,
                              nanoseconds_now(),
                              .winners = plans_new(discard),
-                             .pioneers = plans_new(g_free),
+                             .pioneers = plans_new(discard),
                              .outgrown = g_array_new(FALSE, FALSE, sizeof(Workspace))};
     pthread_mutex_init(&libraries->lock, NULL);
     return libraries;
@@ -97,7 +101,7 @@ void libraries_shed(Libraries *libraries) {
     plans_free(libraries->winners);
     plans_free(libraries->pioneers);
     libraries->winners = plans_new(discard);
-    libraries->pioneers = plans_new(g_free);
+    libraries->pioneers = plans_new(discard);
     free_workspaces(libraries);
 }
 
@@ -228,6 +232,15 @@ static bool may_compare(const Libraries *libraries) {
                FREE_NANOSECONDS + (nanoseconds_now() - libraries->opened) / TIME_PER_COMPARING;
 }
 
+/* The generated kernel competes for small work, with a library that needs several calls, and with
+ * one that has found no use for the tensor cores. */
+static bool is_contested(const LibraryCall *call, const Candidate *first, double milliseconds) {
+    double work = library_call_work(call);
+    return work < CONTESTED_WORK || first->call_count > 1 ||
+           (call->kind == CALL_CONVOLUTION && call->dtype != DP_FLOAT32 &&
+            work < SLOW_WORK_PER_MILLISECOND * milliseconds);
+}
+
 /* The winner's index, or the count if that is the generated kernel. */
 static guint find_winner(Libraries *libraries, Trial *trial, const LibraryCall *call,
                          const GPtrArray *candidates) {
@@ -237,23 +250,28 @@ static guint find_winner(Libraries *libraries, Trial *trial, const LibraryCall *
     if (first == candidates->len || !may_compare(libraries))
         return first;
     int64_t started = nanoseconds_now();
-    bool contested = library_call_work(call) < CONTESTED_WORK || trial->candidate->call_count > 1;
     guint winner = first;
     float least = INFINITY;
-    for (guint i = first; i < candidates->len + contested; i++) {
-        float time = time_candidate(trial, i < candidates->len ? candidates->pdata[i] : NULL);
+    for (guint i = first; i < candidates->len; i++) {
+        float time = time_candidate(trial, candidates->pdata[i]);
         if (time < least) {
             least = time;
             winner = i;
         }
     }
+    if (is_contested(call, candidates->pdata[first], (double)least / trial->repeats) &&
+        time_candidate(trial, NULL) < least)
+        winner = candidates->len;
     libraries->time_comparing += nanoseconds_now() - started;
     return winner;
 }
 
 /* With no room for a trial, the library's first choice stands untried. */
 static Candidate *hold_contest(Libraries *libraries, const LibraryCall *call, const Launch *launch,
-                               uint32_t argument_count, bool has_trials) {
+                               bool has_trials) {
+    const CudaCode *code = launch->code;
+    uint32_t argument_count =
+        kernel_argument_count(executable_kernel(code->executable, launch->kernel));
     g_autoptr(GPtrArray) candidates = find_candidates(libraries, call);
     Trial trial = {libraries, {.driver = libraries->driver}, .launch = *launch};
     memcpy(trial.arguments, launch->arguments, argument_count * sizeof *trial.arguments);
@@ -265,53 +283,119 @@ static Candidate *hold_contest(Libraries *libraries, const LibraryCall *call, co
     return winner < candidates->len ? g_ptr_array_steal_index(candidates, winner) : NULL;
 }
 
-/* Calls are of one family if they differ only in what a run decides. Returns the first one that had
- * this `mark`, or NULL if that is `call`. */
-static const LibraryCall *find_pioneer(Libraries *libraries, const LibraryCallTemplate *family,
-                                       const LibraryCall *call, uint64_t mark) {
-    uint64_t marks[MAX_KERNEL_ARGUMENTS];
-    for (size_t i = 0; i < G_N_ELEMENTS(marks); i++)
-        marks[i] = mark;
-    LibraryCall key = library_call_fill(family, marks);
-    void *pioneer = NULL;
-    if (!plans_find(libraries->pioneers, &key, &pioneer))
-        plans_add(libraries->pioneers, &key, g_memdup2(call, sizeof *call));
-    return pioneer;
+static bool is_decided_by_runs(const LibraryCallTemplate *family, int64_t axis) {
+    return family->sources[&family->fixed.extents[axis] - family->words];
 }
 
-/* Only the first matmul of a family is timed, so that no later size stalls. A call whose work has
- * the magnitude of an earlier one's takes that one's algorithm, whose code is loaded already. */
-static Candidate *choose_anew(Libraries *libraries, const DpExecutable *executable,
-                              const Launch *launch, const LibraryCall *call) {
-    const LibraryCallTemplate *family = executable_library_call(executable, launch->kernel);
-    bool is_first = !find_pioneer(libraries, family, call, 0);
-    const LibraryCall *neighbour =
-        find_pioneer(libraries, family, call, (uint64_t)ilogb(library_call_work(call)));
-    void *found = NULL;
-    bool is_near = neighbour && plans_find(libraries->winners, neighbour, &found);
-    const Candidate *model = found;
-    Candidate *winner = model && library_call_is_plain(call)
-                            ? model->vendor->adapt(model, call, most_workspace(libraries))
-                            : NULL;
-    if (!winner && (model || !is_near || library_call_work(call) >= CONTESTED_WORK))
-        winner = hold_contest(libraries, call, launch,
-                              kernel_argument_count(executable_kernel(executable, launch->kernel)),
-                              is_first || (!neighbour && call->kind == CALL_CONVOLUTION));
+/* Calls are of one family if they differ only in what a run decides. The magnitude of a call is the
+ * power of two to which the product of those extents rounds up. NULL stands for the whole family.
+ */
+static LibraryCall pioneer_key(const LibraryCallTemplate *family, const LibraryCall *call) {
+    uint64_t size = 1;
+    for (int64_t axis = 0; call && axis < call->rank; axis++)
+        size *= is_decided_by_runs(family, axis) ? (uint64_t)call->extents[axis] : 1;
+    uint64_t marks[MAX_KERNEL_ARGUMENTS];
+    for (size_t i = 0; i < G_N_ELEMENTS(marks); i++)
+        marks[i] = call ? g_bit_storage(2 * size - 1) : 0;
+    return library_call_fill(family, marks);
+}
+
+static bool has_pioneer(Libraries *libraries, const LibraryCall *key) {
+    void *pioneer = NULL;
+    return plans_find(libraries->pioneers, key, &pioneer);
+}
+
+/* Gives a matmul so many rows, if that is all that its runs decide. */
+static bool set_rows(const LibraryCallTemplate *family, LibraryCall *call, int64_t rows) {
+    for (int64_t axis = call->rank; axis-- > 0;)
+        if (is_decided_by_runs(family, axis)) {
+            call->extents[axis] = rows;
+            rows = 1;
+        }
+    Matrices matrices;
+    return rows == 1 && call->kind == CALL_MATMUL &&
+           (call->tensors[ROLE_LEFT].is_constant || call->tensors[ROLE_RIGHT].is_constant) &&
+           library_call_as_matrices(call, &matrices) && matrices.extents[AXIS_OUTER] == 1 &&
+           matrices.extents[AXIS_INNER] == 1;
+}
+
+/* A library loads an algorithm's code when it first queues it, which takes as long as many whole
+ * calls. So each magnitude gets its algorithm now, and that is captured into a graph that never
+ * runs. */
+static void prepare_magnitudes(Libraries *libraries, const LibraryCallTemplate *family,
+                               const Launch *launch, LibraryCall call) {
+    Trial trial = {.tensors = library_call_addresses(&call, launch->arguments)};
+    trial.workspace = trial.tensors.of[ROLE_OUTPUT];
+    for (int64_t rows = 1;
+         rows <= MOST_PREPARED_ROWS && may_compare(libraries) && set_rows(family, &call, rows);
+         rows *= 2) {
+        LibraryCall key = pioneer_key(family, &call);
+        if (library_call_work(&call) < LEAST_CUDA_WORK || has_pioneer(libraries, &key))
+            continue;
+        int64_t started = nanoseconds_now();
+        Candidate *pioneer = hold_contest(libraries, &call, launch, false);
+        plans_add(libraries->pioneers, &key, pioneer);
+        trial.candidate = pioneer;
+        CudaGraph graph = pioneer ? capture_graph(libraries->capture, queue_trial, &trial) : NULL;
+        if (graph)
+            libraries->driver->graph_destroy(graph);
+        libraries->time_comparing += nanoseconds_now() - started;
+    }
+}
+
+static Candidate *share(Candidate *candidate) {
+    if (candidate)
+        candidate->sharers++;
+    return candidate;
+}
+
+static Candidate *with_workspace(Libraries *libraries, Candidate *winner) {
     if (winner && !reserve_workspace(libraries, winner->workspace_bytes))
         g_clear_pointer(&winner, discard);
     return winner;
 }
 
+/* Only the first matmul of a family is timed at once, so that no new size stalls. A call that has
+ * the magnitude of an earlier one takes that one's algorithm, whose code is loaded already. */
+static Candidate *choose_anew(Libraries *libraries, const LibraryCallTemplate *family,
+                              const Launch *launch, const LibraryCall *call) {
+    LibraryCall whole = pioneer_key(family, NULL), near = pioneer_key(family, call);
+    bool is_first = !has_pioneer(libraries, &whole);
+    void *found = NULL;
+    bool is_near = plans_find(libraries->pioneers, &near, &found);
+    bool is_timed = is_first || (!is_near && call->kind == CALL_CONVOLUTION);
+    const Candidate *pioneer = found;
+    Candidate *winner = pioneer && library_call_is_plain(call)
+                            ? pioneer->vendor->adapt(pioneer, call, most_workspace(libraries))
+                            : NULL;
+    if (!winner && (pioneer || !is_near || library_call_work(call) >= CONTESTED_WORK))
+        winner = hold_contest(libraries, call, launch, is_timed);
+    winner = with_workspace(libraries, winner);
+    if (winner && !is_timed && call->kind == CALL_MATMUL)
+        winner->timed_in_run = launch->run + 1;
+    if (!is_near)
+        plans_add(libraries->pioneers, &near, share(winner));
+    if (is_first)
+        plans_add(libraries->pioneers, &whole, NULL);
+    if (is_first && winner)
+        prepare_magnitudes(libraries, family, launch, *call);
+    return winner;
+}
+
 Library libraries_choose(Libraries *libraries, const DpExecutable *executable,
                          const Launch *launch) {
-    LibraryCall call =
-        library_call_fill(executable_library_call(executable, launch->kernel), launch->arguments);
+    const LibraryCallTemplate *family = executable_library_call(executable, launch->kernel);
+    LibraryCall call = library_call_fill(family, launch->arguments);
     if (library_call_work(&call) < LEAST_CUDA_WORK)
         return LIBRARY_NONE;
     void *winner = NULL;
     libraries_lock(libraries);
-    if (!plans_find(libraries->winners, &call, &winner)) {
-        winner = choose_anew(libraries, executable, launch, &call);
+    bool is_known = plans_find(libraries->winners, &call, &winner);
+    bool has_settled = winner && ((const Candidate *)winner)->timed_in_run == launch->run &&
+                       may_compare(libraries);
+    if (!is_known || has_settled) {
+        winner = is_known ? with_workspace(libraries, hold_contest(libraries, &call, launch, true))
+                          : choose_anew(libraries, family, launch, &call);
         plans_add(libraries->winners, &call, winner);
     }
     Library library = winner ? ((const Candidate *)winner)->vendor->library : LIBRARY_NONE;

@@ -8,11 +8,16 @@
 
 enum { JIT_LOG_BYTES = 2048 };
 
+typedef struct {
+    CudaModule module; /* NULL until it is loaded */
+    bool overlaps;
+} LoadedPart;
+
 struct PtxParts {
     char **texts;
-    PtxTarget card;
-    CudaModule *modules; /* by part; NULL until it is loaded */
-    uint32_t *homes;     /* by kernel: its part */
+    PtxTarget target;
+    LoadedPart *loaded;
+    uint32_t *homes; /* by kernel: its part */
     pthread_mutex_t lock;
 };
 
@@ -20,7 +25,8 @@ struct PtxParts {
  * CUDA 11 or later. */
 enum { CUDA_AFTER_PTX = 40 };
 
-PtxTarget modules_card_target(const CudaDriver *driver, int card) {
+/* The most that PTX for the card may ask for. A number is 0 if the driver does not say. */
+static PtxTarget card_target(const CudaDriver *driver, int card) {
     PtxTarget target = {0};
     int major = 0, minor = 0, version = 0;
     if (driver->card_attribute(&major, DRIVER_CAPABILITY_MAJOR, card) == DRIVER_SUCCESS &&
@@ -63,17 +69,17 @@ static bool suits_driver(unsigned wanted, unsigned actual, const char *name,
 bool modules_suit(const CudaDriver *driver, int card, const char *name,
                   const DpExecutable *executable, DpDiagnostics *diagnostics) {
     PtxTarget wanted = ptx_target(executable->ptx ? executable->ptx : "");
-    PtxTarget actual = modules_card_target(driver, card);
+    PtxTarget actual = card_target(driver, card);
     return suits_card(wanted.capability, actual.capability, name, diagnostics) &&
            suits_driver(wanted.version, actual.version, name, diagnostics);
 }
 
 /* The parts hold the kernels in order. */
-static PtxParts *parts_new(const DpExecutable *executable, PtxTarget card) {
+static PtxParts *parts_new(const DpExecutable *executable, PtxTarget target) {
     PtxParts *parts = g_new(PtxParts, 1);
-    parts->card = card;
+    parts->target = target;
     parts->texts = ptx_split(executable->ptx ? executable->ptx : "");
-    parts->modules = g_new0(CudaModule, g_strv_length(parts->texts));
+    parts->loaded = g_new0(LoadedPart, g_strv_length(parts->texts));
     parts->homes = g_new(uint32_t, (size_t)executable->kernels->len + 1);
     pthread_mutex_init(&parts->lock, NULL);
     uint32_t part = 0;
@@ -95,35 +101,41 @@ static CudaResult load_part(const CudaDriver *driver, PtxParts *parts, uint32_t 
     unsigned options[] = {DRIVER_JIT_ERROR_LOG, DRIVER_JIT_ERROR_LOG_SIZE};
     void *values[] = {said, address_pointer(JIT_LOG_BYTES - 1)};
     CudaModule module = NULL;
-    g_autofree char *text = ptx_for_card(parts->texts[part], parts->card);
-    CudaResult result = driver->module_load(&module, text, G_N_ELEMENTS(options), options, values);
+    g_autoptr(GString) text = ptx_for_card(parts->texts[part], parts->target);
+    bool overlaps = driver->has_overlap && ptx_enable_overlap(text, parts->target);
+    CudaResult result =
+        driver->module_load(&module, text->str, G_N_ELEMENTS(options), options, values);
     if (result == DRIVER_SUCCESS)
-        parts->modules[part] = module;
+        parts->loaded[part] = (LoadedPart){module, overlaps};
     else if (log)
         g_string_append(log, g_strchomp(said));
     return result;
 }
 
-static CudaResult load_kernel(const CudaDriver *driver, const CudaCode *code, uint32_t kernel,
+static CudaResult load_kernel(const CudaDriver *driver, const CudaCode *code, uint32_t index,
                               GString *log) {
+    const ExecutableKernel *kernel = executable_kernel(code->executable, index);
     PtxParts *parts = code->parts;
-    uint32_t part = parts->homes[kernel];
-    CudaResult result = parts->modules[part] ? DRIVER_SUCCESS : load_part(driver, parts, part, log);
-    return result == DRIVER_SUCCESS
-               ? driver->module_function(&code->functions[kernel], parts->modules[part],
-                                         executable_kernel(code->executable, kernel)->name)
-               : result;
+    uint32_t part = parts->homes[index];
+    const LoadedPart *home = &parts->loaded[part];
+    CudaResult result = home->module ? DRIVER_SUCCESS : load_part(driver, parts, part, log);
+    LoadedKernel loaded = {.overlaps = home->overlaps};
+    if (result == DRIVER_SUCCESS)
+        result = driver->module_function(&loaded.function, home->module, kernel->name);
+    if (result == DRIVER_SUCCESS)
+        code->kernels[index] = loaded;
+    return result;
 }
 
-CudaResult modules_load(const CudaDriver *driver, PtxTarget card, const DpExecutable *executable,
+CudaResult modules_load(const CudaDriver *driver, int card, const DpExecutable *executable,
                         CudaCode **code, GString *log) {
     *code = g_new(CudaCode, 1);
-    **code = (CudaCode){executable, parts_new(executable, card),
-                        g_new0(CudaFunction, (size_t)executable->kernels->len + 1)};
+    **code = (CudaCode){executable, parts_new(executable, card_target(driver, card)),
+                        g_new0(LoadedKernel, (size_t)executable->kernels->len + 1)};
     CudaResult result = DRIVER_SUCCESS;
     for (uint32_t i = 0; result == DRIVER_SUCCESS && i < executable->kernels->len; i++) {
         const ExecutableKernel *kernel = executable_kernel(executable, i);
-        if (kernel->threads_per_item && !kernel->library_call)
+        if (kernel->threads_per_item && (!kernel->library_call || executable->states->len))
             result = load_kernel(driver, *code, i, log);
     }
     return result;
@@ -134,29 +146,29 @@ static CudaResult load_if_waiting(const CudaDriver *driver, const CudaCode *code
         return DRIVER_SUCCESS;
     mutex_lock(&code->parts->lock);
     CudaResult result =
-        code->functions[kernel] ? DRIVER_SUCCESS : load_kernel(driver, code, kernel, NULL);
+        code->kernels[kernel].function ? DRIVER_SUCCESS : load_kernel(driver, code, kernel, NULL);
     mutex_unlock(&code->parts->lock);
     return result;
 }
 
-CudaResult modules_function(const CudaDriver *driver, const CudaCode *code, uint32_t kernel,
-                            CudaFunction *function) {
+CudaResult modules_kernel(const CudaDriver *driver, const CudaCode *code, uint32_t kernel,
+                          LoadedKernel *loaded) {
     CudaResult result = load_if_waiting(driver, code, kernel);
     if (result == DRIVER_SUCCESS)
-        *function = code->functions[kernel];
+        *loaded = code->kernels[kernel];
     return result;
 }
 
 void modules_unload(const CudaDriver *driver, CudaCode *code) {
     PtxParts *parts = code->parts;
     for (size_t i = 0; parts->texts[i]; i++)
-        if (parts->modules[i])
-            driver->module_unload(parts->modules[i]);
+        if (parts->loaded[i].module)
+            driver->module_unload(parts->loaded[i].module);
     pthread_mutex_destroy(&parts->lock);
     g_strfreev(parts->texts);
-    g_free((void *)parts->modules);
+    g_free(parts->loaded);
     g_free(parts->homes);
     g_free(parts);
-    g_free((void *)code->functions);
+    g_free(code->kernels);
     g_free(code);
 }

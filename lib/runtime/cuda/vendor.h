@@ -13,6 +13,8 @@ typedef struct {
     const struct Vendor *vendor;
     size_t workspace_bytes;
     int64_t call_count;
+    uint64_t timed_in_run; /* it was chosen untimed, and is to be timed if that run has it too */
+    unsigned sharers;      /* the tables that hold it, besides the first */
 } Candidate;
 
 typedef struct Vendor {

@@ -52,6 +52,7 @@ typedef struct {
     int64_t items; /* above zero */
     const uint64_t *arguments;
     Library library; /* from `choose_library`: it runs in place of the kernel */
+    uint64_t run;    /* counts the runs of its call, from 1 */
 } Launch;
 
 static inline uint32_t kernel_argument_count(const ExecutableKernel *kernel) {

@@ -104,16 +104,23 @@ static uint64_t mix(uint64_t hash, uint64_t word) {
     return hash ^ hash >> 32;
 }
 
-/* An elastic outline leaves out the items of generated kernels, which an update can change. */
-static int64_t outlined_items(const Launch *launch, bool is_elastic) {
-    return is_elastic && launch->library == LIBRARY_NONE ? 0 : launch->items;
+static size_t count_words(const LaunchRun *run, uint32_t launch) {
+    const uint64_t *end = launch + 1 < run->count ? run->launches[launch + 1].arguments
+                                                  : run->words + run->word_count;
+    return (size_t)(end - run->launches[launch].arguments);
 }
 
+/* An elastic outline leaves out the items, which an update can change. It has the arguments of
+ * library calls instead, since capturing those again takes longer than to launch them. */
 static uint64_t hash_outline(const LaunchRun *run, bool is_elastic) {
     uint64_t hash = mix(run->count, is_elastic);
-    for (uint32_t i = 0; i < run->count; i++)
-        hash = mix(mix(hash, run->launches[i].kernel | (uint64_t)run->launches[i].library << 32),
-                   (uint64_t)outlined_items(&run->launches[i], is_elastic));
+    for (uint32_t i = 0; i < run->count; i++) {
+        const Launch *launch = &run->launches[i];
+        hash = mix(mix(hash, launch->kernel | (uint64_t)launch->library << 32),
+                   is_elastic ? 0 : (uint64_t)launch->items);
+        for (size_t word = 0; is_elastic && launch->library && word < count_words(run, i); word++)
+            hash = mix(hash, launch->arguments[word]);
+    }
     return hash;
 }
 
@@ -127,8 +134,7 @@ static bool same_outline(const LaunchRun *a, const LaunchRun *b, bool is_elastic
     bool same = a->count == b->count;
     for (uint32_t i = 0; same && i < a->count; i++)
         same = a->launches[i].kernel == b->launches[i].kernel &&
-               outlined_items(&a->launches[i], is_elastic) ==
-                   outlined_items(&b->launches[i], is_elastic) &&
+               (is_elastic || a->launches[i].items == b->launches[i].items) &&
                a->launches[i].library == b->launches[i].library;
     return same;
 }
@@ -203,14 +209,12 @@ static void record(Backend *backend, Graph *graph, const LaunchRun *run, GraphCo
 
 static void update(Backend *backend, Graph *graph, const LaunchRun *run, GraphCounts *counts) {
     bool changed[LONGEST_RUN];
-    const uint64_t *end = run->words + run->word_count;
-    for (uint32_t i = run->count; i-- > 0;) {
+    for (uint32_t i = 0; i < run->count; i++) {
         const uint64_t *start = run->launches[i].arguments;
         changed[i] = memcmp(start, graph->run.words + (start - run->words),
-                            (size_t)(end - start) * sizeof *start) != 0 ||
+                            count_words(run, i) * sizeof *start) != 0 ||
                      graph->run.launches[i].items != run->launches[i].items;
         graph->run.launches[i].items = run->launches[i].items;
-        end = start;
     }
     memcpy(graph->run.words, run->words, run->word_count * sizeof *run->words);
     if (graph->handle &&

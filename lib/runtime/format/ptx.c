@@ -56,12 +56,42 @@ static bool runs_on(PtxTarget target, PtxTarget card) {
                             : target.capability <= card.capability);
 }
 
-char *ptx_for_card(const char *part, PtxTarget card) {
+GString *ptx_for_card(const char *part, PtxTarget card) {
     g_auto(GStrv) pieces = g_strsplit(part, START_OF_VARIANT, -1);
     for (unsigned i = g_strv_length(pieces); i-- > 1;) {
         const char *end = strstr(pieces[i], END_OF_VARIANT);
         if (end && runs_on(ptx_target(pieces[i]), card))
-            return g_strndup(pieces[i], (size_t)(end - pieces[i]));
+            return g_string_new_len(pieces[i], end - pieces[i]);
     }
-    return g_strdup(pieces[0] ? pieces[0] : "");
+    return g_string_new(pieces[0]);
+}
+
+/* g_string_replace() would move the rest of the text for each. */
+static void replace_all(GString *module, const char *old, const char *new) {
+    g_auto(GStrv) pieces = g_strsplit(module->str, old, -1);
+    g_autofree char *joined = g_strjoinv(new, pieces);
+    g_string_assign(module, joined);
+}
+
+static void restate(GString *module, const char *directive, const char *value) {
+    const char *old = strstr(module->str, directive) + strlen(directive);
+    gssize position = old - module->str;
+    g_string_insert(g_string_erase(module, position, (gssize)strspn(old, "0123456789.")), position,
+                    value);
+}
+
+bool ptx_enable_overlap(GString *module, PtxTarget card) {
+    static const PtxTarget NEEDED = {.version = 80, .capability = 90};
+    PtxTarget stated = ptx_target(module->str);
+    if (!stated.version || !stated.capability || !runs_on(NEEDED, card) ||
+        !strstr(module->str, PTX_LATENT))
+        return false;
+    replace_all(module, PTX_LATENT, "");
+    if (stated.version < NEEDED.version)
+        restate(module, ".version ", "8.0");
+    if (stated.capability < NEEDED.capability)
+        restate(module, ".target sm_", "90");
+    /* An input is read-only just from the wait on, and ptxas could move such a load above it. */
+    replace_all(module, "ld.global.nc.", "ld.global.");
+    return true;
 }

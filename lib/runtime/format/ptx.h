@@ -2,12 +2,17 @@
  * comment opens each, so that a loader can leave out those that it does not need.
  *
  * PTX has one target, so better code for newer cards cannot be in that module. A part may end with
- * variants instead: whole modules with the same kernels, each inside a comment, the best last. */
+ * variants instead: whole modules with the same kernels, each inside a comment, the best last.
+ *
+ * Likewise the lines by which a kernel overlaps the one before it are latent: they are comments,
+ * until a loader enables them for a card that can. */
 #ifndef DP_RUNTIME_FORMAT_PTX_H
 #define DP_RUNTIME_FORMAT_PTX_H
 
 #include <glib.h>
 #include <stdbool.h>
+
+#define PTX_LATENT "// devplan: sm_90: "
 
 /* Appends a module as LLVM writes it. All the modules must be for the same target. */
 void ptx_append_part(GString *whole, const char *module);
@@ -28,7 +33,11 @@ typedef struct {
 PtxTarget ptx_target(const char *module);
 
 /* Of a module from ptx_split(): the best of its variants that asks for no more than `card` and its
- * driver have, or else itself. For g_free(). */
-char *ptx_for_card(const char *part, PtxTarget card);
+ * driver have, or else itself. */
+GString *ptx_for_card(const char *part, PtxTarget card);
+
+/* Enables the latent lines of a module, if it has any and the card has them too. Only then may its
+ * kernels be launched before the one ahead of them is done. */
+bool ptx_enable_overlap(GString *module, PtxTarget card);
 
 #endif

@@ -40,16 +40,17 @@ Plans *plans_new(GDestroyNotify free_plan) {
     return plans;
 }
 
-static void drop_oldest(Plans *plans) {
-    g_autofree CachedPlan *entry = g_queue_pop_tail_link(&plans->ages)->data;
+static void drop(Plans *plans, CachedPlan *entry) {
+    g_queue_unlink(&plans->ages, &entry->link);
     g_hash_table_remove(plans->entries, &entry->key);
     if (entry->plan)
         plans->free_plan(entry->plan);
+    g_free(entry);
 }
 
 void plans_free(Plans *plans) {
     while (plans->ages.length)
-        drop_oldest(plans);
+        drop(plans, g_queue_peek_tail(&plans->ages));
     g_hash_table_unref(plans->entries);
     g_free(plans);
 }
@@ -66,10 +67,12 @@ bool plans_find(Plans *plans, const LibraryCall *call, void **plan) {
 }
 
 void plans_add(Plans *plans, const LibraryCall *call, void *plan) {
-    if (plans->ages.length == MOST_PLANS)
-        drop_oldest(plans);
+    LibraryCall key = key_of(call);
+    CachedPlan *old = g_hash_table_lookup(plans->entries, &key);
+    if (old || plans->ages.length == MOST_PLANS)
+        drop(plans, old ? old : g_queue_peek_tail(&plans->ages));
     CachedPlan *entry = g_new(CachedPlan, 1);
-    *entry = (CachedPlan){key_of(call), plan, {.data = entry}};
+    *entry = (CachedPlan){key, plan, {.data = entry}};
     g_hash_table_insert(plans->entries, &entry->key, entry);
     g_queue_push_head_link(&plans->ages, &entry->link);
 }

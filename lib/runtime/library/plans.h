@@ -17,8 +17,8 @@ void plans_free(Plans *plans);
 /* Library calls that differ only in which arguments hold their tensors share a plan. */
 bool plans_find(Plans *plans, const LibraryCall *call, void **plan);
 
-/* For a library call that was not found. A NULL plan records that the generated kernel is to run
- * it. */
+/* Replaces any plan that the library call had. A NULL plan records that the generated kernel is to
+ * run it. */
 void plans_add(Plans *plans, const LibraryCall *call, void *plan);
 
 #endif

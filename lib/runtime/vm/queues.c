@@ -65,6 +65,7 @@ bool queues_have_dropped_launches(Queues *queues) {
 
 void queues_reset(Queues *queues) {
     queues_have_dropped_launches(queues);
+    queues->run++;
     stats_reset(&queues->stats);
     for (uint32_t site = 0; site < queues->program->site_count; site++) {
         QueueState *state = &queues->states[site];
@@ -196,7 +197,8 @@ bool queues_launch(Queues *queues, DeviceId device, uint32_t kernel, int64_t ite
     arguments[0] = state->fault_word->address;
     state->pending = state->computing = true;
     queues->stats.launches[device]++;
-    Launch launch = {queues->program->sites[site].code, kernel, items, arguments, LIBRARY_NONE};
+    Launch launch = {queues->program->sites[site].code, kernel, items, arguments,
+                     .run = queues->run};
     launch.library = choose_library(queues, processor->backend, &launch);
     const ExecutableKernel *entry = executable_kernel(queues->program->executable, kernel);
     /* The ring may reuse a streamed weight's place as soon as the program lets go of it. */

@@ -40,6 +40,7 @@ typedef struct {
 typedef struct {
     const DpProgram *program;
     QueueState *states; /* by site */
+    uint64_t run;       /* the number of the latest */
     Stats stats;
     Recorder *recorder; /* NULL unless the call is profiled */
     bool is_fetch_due;  /* the run has begun, and has yet to start fetching */

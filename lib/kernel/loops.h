@@ -1,7 +1,7 @@
-/* Restates the loops of a map so that the host's lanes have a long run of neighbours to read. None
+/* Restates the loops of a map so that lanes have a long run of neighbours to read. None
  * of this changes the order of the output. */
-#ifndef DP_KERNEL_HOST_LOOPS_H
-#define DP_KERNEL_HOST_LOOPS_H
+#ifndef DP_KERNEL_LOOPS_H
+#define DP_KERNEL_LOOPS_H
 
 #include "kernel/kernel.h"
 
@@ -13,5 +13,9 @@ void kernel_split_last_axis(Kernel *kernel);
  * axis and the one before it, or of a convolution's few columns. The loads must have flat offsets.
  */
 void kernel_merge_short_loops(Kernel *kernel);
+
+/* For a GPU's tiles: gives the groups of a convolution a loop of their own, and makes one loop of
+ * the steps of its depth that are neighbours, as in a patch. The loads must have flat offsets. */
+void kernel_restate_convolution(Kernel *kernel);
 
 #endif

@@ -1,4 +1,4 @@
-#include "kernel/host_loops.h"
+#include "kernel/loops.h"
 
 #include "ir/formula/sizes.h"
 #include "kernel/affine.h"
@@ -6,6 +6,8 @@
 
 /* Shuffles do better than a loop that is no longer than this. */
 enum { LONGEST_SHUFFLED = 4 };
+
+enum { SMALLEST_TILED_GROUP = 8 };
 
 static bool divides(const Expr *part, const Expr *index) {
     return (part->kind == EXPR_DIVIDE || part->kind == EXPR_REMAINDER) &&
@@ -42,6 +44,22 @@ static const Expr *put_split(ExprRewrite *rewrite, const Expr *expr) {
     return expr->is_size ? expr : NULL;
 }
 
+/* The kernel with two loops in place of one, of which the inner has that `length`. */
+static Kernel with_axis_split(Kernel kernel, int axis, const Expr *count, const Expr *length) {
+    ExprPool *pool = kernel.body->pool;
+    const Expr *later[MAX_INDICES] = {0};
+    for (int from = kernel.rank++ - 1; from > axis; from--) {
+        later[from] = expr_index(pool, from + 1);
+        kernel.extents[from + 1] = kernel.extents[from];
+    }
+    AxisSplit split = {expr_index(pool, axis), expr_index(pool, axis + 1), length};
+    g_auto(ExprRewrite) rewrite = {.rule = put_split, .data = &split, .pool = pool};
+    kernel.body = expr_rewrite(&rewrite, expr_substitute(kernel.body, later));
+    kernel.extents[axis] = count;
+    kernel.extents[axis + 1] = length;
+    return kernel;
+}
+
 void kernel_split_last_axis(Kernel *kernel) {
     int last = kernel->rank - 1;
     ExprPool *pool = kernel->body->pool;
@@ -51,13 +69,8 @@ void kernel_split_last_axis(Kernel *kernel) {
         contraction_find(kernel, &matmul))
         return;
     const Expr *count = size_cancel(kernel->extents[last], length);
-    if (!count)
-        return;
-    AxisSplit split = {expr_index(pool, last), expr_index(pool, last + 1), length};
-    g_auto(ExprRewrite) rewrite = {.rule = put_split, .data = &split, .pool = pool};
-    kernel->body = expr_rewrite(&rewrite, kernel->body);
-    kernel->extents[last] = count;
-    kernel->extents[kernel->rank++] = length;
+    if (count)
+        *kernel = with_axis_split(*kernel, last, count, length);
 }
 
 typedef struct {
@@ -161,4 +174,45 @@ void kernel_merge_short_loops(Kernel *kernel) {
     g_auto(ExprRewrite) rewrite = {.rule = merge_reductions, .pool = kernel->body->pool};
     kernel->body = expr_rewrite(&rewrite, kernel->body);
     merge_last_axes(kernel);
+}
+
+static bool is_convolution(const Kernel *kernel, Contraction *matmul) {
+    return contraction_find(kernel, matmul) && matmul->depth.rank > 1;
+}
+
+static void split_groups(Kernel *kernel, int axis) {
+    const Expr *index = expr_index(kernel->body->pool, axis);
+    const Expr *extent = kernel->extents[axis];
+    const Expr *length = find_divisor(kernel->body, index);
+    if (!length || !expr_is_constant(length) || !expr_is_constant(extent) ||
+        expr_value(length) < SMALLEST_TILED_GROUP || expr_value(extent) % expr_value(length))
+        return;
+    Kernel split = with_axis_split(*kernel, axis, divide(extent, length), length);
+    Contraction matmul;
+    if (is_convolution(&split, &matmul) && matmul.batch.rank == 1 &&
+        matmul.batch.indices[0] == index)
+        *kernel = split;
+}
+
+/* Whether the body has sums within sums, as only windows do. It is quick to tell. */
+static bool nests_sums(const Expr *body) {
+    g_autoptr(GPtrArray) parts = expr_certain_parts(body);
+    for (guint i = 0; i < parts->len; i++) {
+        const Expr *part = parts->pdata[i];
+        if (part->kind == EXPR_REDUCE && part->operands[2]->kind == EXPR_REDUCE)
+            return true;
+    }
+    return false;
+}
+
+void kernel_restate_convolution(Kernel *kernel) {
+    if (!nests_sums(kernel->body))
+        return;
+    for (int axis = kernel->rank; axis-- > 0 && kernel->rank < DP_MAX_RANK;)
+        split_groups(kernel, axis);
+    Contraction matmul;
+    if (!is_convolution(kernel, &matmul) || !matmul.rows.rank)
+        return;
+    g_auto(ExprRewrite) rewrite = {.rule = merge_reductions, .pool = kernel->body->pool};
+    kernel->body = expr_rewrite(&rewrite, kernel->body);
 }
