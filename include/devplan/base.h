@@ -27,7 +27,7 @@
 /* The version of these headers. A program built with them works with any later library of the
  * same major version. */
 #define DP_VERSION_MAJOR 1
-#define DP_VERSION_MINOR 0
+#define DP_VERSION_MINOR 1
 #define DP_VERSION_PATCH 0
 
 #ifdef __cplusplus

@@ -1,6 +1,8 @@
 /* An embedder's device: the regions that it is handed, and its back end. */
 #include "lower/toy_device.h"
 
+#include <glob.h>
+
 static void expect_all_closed(void) {
     cr_expect_eq(toy.open_count, 0);
 }
@@ -59,6 +61,30 @@ Test(regions, programs_give_the_hosts_results) {
         }
         cr_expect_eq(dp_call_launch_count(fixture.call, "npu:0"), CASES[i].launches, "%s", text);
     }
+}
+
+/* tests/saved/save sets the variable, to save a new release's. */
+Test(regions, saved_executables_run) {
+    g_auto(Fixture) fixture = on_npu("def @main(%x: Tensor[(?), float32]) { add(abs(%x), 1f) }");
+    if (g_getenv("DEVPLAN_SAVE"))
+        cr_assert(dp_executable_save(fixture.executable, g_getenv("DEVPLAN_SAVE"), NULL));
+    glob_t found;
+    cr_assert_eq(glob("tests/saved/*/region.dpx", 0, NULL, &found), 0);
+    for (char **path = found.gl_pathv; *path; path++) {
+        g_auto(Fixture) saved = {dp_diagnostics_new()};
+        DpRuntimeOptions *options = toy_runtime_options();
+        saved.runtime = dp_runtime_new(options);
+        dp_runtime_options_free(options);
+        saved.executable = dp_executable_load(*path, saved.diagnostics);
+        ASSERT_OK(saved.executable, saved.diagnostics);
+        saved.program = dp_program_new(saved.runtime, saved.executable, saved.diagnostics);
+        ASSERT_OK(saved.program, saved.diagnostics);
+        saved.call = dp_call_new(saved.program);
+        FIXTURE_RUN(&saved, test_tensor("float32 2: -2 3"));
+        fixture_expect(&saved, 0, "float32 2: 3 4");
+        cr_expect_eq(dp_call_launch_count(saved.call, "npu:0"), 1);
+    }
+    globfree(&found);
 }
 
 static const char NETWORK[] =

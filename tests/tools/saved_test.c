@@ -1,6 +1,7 @@
 /* The files that each release has left in tests/saved/ still work. Never change one to pass. */
 #include "shell.h"
 
+#include "common/counts.h"
 #include "runtime/format/bytecode.h"
 #include "runtime/format/executable.h"
 #include "support/ids.h"
@@ -98,8 +99,32 @@ TEST_ON_DEVICES(saved, executables_run) {
     }
 }
 
-/* A release saves an executable with all the opcodes, and makes this OPCODE_COUNT. */
-static const Opcode FIRST_UNRELEASED_OPCODE = OP_RESIZE;
+TEST_ON_DEVICES(saved, executables_keep_their_state_and_their_random_numbers) {
+    g_auto(GStrv) paths = saved("stateful.dpx");
+    for (char **path = paths; *path; path++) {
+        g_auto(Fixture) fixture = fixture_saved(*path, hardware, true);
+        FIXTURE_RUN(&fixture, test_tensor("float32 1x2: 1 2"), test_tensor("int32 1x2: 0 3"));
+        fixture_expect(&fixture, 1, "float32: 374");
+        FIXTURE_RUN(&fixture, test_tensor("float32 2x2: 10 20 30 40"),
+                    test_tensor("int32 2x2: 0 1 2 3"));
+        fixture_expect(&fixture, 0, "float32 6: 41 62 11 20 30 42");
+    }
+}
+
+/* The budget is less than a page of a real card. The sum is NumPy's. */
+Test(saved, executables_stream_their_weights) {
+    g_auto(GStrv) paths = saved("offloaded.dpx");
+    for (char **path = paths; *path; path++) {
+        g_auto(Fixture) fixture = fixture_saved(*path, ON_EMULATED, true);
+        FIXTURE_RUN(&fixture, patterned(2, (int64_t[]){3, 128}));
+        cr_expect_eq(weighted_sum(&fixture, 0), 265318);
+        cr_expect_gt(test_count(fixture.call, "streamed_bytes", "cuda:0"), 0);
+        cr_expect_leq(dp_call_reserved_bytes(fixture.call, "cuda:0"), 160 << 10);
+    }
+}
+
+/* A release saves executables with all the opcodes, and makes this OPCODE_COUNT. */
+static const Opcode FIRST_UNRELEASED_OPCODE = OP_REGION + 1;
 
 static void mark_opcodes(const ExecutableFunction *function, bool *used) {
     for (uint32_t offset = 0; offset < function->code->len;)
@@ -120,10 +145,10 @@ TEST_ON_DEVICES(saved, executables_keep_within_their_budgets) {
 Test(saved, executables_hold_every_opcode_and_kind_of_library_call) {
     bool opcodes[OPCODE_COUNT] = {0};
     bool kinds[CALL_KIND_COUNT] = {0};
-    g_auto(GStrv) paths = saved("program.dpx");
+    g_auto(GStrv) paths = saved("*.dpx");
     for (char **path = paths; *path; path++) {
         DpExecutable *executable = dp_executable_load(*path, NULL);
-        cr_assert(executable && executable->host_code && executable->ptx);
+        cr_assert(executable);
         for (uint32_t i = 0; i < executable->functions->len; i++)
             mark_opcodes(executable_function(executable, i), opcodes);
         for (uint32_t i = 0; i < executable->library_calls->len; i++)
@@ -166,6 +191,34 @@ Test(saved, cost_profiles_keep_their_figures_and_plan) {
         dp_costs_free(costs);
         shell_run(&shell, 0, "devplan plan tests/saved/reported.relay --policy cost --costs %s",
                   *path);
+    }
+}
+
+Test(saved, cost_profiles_keep_their_operators) {
+    g_auto(Shell) shell = shell_new(ON_EMULATED);
+    g_auto(GStrv) paths = saved("npu.costs.json");
+    for (char **path = paths; *path; path++) {
+        shell_run(&shell, 1,
+                  "devplan plan tests/saved/offloaded.relay --policy cost --devices cpu,npu:0 "
+                  "--pin op:abs=npu:0 --costs %s",
+                  *path);
+        ASSERT_CONTAINS(shell.err, "abs");
+    }
+}
+
+/* A later solver may do better, but not better than the bound. */
+Test(saved, further_problems_are_solved_as_well) {
+    g_auto(Shell) shell = shell_new(ON_CPU);
+    g_auto(GStrv) paths = saved("*.problem.json");
+    for (char **path = paths; *path; path++) {
+        g_autoptr(GString) answer_path = g_string_new(*path);
+        g_string_replace(answer_path, ".problem.json", ".answer.json", 1);
+        json_auto_t *answer = load_json(answer_path->str);
+        shell_run(&shell, 0, "devplan solve %s --format json", *path);
+        cr_expect(!strstr(shell.out, "unknown-key"), "%s", shell.out);
+        double cost = json_number_value(member(shell_json(&shell, NULL), "cost"));
+        cr_expect_geq(cost, json_number_value(member(answer, "lower_bound")), "%s", *path);
+        cr_expect_leq(cost, json_number_value(member(answer, "cost")) * (1 + 1e-9), "%s", *path);
     }
 }
 

@@ -195,7 +195,7 @@ static void append_instruction(GString *out, const DpExecutable *executable,
                     opcode_launches(opcode) ? LAUNCH_TENSOR_COUNT : fixed);
     if (opcode_operand_letter(opcode, instruction.operands, fixed)) {
         bool shape = opcode == OP_ALLOC_TENSOR || opcode == OP_RESHAPE || opcode == OP_RESIZE;
-        g_string_append_printf(out, "%s%s(", fixed ? ", " : "", shape ? "shape=" : "");
+        g_string_append_printf(out, "%s%s(", fixed > written ? ", " : "", shape ? "shape=" : "");
         append_operands(out, executable, instruction, fixed, instruction.count);
         g_string_append_c(out, ')');
     }
