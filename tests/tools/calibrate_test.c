@@ -27,7 +27,7 @@ TEST_ON_DEVICES(calibrate, the_profile_covers_host_card_and_links_and_plans_take
     g_auto(Shell) shell = shell_new(hardware);
     shell_run(&shell, 0, "devplan calibrate $H -o $T/profile.json");
     json_t *profile = shell_json(&shell, "profile.json");
-    cr_expect_eq(json_integer_value(member(profile, "version")), 1);
+    cr_expect_eq(json_integer_value(member(profile, "version")), 2);
     expect_measured(&shell, "cpu", member(profile, "devices.cpu"));
     expect_measured(&shell, "cuda:0", member(profile, "devices.cuda"));
     double pinned = member_number(profile, "devices.cuda.pinned_gb_per_s");

@@ -8,8 +8,8 @@
 
 #include <math.h>
 
-/* A profile without `operators` and `times` is saved as version 1. */
-enum { PROFILE_VERSION = 2 };
+/* A profile without `operators`, `times` and the newer figures is saved as version 1. */
+enum { PROFILE_VERSION = 2, FIRST_NEWER_FIGURE = COST_HALF_MATMUL };
 
 /* A GTraverseFunc, for an object that has been opened. */
 static gboolean append_time(gpointer name, gpointer time, gpointer data) {
@@ -51,6 +51,9 @@ static int least_version(const DpCosts *costs) {
         const ParameterEntry *entry = &g_array_index(costs->entries, ParameterEntry, i);
         if (entry->operators || entry->times)
             return PROFILE_VERSION;
+        for (int figure = FIRST_NEWER_FIGURE; figure < COST_PARAMETER_COUNT; figure++)
+            if (!isnan(entry->parameters.of[figure]))
+                return PROFILE_VERSION;
     }
     return 1;
 }

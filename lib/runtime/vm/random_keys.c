@@ -42,7 +42,7 @@ bool op_draw(Machine *machine) {
     if (machine->instruction.count > 1)
         return write_size(machine, draw_seeded(keys, (uint64_t)read_size(machine, 1)));
     if (!keys->has_seed && getentropy(&keys->seed, sizeof keys->seed) != 0) {
-        diagnostics_error(machine->diagnostics, "io-error", "cannot get a random seed: %s",
+        diagnostics_error(machine->diagnostics, "file-error", "cannot get a random seed: %s",
                           g_strerror(errno));
         return false;
     }
