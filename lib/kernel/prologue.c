@@ -44,7 +44,7 @@ static bool reads_own_row(const Expr *load, const Stage *stage, const Expr *step
     return reads;
 }
 
-/* Whether the factor is a matrix of constants, each of whose columns lies in one piece. */
+/* Whether the factor is a matrix, each of whose columns lies in one piece. */
 static bool is_transposed_weight(const KernelGraph *graph, const Stage *matmul, const Expr *factor,
                                  const Expr *step) {
     const Expr *column = expr_index(step->pool, matmul->shape.rank - 1);
@@ -56,7 +56,7 @@ static bool is_transposed_weight(const KernelGraph *graph, const Stage *matmul, 
         if (!stage || part->indices != factor->indices)
             continue;
         const Expr *stride = affine_stride(load_offset(&graph->formula, part), column);
-        is = graph_is_constant(graph, stage) && stride && !expr_is(stride, 1);
+        is = stride && !expr_is(stride, 1);
     }
     return is;
 }

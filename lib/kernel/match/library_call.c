@@ -332,9 +332,9 @@ static const Expr *is_one_row_of_dots(const Match *match) {
     int last = match->output_rank - 1;
     const LibraryOperand *weight =
         &call->tensors[call->tensors[ROLE_RIGHT].strides[last] ? ROLE_RIGHT : ROLE_LEFT];
-    const Expr *holds = expr_integer(match->pool, DP_BOOL,
-                                     call->kind == CALL_MATMUL && weight->is_constant &&
-                                         weight->strides[match->output_rank] == 1);
+    const Expr *holds =
+        expr_integer(match->pool, DP_BOOL,
+                     call->kind == CALL_MATMUL && weight->strides[match->output_rank] == 1);
     for (int axis = 0; axis < last; axis++)
         holds = bit_and(holds, at_most_int(word_size(match, &call->extents[axis]), 1));
     return expr_is_constant(holds) || match->graph->decodes ? holds : int_like(holds, 0);
