@@ -93,14 +93,6 @@ static bool schedule_strips(Schedule *schedule, const Kernel *kernel) {
     return true;
 }
 
-static bool has_reductions(const Expr *expr) {
-    g_autoptr(GPtrArray) parts = expr_parts(&expr, 1);
-    for (guint i = 0; i < parts->len; i++)
-        if (((const Expr *)parts->pdata[i])->kind == EXPR_REDUCE)
-            return true;
-    return false;
-}
-
 static bool loads_only_halves(const Expr *expr) {
     g_autoptr(GPtrArray) parts = expr_parts(&expr, 1);
     for (guint i = 0; i < parts->len; i++) {
@@ -127,7 +119,7 @@ static bool match_columns(const Kernel *kernel, const Expr *total, ColumnReducti
         found->length = times(found->length, usual_extent(found->term));
     }
     const Expr *term = found->term;
-    return term->indices & last_axis(kernel)->indices && !has_reductions(term) &&
+    return term->indices & last_axis(kernel)->indices && !expr_contains(term, EXPR_REDUCE) &&
            !count_gathers(term, last_axis(kernel)) &&
            count_gathers(term, axes_last_index(&found->steps));
 }
@@ -136,7 +128,8 @@ static bool find_columns(const Kernel *kernel, ColumnReduction *found) {
     g_autoptr(GPtrArray) parts = expr_certain_parts(kernel->body);
     for (guint i = 0; i < parts->len; i++)
         if (match_columns(kernel, parts->pdata[i], found))
-            return !has_reductions(expr_replace(kernel->body, found->total, found->term));
+            return !expr_contains(expr_replace(kernel->body, found->total, found->term),
+                                  EXPR_REDUCE);
     return false;
 }
 
@@ -201,7 +194,7 @@ static bool suits_squares(const Kernel *kernel, int axis) {
 
 static bool schedule_block_squares(Schedule *schedule, const Kernel *kernel) {
     int gathers = count_gathers(kernel->body, last_axis(kernel));
-    if (!gathers || has_reductions(kernel->body))
+    if (!gathers || expr_contains(kernel->body, EXPR_REDUCE))
         return false;
     const Expr *transposed = find_gathering_part(kernel, gathers);
     for (int axis = kernel->rank - 2; axis >= 0; axis--) {

@@ -60,21 +60,13 @@ static void split_product(const Expr *expr, const Expr *step, SplitProduct *spli
     }
 }
 
-static bool reduces(const Expr *expr) {
-    g_autoptr(GPtrArray) parts = expr_parts(&expr, 1);
-    for (guint i = 0; i < parts->len; i++)
-        if (((const Expr *)parts->pdata[i])->kind == EXPR_REDUCE)
-            return true;
-    return false;
-}
-
 const Expr *dots_take_scale(const Expr **product, const Expr *step) {
     if ((*product)->dtype != DP_FLOAT32)
         return NULL;
     const Expr *one = expr_real(step->pool, DP_FLOAT32, 1);
     SplitProduct split = {one, one};
     split_product(*product, step, &split);
-    if (!reduces(split.scale) || reduces(split.varying))
+    if (!expr_contains(split.scale, EXPR_REDUCE) || expr_contains(split.varying, EXPR_REDUCE))
         return NULL;
     *product = split.varying;
     return split.scale;

@@ -110,13 +110,6 @@ static const Expr *instantiate(const Expr *element, const Expr *load, const Expr
     return expr_substitute(element, replacements);
 }
 
-static const Expr *replace_factor(ExprRewrite *rewrite, const Expr *expr) {
-    const Expr *const *pair = rewrite->data;
-    if (expr == pair[0])
-        return pair[1];
-    return expr->is_size ? expr : NULL;
-}
-
 static bool may_be_prologue(const KernelGraph *graph, const Stage *stage, const Fused *own) {
     const Stage *matmul = own->sole_reader;
     return matmul && own->body && !own->has_prologue && !own->is_library_call &&
@@ -139,12 +132,8 @@ static void try_prologue(KernelGraph *graph, const Stage *stage, Fused *fused) {
     const Expr *few = at_most_int(count_rows(stage), MOST_ROWS);
     if (reader->is_library_call && !expr_is_constant(few) && !graph->decodes)
         return;
-    g_auto(ExprRewrite) rewrite = {.rule = replace_factor,
-                                   .data =
-                                       (const Expr *[]){factor, expr_when(few, element, factor)},
-                                   .pool = factor->pool};
     reader->library_body = reader->body;
-    reader->body = expr_rewrite(&rewrite, reader->body);
+    reader->body = expr_replace(reader->body, factor, expr_when(few, element, factor));
     reader->has_prologue = own->is_prologue = few;
     if (!expr_is_constant(few))
         return;

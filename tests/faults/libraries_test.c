@@ -306,29 +306,14 @@ Test(contest, a_cublaslt_that_does_not_start_gives_way) {
     expect_outcome(ROUNDS, ROUNDS - 1, ROUNDS - 2);
 }
 
-Test(contest, one_size_is_timed_and_nearby_sizes_share_an_algorithm) {
-    enum { FEWEST_ROWS = 64, MAGNITUDES = 3 };
-    g_auto(Fixture) rows = fixture_new("def @main(%x: Tensor[(?, 128), float32], %w: Tensor[(128, "
-                                       "128), float32]) { nn.dense(%x, %w) }",
-                                       ON_EMULATED);
-    mock_driver_install(rows.executable);
+/* A call of the same executable, on the mock, whose library is the faster. */
+static Fixture on_mock(const Fixture *emulated) {
+    mock_driver_install(emulated->executable);
     mock_card.library_milliseconds = 0.5F;
-    g_auto(Fixture) fixture = {.runtime = test_runtime(ON_GPU)};
-    fixture.program = dp_program_new(fixture.runtime, rows.executable, NULL);
+    Fixture fixture = {.runtime = test_runtime(ON_GPU)};
+    fixture.program = dp_program_new(fixture.runtime, emulated->executable, NULL);
     fixture.call = dp_call_new(fixture.program);
-    g_autoptr(DpTensor) w = filled_with(1, fixture.runtime);
-    dp_call_set_argument(fixture.call, "w", w);
-    static const float ZEROS[(FEWEST_ROWS << MAGNITUDES) * SIDE];
-    for (int64_t count = FEWEST_ROWS; count < FEWEST_ROWS << MAGNITUDES; count += 7) {
-        g_autoptr(DpTensor) x = dp_tensor_new(DP_FLOAT32, 2, (int64_t[]){count, SIDE}, ZEROS, NULL);
-        g_autoptr(DpTensor) there = dp_tensor_to(x, fixture.runtime, "cuda:0", NULL);
-        dp_call_set_argument(fixture.call, "x", there);
-        mock_card.library_calls = 0;
-        cr_assert(dp_call_run(fixture.call, NULL));
-        cr_assert_eq(test_count(fixture.call, "libraries", "cuBLASLt"), 1);
-        cr_assert_eq(mock_card.library_calls > 1, count == FEWEST_ROWS, "%d rows", (int)count);
-    }
-    cr_expect_eq(proposal_count, MAGNITUDES + 1);
+    return fixture;
 }
 
 static uint64_t count_library_calls(const Fixture *fixture, int64_t rows) {
@@ -341,16 +326,28 @@ static uint64_t count_library_calls(const Fixture *fixture, int64_t rows) {
     return mock_card.library_calls;
 }
 
+Test(contest, one_size_is_timed_and_nearby_sizes_share_an_algorithm) {
+    enum { FEWEST_ROWS = 64, MAGNITUDES = 3 };
+    g_auto(Fixture) rows = fixture_new("def @main(%x: Tensor[(?, 128), float32], %w: Tensor[(128, "
+                                       "128), float32]) { nn.dense(%x, %w) }",
+                                       ON_EMULATED);
+    g_auto(Fixture) fixture = on_mock(&rows);
+    g_autoptr(DpTensor) w = filled_with(1, fixture.runtime);
+    dp_call_set_argument(fixture.call, "w", w);
+    for (int64_t count = FEWEST_ROWS; count < FEWEST_ROWS << MAGNITUDES; count += 7) {
+        cr_assert_eq(count_library_calls(&fixture, count) > 1, count == FEWEST_ROWS, "%d rows",
+                     (int)count);
+        cr_assert_eq(test_count(fixture.call, "libraries", "cuBLASLt"), 1);
+    }
+    cr_expect_eq(proposal_count, MAGNITUDES + 1);
+}
+
 Test(contest, the_first_call_prepares_other_sizes_and_one_that_stays_is_timed) {
     g_auto(Fixture) rows = fixture_of(
         with_constant_weights("def @main(%x: Tensor[(?, 128), float32], %w: Tensor[(128, 128), "
                               "float32]) { nn.dense(%x, %w) }"),
         ON_EMULATED);
-    mock_driver_install(rows.executable);
-    mock_card.library_milliseconds = 0.5F;
-    g_auto(Fixture) fixture = {.runtime = test_runtime(ON_GPU)};
-    fixture.program = dp_program_new(fixture.runtime, rows.executable, NULL);
-    fixture.call = dp_call_new(fixture.program);
+    g_auto(Fixture) fixture = on_mock(&rows);
     cr_expect_gt(count_library_calls(&fixture, 100), 1);
     int prepared = proposal_count;
     for (int64_t count = 33; count < 1 << 12; count += count / 3)

@@ -4,6 +4,7 @@
 #include "lower/small_numbers.h"
 
 #include <dlpack/dlpack.h>
+#include <math.h>
 #include <sys/mman.h>
 
 enum { PAGE = 4096, MOST_AXES = 4 };

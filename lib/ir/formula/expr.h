@@ -153,6 +153,9 @@ const Expr *expr_replace(const Expr *expr, const Expr *from, const Expr *to);
  */
 GPtrArray *expr_parts(const Expr *const *roots, int count);
 
+/* Whether one of those parts is of that kind. */
+bool expr_contains(const Expr *root, ExprKind kind);
+
 /* Calls visit(part, data) for each part that is no key of `done`, operands first. It must make the
  * part a key. This looks inside sizes, which may be as deep as a program is long, and so keeps its
  * own stack. */

@@ -82,6 +82,14 @@ GPtrArray *expr_parts(const Expr *const *roots, int count) {
     return parts;
 }
 
+bool expr_contains(const Expr *root, ExprKind kind) {
+    g_autoptr(GPtrArray) parts = expr_parts(&root, 1);
+    for (guint i = 0; i < parts->len; i++)
+        if (((const Expr *)parts->pdata[i])->kind == kind)
+            return true;
+    return false;
+}
+
 GPtrArray *expr_certain_parts(const Expr *root) {
     g_auto(ExprMap) certain = {0};
     g_autoptr(GPtrArray) parts = expr_parts(&root, 1);

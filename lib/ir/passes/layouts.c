@@ -6,6 +6,7 @@
 #include "ir/passes/contractions.h"
 #include "ir/passes/conversions.h"
 #include "ir/passes/passes.h"
+#include "support/library_call.h"
 
 #include <string.h>
 
@@ -196,13 +197,17 @@ static bool is_best_transposed(const Editor *editor, NodeId id) {
     return dtype_is_half(module_constant(editor->rewriter.from, weight)->type->dtype);
 }
 
+/* Whether the node's weight may have a layout that suits the host alone. */
+static bool has_host_weight(const Editor *editor, const Node *node) {
+    return node->device == DEVICE_ID_HOST && !editor->rewriter.from->shares_weights;
+}
+
 /* A size that is unknown may be 1, as in a step of generation or of a recurrent layer. */
 static bool may_have_few_rows(const Type *result) {
-    enum { MOST_ROWS = 16 };
     double rows = 1;
     for (uint32_t axis = 0; axis + 1 < result->count; axis++)
         rows *= (double)MAX(type_dim(result, axis), 1);
-    return rows <= MOST_ROWS;
+    return rows <= MOST_THIN_ROWS;
 }
 
 /* The host multiplies few rows fastest by long columns that each lie in one piece, which its
@@ -211,8 +216,8 @@ static bool suits_dot_products(const Editor *editor, NodeId id) {
     enum { SHORTEST_COLUMN = 128 };
     const Node *node = editor_old(editor, id);
     const Type *weight = editor_operand_type(editor, id, CONTRACTION_WEIGHT);
-    return node->device == DEVICE_ID_HOST && !editor->rewriter.from->shares_weights &&
-           may_have_few_rows(node->type) && weight->dtype == DP_FLOAT32 && weight->count == 2 &&
+    return has_host_weight(editor, node) && may_have_few_rows(node->type) &&
+           weight->dtype == DP_FLOAT32 && weight->count == 2 &&
            type_dim(weight, matmul_transposes_weight(node)) >= SHORTEST_COLUMN &&
            editor->constant_readers[editor_weight(
                editor, editor_source(editor, id, CONTRACTION_WEIGHT))] == 1;
@@ -319,7 +324,7 @@ static bool stays_planar(const Editor *editor, NodeId id) {
     const Node *node = editor_old(editor, id);
     const Type *image = editor_operand_type(editor, id, CONTRACTION_DATA);
     int64_t row = type_dim(node->type, node->type->count - 1);
-    return node->device == DEVICE_ID_HOST && !editor->rewriter.from->shares_weights &&
+    return has_host_weight(editor, node) &&
            ((const Layouts *)editor->data)
                ->is_planar[editor_source(editor, id, CONTRACTION_DATA)] &&
            dtype_is_float(node->type->dtype) &&

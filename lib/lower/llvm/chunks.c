@@ -56,10 +56,8 @@ static PieceColumn find_pieces(Emitter *emitter, ChunkSource source, Buffer like
     if (!emitter->tensor_cores || element->kind != EXPR_LOAD)
         return (PieceColumn){0};
     /* The offset is computed for rows past the end too, so it must read nothing itself. */
-    g_autoptr(GPtrArray) parts = expr_parts(element->operands, 1);
-    for (guint i = 0; i < parts->len; i++)
-        if (((const Expr *)parts->pdata[i])->kind == EXPR_LOAD)
-            return (PieceColumn){0};
+    if (expr_contains(element->operands[0], EXPR_LOAD))
+        return (PieceColumn){0};
     const Expr *stride = affine_stride(element->operands[0], axes_last_index(source.down));
     LaneValue offset = emit_value(emitter, element->operands[0]);
     if (!stride || !stride->is_size || offset.stride != build_size(emitter, 1) ||

@@ -168,14 +168,6 @@ LLVMValueRef factor_at(Emitter *emitter, const Expr *factor, const Axes *axes, L
     return value;
 }
 
-static bool reads_memory(const Expr *expr) {
-    g_autoptr(GPtrArray) parts = expr_parts(&expr, 1);
-    for (guint i = 0; i < parts->len; i++)
-        if (((const Expr *)parts->pdata[i])->kind == EXPR_LOAD)
-            return true;
-    return false;
-}
-
 const Expr *find_weight_load(const Contraction *matmul) {
     g_autoptr(GPtrArray) parts = expr_parts(&matmul->right, 1);
     for (guint i = 0; i < parts->len; i++) {
@@ -183,7 +175,7 @@ const Expr *find_weight_load(const Contraction *matmul) {
         if (part->kind == EXPR_REDUCE || part->kind == EXPR_FAULT)
             return NULL;
         if (part->kind == EXPR_LOAD && part->indices == matmul->right->indices)
-            return reads_memory(part->operands[0]) ? NULL : part;
+            return expr_contains(part->operands[0], EXPR_LOAD) ? NULL : part;
     }
     return NULL;
 }
