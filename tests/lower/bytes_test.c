@@ -2,6 +2,7 @@
  * weights are, although the host's instructions saturate. */
 #include "common/programs.h"
 #include "lower/kernel_rig.h"
+#include "runtime/format/cpu_features.h"
 
 #define RIG_SUITE bytes
 
@@ -96,6 +97,8 @@ static void add_matmuls(Rig *rig) {
         {1, 2, 70, 21, {DP_UINT8, 3, ANYWHERE}, {DP_INT8, -5, ANYWHERE}, UNKNOWN},
         {2, 1, 37, 139, {DP_INT8, 0, AT_THE_ENDS}, {DP_UINT8, 0, AT_THE_ENDS}, LOADED_ZEROS},
         {1, 16, 8, 64, {DP_UINT8, 0, AT_THE_TOP}, {DP_INT8, 127, AT_THE_BOTTOM}, 0},
+        {1, 33, 70, 577, {DP_UINT8, 9, ANYWHERE}, {DP_INT8, 0, ANYWHERE}, 0},
+        {1, 205, 17, 65, {DP_INT8, 0, ANYWHERE}, {DP_UINT8, 120, OUTLYING}, UNKNOWN},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(MATMULS); i++)
         add_matmul(rig, MATMULS[i]);
@@ -189,5 +192,35 @@ Test(bytes, only_a_file_that_uses_vnni_needs_it) {
         cr_expect_null(strstr(floats->cpu_features, "vnni"));
         dp_executable_free(floats);
         dp_executable_free(bytes);
+    }
+}
+
+/* The first kernel could use AMX, and the second, which is too shallow, must not hide that. */
+Test(bytes, only_a_file_that_uses_amx_lists_it) {
+    static const struct {
+        const char *target;
+        int rows, depth;
+        bool uses_amx;
+    } CASES[] = {{"sapphirerapids", 32, 64, true},
+                 {"sapphirerapids", 32, 32, false},
+                 {"sapphirerapids", 4, 64, false},
+                 {"icelake-server", 32, 64, false}};
+    static const char TILE_RELEASE[] = "\xc4\xe2\x78\x49\xc0";
+    for (size_t i = 0; i < G_N_ELEMENTS(CASES); i++) {
+        g_autofree char *text = g_strdup_printf(
+            "def @main(%%a: Tensor[(%d, %d), uint8], %%b: Tensor[(%d, 32), int8],"
+            "          %%c: Tensor[(32, 32), int8]) {"
+            "  %%0 = nn.matmul(cast(%%a, dtype=\"int32\"), cast(%%b, dtype=\"int32\"));"
+            "  %%1 = cast(%%0, dtype=\"uint8\");"
+            "  (%%1, nn.matmul(cast(%%1, dtype=\"int32\"), cast(%%c, dtype=\"int32\"))) }",
+            CASES[i].rows, CASES[i].depth, CASES[i].depth);
+        DpExecutable *executable = compile_for(CASES[i].target, text);
+        size_t size = 0;
+        const void *code = g_bytes_get_data(executable->host_code, &size);
+        bool releases = memmem(code, size, TILE_RELEASE, sizeof TILE_RELEASE - 1);
+        cr_expect_eq(releases, CASES[i].uses_amx, "case %zu", i);
+        cr_expect_eq(cpu_features_include(executable->cpu_features, CPU_AMX), CASES[i].uses_amx,
+                     "case %zu", i);
+        dp_executable_free(executable);
     }
 }

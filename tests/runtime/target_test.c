@@ -55,6 +55,14 @@ Test(target, host_code_for_another_processor_loads_but_does_not_run) {
     }
 }
 
+Test(target, host_code_that_lists_amx_does_not_need_it) {
+    assemble_increment("cpu");
+    replace(&rig.executable->cpu_features, "sse2 " CPU_AMX);
+    DpProgram *program = dp_program_new(rig.runtime, rig.executable, rig.diagnostics);
+    cr_expect(program);
+    dp_program_free(program);
+}
+
 static CudaResult has_capability_8_6(int *value, unsigned attribute, G_GNUC_UNUSED int card) {
     *value = attribute == DRIVER_CAPABILITY_MAJOR ? 8 : 6;
     return DRIVER_SUCCESS;

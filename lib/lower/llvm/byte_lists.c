@@ -32,6 +32,14 @@ static void put_single(const Emitter *emitter, const ByteBlock *bytes, const Str
     put_entry(emitter, bytes, lists, entry, step, &quads, 1);
 }
 
+static void put_double(const Emitter *emitter, const ByteBlock *bytes, const StripLists *lists,
+                       LLVMValueRef step, const LLVMValueRef *weights) {
+    LLVMValueRef front = buffer_load(emitter, lists->front, 1);
+    LLVMValueRef quads[] = {build_quads(emitter, weights), build_quads(emitter, weights + QUAD)};
+    put_entry(emitter, bytes, lists, front, step, quads, MOST_QUADS);
+    buffer_store(emitter, lists->front, past(emitter, front, MOST_QUADS));
+}
+
 static void put_single_or_pairs(Emitter *emitter, const ByteBlock *bytes, const StripLists *lists,
                                 LLVMValueRef step, const LLVMValueRef *weights) {
     Branch fits = branch_begin(emitter, byte_dot_is_exact(emitter, weights, 1));
@@ -47,29 +55,46 @@ static void put_single_or_pairs(Emitter *emitter, const ByteBlock *bytes, const 
     branch_end(emitter, fits);
 }
 
-/* Clamps the weights, and goes on with what that leaves, until they fit as they are. */
-static void put_clamped(Emitter *emitter, const ByteBlock *bytes, const StripLists *lists,
-                        LLVMValueRef step, const LLVMValueRef *weights) {
-    LLVMValueRef rests[QUAD];
-    LLVMValueRef parts[QUAD];
-    for (int i = 0; i < QUAD; i++)
-        rests[i] = variable_new(emitter, weights[i]);
-    Loop loop = loop_begin(emitter, build_size(emitter, 0), build_size(emitter, 1));
-    for (int i = 0; i < QUAD; i++)
-        parts[i] = variable_get(emitter, rests[i]);
-    LLVMValueRef fits = byte_dot_is_exact(emitter, parts, 1);
-    LLVMValueRef high = choose(emitter, fits, integer_like(emitter, parts[0], UINT8_MAX),
-                               integer_like(emitter, parts[0], INT8_MAX));
-    LLVMValueRef low = LLVMBuildNeg(emitter->builder, high, "");
-    for (int i = 0; i < QUAD; i++) {
-        LLVMValueRef whole = parts[i];
-        parts[i] = build_binary(emitter, EXPR_MAXIMUM, DP_INT16, low,
-                                build_binary(emitter, EXPR_MINIMUM, DP_INT16, whole, high));
+/* Takes as much from each of the variables `rests` as a signed byte holds. */
+static void take_bytes(const Emitter *emitter, const LLVMValueRef *rests, LLVMValueRef *parts,
+                       unsigned count) {
+    for (unsigned i = 0; i < count; i++) {
+        LLVMValueRef whole = variable_get(emitter, rests[i]);
+        LLVMValueRef high = integer_like(emitter, whole, INT8_MAX);
+        parts[i] =
+            build_binary(emitter, EXPR_MAXIMUM, DP_INT16, LLVMBuildNot(emitter->builder, high, ""),
+                         build_binary(emitter, EXPR_MINIMUM, DP_INT16, whole, high));
         variable_set(emitter, rests[i],
                      build_binary(emitter, EXPR_SUBTRACT, DP_INT16, whole, parts[i]));
     }
-    put_single(emitter, bytes, lists, step, parts);
-    loop_end(emitter, loop, build_cast(emitter, DP_BOOL, DP_INT64, fits));
+}
+
+static LLVMValueRef quad_is_spent(const Emitter *emitter, const LLVMValueRef *rests) {
+    LLVMValueRef bits = variable_get(emitter, rests[0]);
+    for (int i = 1; i < QUAD; i++)
+        bits = build_binary(emitter, EXPR_OR, DP_INT16, bits, variable_get(emitter, rests[i]));
+    return build_all(
+        emitter, build_binary(emitter, EXPR_EQUAL, DP_INT16, bits, integer_like(emitter, bits, 0)));
+}
+
+/* A double of the clamped weights, and singles for as long as that leaves something. */
+static void put_clamped(Emitter *emitter, const ByteBlock *bytes, const StripLists *lists,
+                        LLVMValueRef step, const LLVMValueRef *weights) {
+    LLVMValueRef rests[DOUBLE];
+    LLVMValueRef parts[DOUBLE];
+    for (int i = 0; i < DOUBLE; i++)
+        rests[i] = variable_new(emitter, weights[i]);
+    take_bytes(emitter, rests, parts, DOUBLE);
+    put_double(emitter, bytes, lists, step, parts);
+    for (unsigned first = 0; first < DOUBLE; first += QUAD) {
+        Loop loop = loop_begin(
+            emitter, build_cast(emitter, DP_BOOL, DP_INT64, quad_is_spent(emitter, rests + first)),
+            build_size(emitter, 1));
+        take_bytes(emitter, rests + first, parts, QUAD);
+        put_single(emitter, bytes, lists, past(emitter, step, first), parts);
+        loop_end(emitter, loop,
+                 build_cast(emitter, DP_BOOL, DP_INT64, quad_is_spent(emitter, rests + first)));
+    }
 }
 
 /* Zero past the end of the depth. */
@@ -95,6 +120,12 @@ static void add_to_columns(const Emitter *emitter, const ByteBlock *bytes, const
                               build_cast(emitter, DP_INT16, DP_INT32, sum)));
 }
 
+static bool always_fits(const Emitter *emitter, const ByteBlock *bytes) {
+    CentredBytes weight = bytes->factors->weight;
+    return emitter->has_vnni &&
+           expr_is(weight.zero, weight.steps->dtype == DP_INT8 ? 0 : -INT8_MIN);
+}
+
 static void pack_strip(Emitter *emitter, const void *data) {
     const ByteBlock *bytes = data;
     const OutputBlock *block = bytes->block;
@@ -107,18 +138,21 @@ static void pack_strip(Emitter *emitter, const void *data) {
     if (has_zero_point(bytes))
         add_to_columns(emitter, bytes, &lists, weights);
 
-    LLVMValueRef front = buffer_load(emitter, lists.front, 1);
-    Branch fits = branch_begin(emitter, byte_dot_is_exact(emitter, weights, MOST_QUADS));
-    LLVMValueRef quads[] = {build_quads(emitter, weights), build_quads(emitter, weights + QUAD)};
-    put_entry(emitter, bytes, &lists, front, step, quads, MOST_QUADS);
-    buffer_store(emitter, lists.front, past(emitter, front, MOST_QUADS));
+    Branch fits = branch_begin(emitter, always_fits(emitter, bytes)
+                                            ? build_true(emitter)
+                                            : byte_dot_is_exact(emitter, weights, MOST_QUADS));
+    put_double(emitter, bytes, &lists, step, weights);
     fits = branch_otherwise(emitter, fits);
-    for (unsigned first = 0; first < DOUBLE; first += QUAD)
-        (emitter->has_vnni ? put_clamped : put_single_or_pairs)(
-            emitter, bytes, &lists, past(emitter, step, first), weights + first);
+    if (emitter->has_vnni)
+        put_clamped(emitter, bytes, &lists, step, weights);
+    else
+        for (unsigned first = 0; first < DOUBLE; first += QUAD)
+            put_single_or_pairs(emitter, bytes, &lists, past(emitter, step, first),
+                                weights + first);
     branch_end(emitter, fits);
 
-    LLVMValueRef needed = past(emitter, buffer_load(emitter, lists.front, 1), MOST_UNIT_ENTRIES);
+    LLVMValueRef needed = past(emitter, buffer_load(emitter, lists.front, 1),
+                               bytes->sizes.unit / QUAD * MOST_QUAD_ENTRIES);
     variable_set(emitter, bytes->is_full,
                  build_binary(emitter, EXPR_OR, DP_BOOL, variable_get(emitter, bytes->is_full),
                               build_on_sizes(emitter, EXPR_LESS,
@@ -129,8 +163,8 @@ static void clear_lists(Emitter *emitter, const ByteBlock *bytes) {
     Loop strips = begin_strips(emitter, bytes);
     StripLists lists = lists_at(emitter, bytes, strips.counter);
     buffer_store(emitter, lists.front, build_size(emitter, 0));
-    buffer_store(emitter, lists.back, build_size(emitter, LIST_ROOM));
-    buffer_store(emitter, lists.middle, build_size(emitter, LIST_ROOM));
+    buffer_store(emitter, lists.back, build_size(emitter, bytes->sizes.room));
+    buffer_store(emitter, lists.middle, build_size(emitter, bytes->sizes.room));
     buffer_store(emitter, lists.weights,
                  LLVMConstNull(LLVMVectorType(lists.weights.element, bytes->strip)));
     loop_end(emitter, strips, build_size(emitter, bytes->strip));
@@ -144,7 +178,8 @@ void byte_lists_pack(Emitter *emitter, ByteBlock *bytes) {
     bytes->has_pairs = variable_new(emitter, LLVMConstNull(register_type(emitter, DP_BOOL)));
     LLVMValueRef end = variable_new(emitter, bytes->chunk.begin);
     Loop units = loop_begin(emitter, bytes->chunk.begin, bytes->chunk.end);
-    Span unit = span_within(emitter, units.counter, build_size(emitter, CHUNK_UNIT), units.end);
+    Span unit =
+        span_within(emitter, units.counter, build_size(emitter, bytes->sizes.unit), units.end);
     Loop doubles = loop_begin(emitter, unit.begin, unit.end);
     bytes->step = doubles.counter;
     Sweep sweep = {axes_last_index(columns), columns->count, bytes->strip, .body = pack_strip,
@@ -154,6 +189,7 @@ void byte_lists_pack(Emitter *emitter, ByteBlock *bytes) {
     variable_set(emitter, end, unit.end);
     loop_end(emitter, units,
              choose(emitter, variable_get(emitter, bytes->is_full),
-                    build_size(emitter, LONGEST_CHUNK), build_size(emitter, CHUNK_UNIT)));
+                    build_size(emitter, bytes->sizes.longest),
+                    build_size(emitter, bytes->sizes.unit)));
     bytes->chunk.end = variable_get(emitter, end);
 }

@@ -6,7 +6,10 @@
  * - *singles*, which are four. With VNNI, weights too large even for that are a sum of several;
  * - *pairs*, for such weights without VNNI: two steps, with both factors in int16.
  * Each entry names the steps of the left factor that it is for. Large weights cost time, and never
- * a bit of the result. */
+ * a bit of the result.
+ *
+ * With VNNI every eight steps have a double, of their weights clamped to bytes. So the doubles are
+ * a plain matrix, which AMX multiplies where the kernel may use it (amx.h). */
 #ifndef DP_LOWER_LLVM_BYTE_LISTS_H
 #define DP_LOWER_LLVM_BYTE_LISTS_H
 
@@ -16,19 +19,21 @@
 enum {
     DOUBLE = MOST_QUADS * QUAD,
     LONGEST_CHUNK = 640,
-    /* A chunk ends at a multiple of this, and early if the lists are full. */
-    CHUNK_UNIT = BYTE_LANES,
-    /* The quads that a strip has room for. A quad becomes at most four singles. */
-    LIST_ROOM = 208,
-    MOST_UNIT_ENTRIES = CHUNK_UNIT / QUAD * 4,
-    ROW_BYTES = LONGEST_CHUNK + 2 * BYTE_LANES
+    ROW_BYTES = LONGEST_CHUNK + 2 * BYTE_LANES,
+    MOST_QUAD_ENTRIES = 4 /* that one quad of weights becomes */
 };
+
+typedef struct {
+    unsigned longest;
+    unsigned unit; /* a chunk ends at a multiple of this, and early if the lists are full */
+    unsigned room; /* the quads that a strip's lists can hold */
+} ChunkSizes;
 
 /* The packed weights of a strip. Doubles fill the arrays from the front, and the others from the
  * back.
  */
 typedef struct {
-    Buffer quads;   /* (LIST_ROOM, strip) */
+    Buffer quads;   /* (room, strip) */
     Buffer steps;   /* by entry: where its left factor begins in the chunk */
     Buffer front;   /* one number: the end of the doubles */
     Buffer back;    /* and the start of the pairs */
@@ -41,7 +46,8 @@ typedef struct {
     const ByteFactors *factors;
     unsigned lanes; /* of a register */
     unsigned strip;
-    unsigned rows;    /* whose sums stay in registers together */
+    unsigned rows; /* whose sums stay in registers together */
+    ChunkSizes sizes;
     Buffer left;      /* (rows, ROW_BYTES) */
     Buffer wide_left; /* the same in int16, if the chunk has pairs */
     StripLists lists; /* of all strips, one after another */
@@ -56,8 +62,8 @@ static inline StripLists lists_at(const Emitter *emitter, const ByteBlock *bytes
                                   LLVMValueRef column) {
     const StripLists *all = &bytes->lists;
     LLVMValueRef strip = size_divide(emitter, column, build_size(emitter, bytes->strip));
-    return (StripLists){buffer_row(emitter, all->quads, column, LIST_ROOM),
-                        buffer_row(emitter, all->steps, strip, LIST_ROOM),
+    return (StripLists){buffer_row(emitter, all->quads, column, bytes->sizes.room),
+                        buffer_row(emitter, all->steps, strip, bytes->sizes.room),
                         buffer_at(emitter, all->front, strip),
                         buffer_at(emitter, all->back, strip),
                         buffer_at(emitter, all->middle, strip),

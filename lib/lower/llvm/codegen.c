@@ -8,6 +8,7 @@
 struct Codegen {
     DpExecutable *executable;
     bool emulation;
+    bool uses_amx; /* in some kernel so far */
     Target host;
     Target cuda;
     Target variants[FOR_WARP_GROUPS]; /* for kernels that use tensor cores, oldest first */
@@ -77,10 +78,11 @@ static void add_cuda_code(Codegen *codegen, const ScheduledKernel *scheduled) {
     }
 }
 
-static void require_vnni(Codegen *codegen) {
+static void list_byte_features(Codegen *codegen, const Schedule *schedule) {
+    codegen->uses_amx |= uses_amx(&codegen->host, schedule);
     g_free(codegen->executable->cpu_features);
     codegen->executable->cpu_features =
-        g_strjoin(" ", codegen->host.features, codegen->host.vnni, NULL);
+        target_features_for_bytes(&codegen->host, codegen->uses_amx);
 }
 
 static void add_kernel(Codegen *codegen, const ScheduledKernel *scheduled) {
@@ -99,7 +101,7 @@ static void add_kernel(Codegen *codegen, const ScheduledKernel *scheduled) {
         emit_kernel(&codegen->host, units_open_module(codegen->host_units, &codegen->host, false),
                     entry.name, kernel, schedule);
     if (uses_vnni(&codegen->host, schedule))
-        require_vnni(codegen);
+        list_byte_features(codegen, schedule);
     g_array_append_val(codegen->executable->kernels, entry);
 }
 

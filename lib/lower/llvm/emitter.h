@@ -47,6 +47,7 @@ typedef struct {
     unsigned vector_bytes; /* of a register of the host */
     unsigned integer_bytes; /* see target.h */
     bool has_vnni;
+    LLVMValueRef may_use_amx; /* a bool at run time, or NULL if the kernel has no code for it */
     bool loads_once; /* on CUDA: what is loaded now should be the first to leave the caches */
     TensorCores tensor_cores;
     LLVMValueRef fault;

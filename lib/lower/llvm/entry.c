@@ -119,13 +119,16 @@ void emit_kernel(const Target *target, LLVMModuleRef module, const char *name, c
                        .has_vnni = uses_vnni(target, schedule)};
     unsigned addresses = 1 + kernel->tensor_count;
     unsigned count = addresses + kernel->size_count;
-    LLVMValueRef arguments[MAX_KERNEL_ARGUMENTS] = {0};
+    bool with_amx = uses_amx(target, schedule);
+    LLVMValueRef arguments[MAX_KERNEL_ARGUMENTS + 1] = {0};
     ItemRange range =
         on_cuda ? enter_on_cuda(&emitter, name, arguments, count, schedule->threads_per_item)
-                : enter_on_host(&emitter, name, arguments, count);
+                : enter_on_host(&emitter, name, arguments, count + with_amx);
 
     if (emitter.has_vnni)
-        target_allow_vnni(target, emitter.function);
+        target_allow_bytes(target, with_amx, emitter.function);
+    if (with_amx)
+        emitter.may_use_amx = build_cast(&emitter, DP_INT64, DP_BOOL, arguments[count]);
 
     LLVMTypeRef pointer = LLVMPointerTypeInContext(context, on_cuda ? CUDA_GLOBAL_MEMORY : 0);
     for (unsigned i = 0; i < addresses; i++)

@@ -17,7 +17,9 @@ OutputBlock block_new(const Emitter *emitter, const Kernel *kernel, const Schedu
     OutputBlock block = block_without_buffers(emitter, kernel, schedule);
     DpDType dtype = block.matmul->sum->dtype;
     block.left = buffer_new(emitter, dtype, MOST_THIN_ROWS * LEFT_STRIDE);
-    block.sums = buffer_new(emitter, dtype, BLOCK_TILES * TILE_ROWS * block.width + SLACK);
+    /* AMX takes whole registers of rows, so it may pass the last. */
+    unsigned rows = BLOCK_TILES * TILE_ROWS + (emitter->may_use_amx ? AMX_ROWS - 1 : 0);
+    block.sums = buffer_new(emitter, dtype, rows * block.width + SLACK);
     return block;
 }
 

@@ -3,6 +3,7 @@
 #define DP_LOWER_LLVM_NEST_H
 
 #include "kernel/schedule.h"
+#include "lower/llvm/amx.h"
 #include "lower/llvm/emitter.h"
 #include "lower/llvm/target.h"
 
@@ -15,6 +16,12 @@ typedef struct {
 
 static inline bool uses_vnni(const Target *target, const Schedule *schedule) {
     return target->vnni && (schedule_multiplies_bytes(schedule) || schedule_rounds_left(schedule));
+}
+
+/* A shorter depth would be mostly padding, and with few rows the weights are not packed. */
+static inline bool uses_amx(const Target *target, const Schedule *schedule) {
+    return target->has_amx && schedule_multiplies_bytes(schedule) && !expr_is(schedule->thin, 1) &&
+           schedule->contraction.depth.count->bounds.high >= AMX_DEPTH;
 }
 
 /* entry.c: adds the function `name` to the target's module. The kernel holds no elementary

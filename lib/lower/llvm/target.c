@@ -26,8 +26,9 @@ static const struct {
      CPU_LEVEL_3 " avxvnni"},
     {"x86-64-v4, skylake-avx512, cannonlake", CPU_LEVEL_4},
     {"cascadelake, cooperlake, icelake-client, icelake-server, rocketlake, tigerlake, "
-     "sapphirerapids, emeraldrapids, graniterapids, znver4, znver5",
+     "znver4, znver5",
      CPU_LEVEL_4 " avx512vnni"},
+    {"sapphirerapids, emeraldrapids, graniterapids", CPU_LEVEL_4 " avx512vnni " CPU_AMX},
 };
 
 static const char *const ARCHITECTURES[] = {"sm_60", "sm_61", "sm_62", "sm_70", "sm_72", "sm_75",
@@ -121,8 +122,10 @@ bool target_init_host(Target *target, const char *processor, DpDiagnostics *diag
                  .vector_bytes = vector_bytes(features),
                  .integer_bytes = integer_bytes(features),
                  .vnni = find_vnni(features),
+                 .has_amx = integer_bytes(features) == 64 && find_vnni(features) &&
+                            cpu_features_include(features, CPU_AMX),
                  .processor = processor ? g_strdup(processor) : adopt_message(LLVMGetHostCPUName()),
-                 .features = cpu_features_lacking(features, "avxvnni avx512vnni")};
+                 .features = cpu_features_lacking(features, "avxvnni avx512vnni " CPU_AMX)};
     return true;
 }
 
@@ -173,8 +176,12 @@ static char *enabling(const char *features) {
     return g_string_free(list, FALSE);
 }
 
-void target_allow_vnni(const Target *target, LLVMValueRef function) {
-    g_autofree char *all = g_strjoin(" ", target->features, target->vnni, NULL);
+char *target_features_for_bytes(const Target *target, bool with_amx) {
+    return g_strjoin(" ", target->features, target->vnni, with_amx ? CPU_AMX : NULL, NULL);
+}
+
+void target_allow_bytes(const Target *target, bool with_amx, LLVMValueRef function) {
+    g_autofree char *all = target_features_for_bytes(target, with_amx);
     g_autofree char *features = enabling(all);
     LLVMAddTargetDependentFunctionAttr(function, "target-features", features);
 }

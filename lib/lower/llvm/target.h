@@ -17,6 +17,7 @@ typedef struct {
     unsigned vector_bytes;  /* of a register of the host */
     unsigned integer_bytes; /* of one in which it multiplies bytes, or 0 if it cannot */
     const char *vnni;       /* the feature that gives such a register vpdpbusd, or NULL */
+    bool has_amx;           /* for bytes, and then it has VNNI too */
     char *processor;
     char *features; /* all others that the code may use, with a space between */
 } Target;
@@ -31,8 +32,11 @@ void target_clear(Target *target);
 
 LLVMModuleRef target_new_module(const Target *target, LLVMContextRef context);
 
-/* Lets one function use VNNI. A file that has no such function then runs without it. */
-void target_allow_vnni(const Target *target, LLVMValueRef function);
+/* The features with VNNI, and perhaps AMX, for g_free(). */
+char *target_features_for_bytes(const Target *target, bool with_amx);
+
+/* Lets one function use those. A file that has no such function then runs without them. */
+void target_allow_bytes(const Target *target, bool with_amx, LLVMValueRef function);
 
 /* Optimises the module, and sets `code` to an ELF object for the host or to text for CUDA. Returns
  * NULL, or what went wrong for g_free(). Modules of different contexts may be compiled at once. */

@@ -7,9 +7,10 @@
 #include <string.h>
 #include <sys/mman.h>
 
-static bool suits_processor(const DpExecutable *executable, DpDiagnostics *diagnostics) {
-    g_autofree char *present = cpu_features_of_host();
-    g_autofree char *lacking = cpu_features_lacking(executable->cpu_features, present);
+static bool suits_processor(const DpExecutable *executable, const char *present,
+                            DpDiagnostics *diagnostics) {
+    g_autofree char *needed = cpu_features_lacking(executable->cpu_features, CPU_AMX);
+    g_autofree char *lacking = cpu_features_lacking(needed, present);
     if (!*lacking)
         return true;
     diagnostic_set_help(
@@ -22,8 +23,14 @@ static bool suits_processor(const DpExecutable *executable, DpDiagnostics *diagn
     return false;
 }
 
+static bool obtain_amx(const DpExecutable *executable, const char *present) {
+    return cpu_features_include(executable->cpu_features, CPU_AMX) &&
+           cpu_features_include(present, CPU_AMX) && cpu_features_request_amx();
+}
+
 HostCode *host_code_load(const DpExecutable *executable, DpDiagnostics *diagnostics) {
-    if (!suits_processor(executable, diagnostics))
+    g_autofree char *present = cpu_features_of_host();
+    if (!suits_processor(executable, present, diagnostics))
         return NULL;
     size_t size = 0;
     const void *bytes = g_bytes_get_data(executable->host_code, &size);
@@ -32,7 +39,7 @@ HostCode *host_code_load(const DpExecutable *executable, DpDiagnostics *diagnost
         memcpy(pages, bytes, size);
         if (mprotect(pages, size, PROT_READ | PROT_EXEC) == 0) {
             HostCode *code = g_new(HostCode, 1);
-            *code = (HostCode){executable, pages, size};
+            *code = (HostCode){executable, pages, size, obtain_amx(executable, present)};
             return code;
         }
     }
@@ -52,5 +59,9 @@ void host_code_run(const Launch *launch, Workers *workers) {
     const HostCode *code = launch->code;
     const ExecutableKernel *kernel = executable_kernel(code->executable, launch->kernel);
     HostKernel *entry = (HostKernel *)(code->pages + kernel->host_offset);
-    workers_run(workers, entry, launch->arguments, launch->items, kernel->grain);
+    size_t count = 1 + (size_t)kernel->tensor_count + kernel->size_count;
+    uint64_t arguments[MAX_KERNEL_ARGUMENTS + 1];
+    memcpy(arguments, launch->arguments, count * sizeof *arguments);
+    arguments[count] = code->may_use_amx;
+    workers_run(workers, entry, arguments, launch->items, kernel->grain);
 }

@@ -9,6 +9,7 @@ typedef struct {
     const DpExecutable *executable;
     char *pages;
     size_t size;
+    bool may_use_amx;
 } HostCode;
 
 /* Borrows `executable`, which has host code. The pages are never both writable and executable. */

@@ -8,20 +8,27 @@ static void append_name(GString *list, const char *name) {
 }
 
 #ifdef __x86_64__
+#include <asm/prctl.h>
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 typedef enum {
     BASIC_EDX,
     BASIC_ECX,
     STRUCTURED_EBX,
     STRUCTURED_ECX,
+    STRUCTURED_EDX,
     SECOND_STRUCTURED_EAX,
     EXTENDED_ECX,
     ANSWER_COUNT
 } Answer;
 
 /* The bits of XCR0 for the registers that the system must save when it switches threads. */
-enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6 };
+enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6, SAVES_TILES = 0x60000 };
+
+/* Compilers differ in their names for this bit. */
+enum { BIT_AMX_INT8 = 1 << 25 };
 
 static const struct {
     const char *name;
@@ -50,6 +57,7 @@ static const struct {
     {"avx512vl", STRUCTURED_EBX, bit_AVX512VL, SAVES_ZMM},
     {"avx512vnni", STRUCTURED_ECX, bit_AVX512VNNI, SAVES_ZMM},
     {"avxvnni", SECOND_STRUCTURED_EAX, bit_AVXVNNI, SAVES_YMM},
+    {CPU_AMX, STRUCTURED_EDX, BIT_AMX_INT8, SAVES_TILES},
 };
 
 static uint32_t saved_registers(void) {
@@ -62,7 +70,8 @@ char *cpu_features_of_host(void) {
     unsigned answers[ANSWER_COUNT] = {0};
     unsigned other = 0;
     __get_cpuid(1, &other, &other, &answers[BASIC_ECX], &answers[BASIC_EDX]);
-    __get_cpuid_count(7, 0, &other, &answers[STRUCTURED_EBX], &answers[STRUCTURED_ECX], &other);
+    __get_cpuid_count(7, 0, &other, &answers[STRUCTURED_EBX], &answers[STRUCTURED_ECX],
+                      &answers[STRUCTURED_EDX]);
     __get_cpuid_count(7, 1, &answers[SECOND_STRUCTURED_EAX], &other, &other, &other);
     __get_cpuid(0x80000001, &other, &other, &answers[EXTENDED_ECX], &other);
     uint32_t saved = answers[BASIC_ECX] & bit_OSXSAVE ? saved_registers() : 0;
@@ -72,9 +81,18 @@ char *cpu_features_of_host(void) {
             append_name(list, FEATURES[i].name);
     return g_string_free(list, FALSE);
 }
+
+bool cpu_features_request_amx(void) {
+    enum { TILE_DATA = 18 }; /* its bit of XCR0 */
+    return syscall(SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, TILE_DATA) == 0;
+}
 #else
 char *cpu_features_of_host(void) {
     return g_strdup("");
+}
+
+bool cpu_features_request_amx(void) {
+    return false;
 }
 #endif
 

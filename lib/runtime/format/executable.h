@@ -61,7 +61,8 @@ typedef struct {
  * On CUDA, tensors start at multiples of TENSOR_ALIGNMENT. On the host, an input may be borrowed
  * memory that is aligned only to its elements. No kernel is launched for zero items.
  *
- * On the host it is a HostKernel, which does the items from `begin` up to `end`.
+ * On the host it is a HostKernel, which does the items from `begin` up to `end`. One more word
+ * follows its arguments: 1 if it may use AMX, and 0 if it must do without.
  * On CUDA its parameters are `items` and then the arguments. It wants items * threads_per_item
  * threads in blocks of CUDA_BLOCK_THREADS, and loops if the grid is smaller. */
 typedef void HostKernel(const uint64_t *arguments, int64_t begin, int64_t end);
