@@ -319,7 +319,8 @@ Test(half_attention, the_default_ptx_suits_old_cards_and_new) {
     cr_expect_str_eq(multiplier(any, 75, 80), "fma");
     cr_expect_str_eq(multiplier(any, 80, 70), "mma");
     cr_expect_str_eq(multiplier(any, 90, 78), "mma");
-    cr_expect_str_eq(multiplier(any, 90, 80), "wgmma");
+    cr_expect_str_eq(multiplier(any, 90, 88), "mma");
+    cr_expect_str_eq(multiplier(any, 90, 90), "wgmma");
     cr_expect_str_eq(multiplier(any, 100, 90), "mma");
 }
 

@@ -50,10 +50,14 @@ PtxTarget ptx_target(const char *module) {
                        line && g_str_has_prefix(line, exact)};
 }
 
+/* Code for an exact target may declare more than 48 KiB of shared memory, which a driver refuses
+ * before CUDA 13. */
 static bool runs_on(PtxTarget target, PtxTarget card) {
+    enum { VERSION_OF_CUDA_13 = 90 };
     return target.version <= card.version &&
-           (target.is_exact ? target.capability == card.capability
-                            : target.capability <= card.capability);
+           (target.is_exact
+                ? target.capability == card.capability && card.version >= VERSION_OF_CUDA_13
+                : target.capability <= card.capability);
 }
 
 GString *ptx_for_card(const char *part, PtxTarget card) {
