@@ -11,8 +11,10 @@ typedef struct {
     bool has_zeros; /* a zero point for each block */
 } DotLayer;
 
-#define NORM                                                                                       \
-    "multiply(divide(%x, sqrt(add(mean(multiply(%x, %x), axis=[1], keepdims=True), 0.5f))), %g)"
+#define NORM_OF(x)                                                                                 \
+    "multiply(divide(" x ", sqrt(add(mean(multiply(" x ", " x                                      \
+    "), axis=[1], keepdims=True), 0.5f))), %g)"
+#define NORM NORM_OF("%x")
 #define GATE "multiply(multiply(%x, sigmoid(%x)), %g)"
 
 static const DotLayer LAYERS[] = {
@@ -26,6 +28,7 @@ static const DotLayer LAYERS[] = {
     {"cast(cast(" NORM ", dtype=\"float16\"), dtype=\"float32\")", 4096, 8200, 4, true, true,
      false},
     {NORM, 1056, 24, 4, true, true, true},
+    {NORM_OF("add(multiply(%x, 1e17f), %g)"), 256, 24, 4, true, true, false},
     {GATE, 512, 33, 2, true, true, true},
     {"%x", 96, 40, 8, false, true, false},
     {"%x", 1056, 70, 4, .has_prologue = false},

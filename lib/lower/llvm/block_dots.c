@@ -34,11 +34,12 @@ static LLVMValueRef add_products(const Emitter *emitter, const DotBlock *tile, L
     return total;
 }
 
-/* The sum of the left factor times (field - zero point). That factor has the range of float16, so
- * it can be raised far enough to multiply subnormal numbers without loss. All but the products is
- * the same for each column. */
+/* The sum of the left factor times (field - zero point). That factor is raised far enough to
+ * multiply subnormal numbers without loss, from 2^-37 to 2^68. That spans float16, and a row whose
+ * norm is still to come and whose squares are finite. All but the products is the same for each
+ * column. */
 static LLVMValueRef multiply_subnormals(Emitter *emitter, const DotBlock *tile, LaneValue left) {
-    enum { PRODUCT_EXPONENT = -69 };
+    enum { PRODUCT_EXPONENT = -89 };
     PackedField field = tile->blocked.field;
     LLVMValueRef fields =
         build_subnormal_fields(emitter, field, axes_last_index(&tile->matmul->depth));
