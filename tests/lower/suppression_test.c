@@ -82,6 +82,20 @@ TEST_ON_DEVICES(suppression, too_many_boxes_for_a_matrix) {
     check(&fixture, 131100, 250);
 }
 
+/* A limit of 0 leaves shared memory unused, and LLVM declares that outside the kernels. */
+Test(suppression, the_parts_of_the_ptx_declare_no_name_twice) {
+    g_auto(Fixture) fixture = fixture_new(
+        "def @main(%boxes: Tensor[(1, ?, 4), float32], %scores: Tensor[(1, 2, ?), float32]) {"
+        "vision.class_suppression(%boxes, %scores, 0i64, 0.3f) }",
+        ON_EMULATED);
+    g_auto(GStrv) lines = g_strsplit(dp_executable_ptx(fixture.executable), "\n", -1);
+    g_autoptr(GHashTable) declared = g_hash_table_new(g_str_hash, g_str_equal);
+    for (char **line = lines; *line; line++)
+        if (g_str_has_prefix(*line, ".shared"))
+            cr_expect(g_hash_table_add(declared, *line), "%s", *line);
+    cr_expect_gt(g_hash_table_size(declared), 1);
+}
+
 Test(suppression, many_boxes_on_the_oldest_processor) {
     check_all(ON_OLDEST_CPU);
 }

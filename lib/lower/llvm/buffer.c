@@ -32,8 +32,11 @@ Buffer buffer_new_shared(const Emitter *emitter, DpDType dtype, unsigned count) 
     if (!emitter->on_cuda)
         return buffer_new(emitter, dtype, count);
     LLVMTypeRef type = LLVMArrayType2(register_type(emitter, dtype), count);
+    /* The name must not recur in another unit, since their texts are joined. */
+    g_autofree char *name =
+        g_strconcat(LLVMGetValueName2(emitter->function, &(size_t){0}), "_shared", NULL);
     LLVMValueRef global =
-        LLVMAddGlobalInAddressSpace(emitter->module, type, "shared_buffer", CUDA_SHARED_MEMORY);
+        LLVMAddGlobalInAddressSpace(emitter->module, type, name, CUDA_SHARED_MEMORY);
     LLVMSetLinkage(global, LLVMInternalLinkage);
     LLVMSetInitializer(global, LLVMGetUndef(type));
     return buffer_of(emitter, dtype, global);
