@@ -319,8 +319,8 @@ Test(injection, each_call_to_the_driver_may_fail) {
                  "event_create", "out of memory", "pinned_allocate", "module_load",
                  "module_function", "copy", "launch", "instance_launch", "event_record",
                  "event_wait", "event_elapsed", "stream_wait");
-    EXPECT_AMONG(sweep.absorbed, "graph_create", "graph_add_kernel", "instance_create",
-                 "instance_set_kernel");
+    EXPECT_AMONG(sweep.absorbed, "graph_create", "graph_add_kernel", "graph_add_edges",
+                 "instance_create", "instance_set_kernel");
 }
 
 Test(injection, each_call_to_the_driver_may_fail_in_large_copies) {

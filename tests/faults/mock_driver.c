@@ -55,6 +55,7 @@ struct CUgraph_st {
     CudaContext context; /* of its nodes */
     GArray *nodes;
     CudaNode latest; /* 1 + its index */
+    bool lacks_edge; /* that node follows none yet */
 };
 struct CUgraphExec_st {
     CudaContext context;
@@ -424,9 +425,20 @@ static CudaResult launch(CudaFunction function, unsigned blocks, unsigned grid_y
     return use(stream);
 }
 
+static CudaResult launch_with(CudaLaunchConfigPointer given, CudaFunction function,
+                              void **parameters, void **extra) {
+    const CudaLaunchConfig *config = (const CudaLaunchConfig *)given;
+    REQUIRE(config->attribute_count == 1 && config->attributes->name == DRIVER_MAY_OVERLAP);
+    REQUIRE(function != COPIER && !mock_card.lacks_overlap);
+    mock_card.overlaps++;
+    return launch(function, config->grid[0], config->grid[1], config->grid[2], config->block[0],
+                  config->block[1], config->block[2], config->shared_bytes, config->stream,
+                  parameters, extra);
+}
+
 static CudaGraph graph_in(CudaContext context) {
     CudaGraph graph = create(sizeof *graph);
-    *graph = (struct CUgraph_st){context, g_array_new(FALSE, FALSE, sizeof(Node)), NULL};
+    *graph = (struct CUgraph_st){context, g_array_new(FALSE, FALSE, sizeof(Node)), NULL, false};
     return graph;
 }
 
@@ -439,10 +451,23 @@ static CudaResult graph_create(CudaGraph *graph, G_GNUC_UNUSED unsigned flags) {
 /* The nodes run in the order of their making, so each must follow the one before. */
 static CudaResult graph_add_kernel(CudaNode *node, CudaGraph graph, const CudaNode *earlier,
                                    size_t count, CudaKernelNodePointer given) {
-    REQUIRE(graph->latest ? count == 1 && *earlier == graph->latest : count == 0);
+    REQUIRE(!graph->lacks_edge && (count == 0 || (count == 1 && *earlier == graph->latest)));
     MAY_FAIL_IN_CONTEXT();
+    graph->lacks_edge = graph->latest && count == 0;
     const CudaKernelNode *kernel = (const CudaKernelNode *)given;
     *node = add_node(graph, node_of(kernel->function, kernel->parameters));
+    return DRIVER_SUCCESS;
+}
+
+static CudaResult graph_add_edges(CudaGraph graph, const CudaNode *from, const CudaNode *to,
+                                  CudaEdgePointer given, size_t count) {
+    const CudaEdge *edge = (const CudaEdge *)given;
+    REQUIRE(edge->from_port == DRIVER_PROGRAMMATIC_PORT && edge->type == DRIVER_PROGRAMMATIC_EDGE);
+    REQUIRE(count == 1 && *to == graph->latest && GPOINTER_TO_UINT(*from) + 1 == graph->nodes->len);
+    REQUIRE(graph->lacks_edge && !mock_card.lacks_overlap);
+    MAY_FAIL_IN_CONTEXT();
+    mock_card.overlaps++;
+    graph->lacks_edge = false;
     return DRIVER_SUCCESS;
 }
 
@@ -481,6 +506,7 @@ static CudaResult capture_end(CudaStream stream, CudaGraph *graph) {
 
 static CudaResult instance_create(CudaInstance *instance, CudaGraph graph,
                                   G_GNUC_UNUSED unsigned long long flags) {
+    REQUIRE(!graph->lacks_edge);
     MAY_FAIL_IN_CONTEXT();
     *instance = create(sizeof **instance);
     **instance = (struct CUgraphExec_st){graph->context, g_array_copy(graph->nodes)};
@@ -555,6 +581,7 @@ static const CudaDriver MOCK_DRIVER = {
     .module_unload = module_unload,
     .module_function = module_function,
     .launch = launch,
+    .launch_with = launch_with,
     .card_resource = card_resource,
     .resource_set_create = resource_set_create,
     .green_create = green_create,
@@ -562,6 +589,7 @@ static const CudaDriver MOCK_DRIVER = {
     .green_as_context = green_as_context,
     .graph_create = graph_create,
     .graph_add_kernel = graph_add_kernel,
+    .graph_add_edges = graph_add_edges,
     .capture_begin = capture_begin,
     .capture_state = capture_state,
     .graph_destroy = graph_destroy,
@@ -596,6 +624,7 @@ char *__wrap_driver_start(CudaDriver *driver, const char *library) {
         return __real_driver_start(driver, library);
     *driver = MOCK_DRIVER;
     driver->has_capture = !mock_card.lacks_green_contexts;
+    driver->has_overlap = !mock_card.lacks_overlap;
     return NULL;
 }
 /* NOLINTEND(bugprone-reserved-identifier) */

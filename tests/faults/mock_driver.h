@@ -19,6 +19,8 @@ typedef struct {
     bool reaches_twin;
     unsigned peer_accesses; /* that have been enabled */
     bool lacks_green_contexts;
+    bool lacks_overlap;
+    unsigned overlaps;          /* launches and edges of graphs that were programmatic */
     float library_milliseconds; /* that a library's call takes. A kernel takes 1 */
     unsigned library_calls;     /* that have run */
     size_t bytes;               /* of its memory that are taken, with the rounding to pages */
