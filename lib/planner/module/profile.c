@@ -33,7 +33,7 @@ static const struct {
     [COST_CONVOLUTION_OUTPUT] = {"convolution_output_taps", true, 360, 30},
     [COST_SMALL_CONVOLUTION] = {"small_convolution_gflops", false, 28, 95},
     [COST_STEP] = {"step_us", true, 0, 0.02},
-    [COST_ELIMINATION] = {"elimination_us", true, 0.007, 0.29},
+    [COST_ELIMINATION] = {"elimination_us", true, 0.007, 2.2},
     [COST_HANDOVER] = {"handover_us", true, 0, 5},
     [COST_HALF_MATMUL] = {"half_matmul_gflops", false, 1200, 800000},
     [COST_PINNED] = {"pinned_gb_per_s", false, 55, 55},
