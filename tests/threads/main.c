@@ -64,6 +64,7 @@ int main(int argc, char **argv) {
     bool to_file = argc > 1 && g_str_has_prefix(argv[1], "--tap=");
     FILE *tap = to_file ? fopen(strchr(argv[1], '=') + 1, "w") : stdout;
     REQUIRE(tap, NULL);
+    setlinebuf(tap);
     fprintf(tap, "1..%zu\n", 1 + G_N_ELEMENTS(HARDWARE));
     /* First, so that the threads also race to start LLVM. */
     share_a_module_and_a_plan();

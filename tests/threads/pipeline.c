@@ -23,8 +23,12 @@ static void send_requests(void *program, unsigned thread) {
         dp_call_set_argument(call, "x", x);
         REQUIRE(dp_call_run(call, diagnostics), diagnostics);
         g_autoptr(DpTensor) result = dp_call_result(call, 0);
+        const int32_t *found = dp_tensor_data(result);
         for (int32_t i = 0; i < length; i++)
-            REQUIRE(((const int32_t *)dp_tensor_data(result))[i] == 4 * elements[i], NULL);
+            if (found[i] != 4 * elements[i])
+                fail_claim(g_strdup_printf("in round %d of thread %u, element %d is %d, not %d",
+                                           round, thread, i, found[i], 4 * elements[i]),
+                           NULL);
     }
     dp_call_free(call);
 }
