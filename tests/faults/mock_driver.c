@@ -429,7 +429,7 @@ static CudaResult launch_with(CudaLaunchConfigPointer given, CudaFunction functi
                               void **parameters, void **extra) {
     const CudaLaunchConfig *config = (const CudaLaunchConfig *)given;
     REQUIRE(config->attribute_count == 1 && config->attributes->name == DRIVER_MAY_OVERLAP);
-    REQUIRE(function != COPIER && !mock_card.lacks_overlap);
+    REQUIRE(function != COPIER && !mock_card.lacks_overlap && config->stream->capture);
     mock_card.overlaps++;
     return launch(function, config->grid[0], config->grid[1], config->grid[2], config->block[0],
                   config->block[1], config->block[2], config->shared_bytes, config->stream,

@@ -3,7 +3,7 @@
 #include "faults/mock_driver.h"
 #include "faults/saboteur.h"
 
-/* The first run launches its kernels, and the second records them with one edge fewer. */
+/* The first run launches its kernels one by one, and the second records them. */
 static void expect_overlaps(bool overlaps) {
     g_auto(Fixture) compiled =
         fixture_new("def @main(%x: Tensor[(2), int32]) {"
@@ -21,12 +21,12 @@ static void expect_overlaps(bool overlaps) {
         mock_card.overlaps = 0;
         cr_assert(dp_call_run(fixture.call, NULL));
         uint64_t kernels = dp_call_launch_count(fixture.call, NULL);
-        cr_expect_eq(mock_card.overlaps, overlaps ? kernels - run : 0, "run %u", run);
+        cr_expect_eq(mock_card.overlaps, overlaps && run ? kernels - 1 : 0, "run %u", run);
         fixture_expect(&fixture, 0, "int32 2: 1 6");
     }
 }
 
-Test(overlap, launches_and_the_edges_of_graphs_are_programmatic, .init = mock_driver_require) {
+Test(overlap, only_the_edges_of_graphs_are_programmatic, .init = mock_driver_require) {
     expect_overlaps(true);
 }
 

@@ -28,14 +28,15 @@ CudaResult cuda_describe_launch(const CudaDriver *driver, const Launch *launch,
     return result;
 }
 
-CudaResult cuda_launch_kernel(const CudaDriver *driver, CudaStream stream, const Launch *launch) {
+CudaResult cuda_launch_kernel(const CudaDriver *driver, CudaStream stream, const Launch *launch,
+                              bool is_captured) {
     static const CudaAttribute MAY_OVERLAP = {DRIVER_MAY_OVERLAP, {true}};
     LaunchDescription description;
     CudaResult result = cuda_describe_launch(driver, launch, &description);
     if (result != DRIVER_SUCCESS)
         return result;
     const CudaKernelNode *node = &description.node;
-    if (!description.overlaps)
+    if (!is_captured || !description.overlaps)
         return driver->launch(node->function, node->grid[0], 1, 1, node->block[0], 1, 1, 0, stream,
                               node->parameters, NULL);
     CudaLaunchConfig config = {
@@ -48,7 +49,7 @@ CudaResult cuda_launch_on(const Cuda *cuda, CudaStream stream, const Launch *lau
     const CudaCode *code = launch->code;
     if (launch->library && libraries_run(cuda->libraries, code->executable, launch, stream))
         return DRIVER_SUCCESS;
-    return cuda_launch_kernel(&cuda->driver, stream, launch);
+    return cuda_launch_kernel(&cuda->driver, stream, launch, stream != cuda->stream);
 }
 
 Library cuda_choose_library(Backend *backend, const Launch *launch) {

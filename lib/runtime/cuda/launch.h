@@ -17,8 +17,10 @@ typedef struct {
 CudaResult cuda_describe_launch(const CudaDriver *driver, const Launch *launch,
                                 LaunchDescription *description);
 
-/* Queues the generated kernel. */
-CudaResult cuda_launch_kernel(const CudaDriver *driver, CudaStream stream, const Launch *launch);
+/* Queues the generated kernel. It overlaps the one before it only in a graph, where that is known
+ * to be a launch of the same call. On the queue, it could be anything of any thread. */
+CudaResult cuda_launch_kernel(const CudaDriver *driver, CudaStream stream, const Launch *launch,
+                              bool is_captured);
 
 /* Queues the launch's library call, for which the libraries must be locked, or else its kernel. */
 CudaResult cuda_launch_on(const Cuda *cuda, CudaStream stream, const Launch *launch);

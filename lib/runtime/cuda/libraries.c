@@ -191,8 +191,8 @@ static bool queue_trial(const void *data, CudaStream stream) {
     if (trial->candidate)
         return trial->candidate->vendor->run(trial->candidate, &trial->tensors, trial->workspace,
                                              stream);
-    return trial->libraries->launch_kernel(trial->libraries->driver, stream, &trial->launch) ==
-           DRIVER_SUCCESS;
+    return trial->libraries->launch_kernel(trial->libraries->driver, stream, &trial->launch,
+                                           stream != trial->stopwatch.stream) == DRIVER_SUCCESS;
 }
 
 static bool start_trial(Trial *trial, const LibraryCall *call, const GPtrArray *candidates) {

@@ -9,8 +9,8 @@
 typedef struct Libraries Libraries;
 
 /* Queues a launch's generated kernel. */
-typedef CudaResult KernelLauncher(const CudaDriver *driver, CudaStream stream,
-                                  const Launch *launch);
+typedef CudaResult KernelLauncher(const CudaDriver *driver, CudaStream stream, const Launch *launch,
+                                  bool is_captured);
 
 /* Borrows `driver` and `account`. The queue must be idle when they are freed. */
 Libraries *libraries_new(const CudaDriver *driver, int card, CudaStream queue,
