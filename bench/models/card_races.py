@@ -72,11 +72,14 @@ def race_all(zoo: Zoo, names: list[str], rounds: int, traces: Path | None) -> di
     wait(preparations.values())
     races = {}
     for name, process in processes.items():
-        try:
-            preparations[name].result()
-            races[name] = process.submit(race, name, rounds, traces).result()
-        except (Exception, SystemExit):
-            traceback.print_exc()
+        error = preparations[name].exception()
+        if not error:
+            outcome = process.submit(race, name, rounds, traces)
+            error = outcome.exception()
+        if error:
+            traceback.print_exception(error)
+        else:
+            races[name] = outcome.result()
     for process in processes.values():
         process.shutdown(wait=False)
     return races

@@ -67,6 +67,7 @@ def values_at_cuts(source: Path, feed: dict[str, Array]) -> dict[str, Array]:
         onnx.save(model, Path(scratch, source.name))
         values = dict(zip(cuts, Session(Path(scratch, source.name), 1).run(feed), strict=True))
     for name in cuts.keys() - lengths:
-        hiss = np.random.default_rng(0).normal(0, HISS * np.std(values[name]), values[name].shape)
-        values[name] = np.add(values[name], hiss).astype(np.float32)
+        value = values[name].astype(np.float32)
+        hiss = np.random.default_rng(0).normal(0, HISS * value.std(), value.shape)
+        values[name] = (value + hiss).astype(np.float32)
     return {cut: values[name].ravel() for name, cut in cuts.items()}
