@@ -78,6 +78,9 @@ static const Case CASES[] = {
     /* recurrent.c */
     {"y = RNN a b b - c hidden_size=1 direction=reverse activations=[Relu];",
      "float32 3x2x1: 1 1 2 2 4 4; float32 1x1x1: 1; int32 2: 3 2", "float32 3x1x2x1: 7 3 6 2 4 0"},
+    {"- y = RNN a b b - c d hidden_size=1;",
+     "float32 1x2x1: 1 1; float32 1x1x1: 0; int32 2: 0 1; float32 1x2x1: 4 8",
+     "float32 1x2x1: 4 0"},
     {"- y = GRU a b b - - c hidden_size=1 direction=bidirectional layout=1;",
      "float32 1x2x1: 1 1; float32 2x3x1: 0 0 0 0 0 0; float32 1x2x1: 4 8", "float32 1x2x1: 1 2"},
     {"- - y = LSTM a b b hidden_size=1;", "float32 1x1x1: 1; float32 1x4x1: 0 0 0 1",
