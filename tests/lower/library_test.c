@@ -298,7 +298,7 @@ Test(library, onednn_keeps_within_any_budget) {
 static void check_nan(Hardware hardware, DpDType dtype, const Case *test, const char *shape) {
     g_auto(Pair) pair = pair_new(test, dtype, hardware, false);
     DpTensor *input = pair_random_tensor(dtype, shape, LARGE);
-    scalar_store_real(dtype, dp_tensor_data(input), 0, NAN);
+    scalar_store_real(dtype, (void *)dp_tensor_data(input), 0, NAN);
     FIXTURE_RUN(&pair.with, input);
     DpTensor *result = fixture_result(&pair.with, 0);
     cr_expect_eq(pair_library_count(&pair), 1);

@@ -199,7 +199,7 @@ static void keep_group(const CutSearch *search, CutGroup group, uint32_t count, 
     g_autofree uint8_t *bits = g_new0(uint8_t, (count + 7) / 8);
     for (uint32_t at = group.example; at != NO_ID;) {
         TrailEntry entry = g_array_index(search->trails, TrailEntry, at);
-        bits[entry.index / 8] |= 1U << (entry.index % 8);
+        bits[entry.index / 8] |= (uint8_t)(1U << (entry.index % 8));
         at = entry.previous;
         search->cutter.instance->work++;
     }
