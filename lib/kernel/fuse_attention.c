@@ -223,10 +223,9 @@ bool attention_fits(const KernelGraph *graph, const Stage *stage, const Expr *bo
     for (int axis = 0; axis < stage->domain->rank; axis++)
         if (!expr_is(stage->domain->dims[axis], 1))
             axes_append(&axes, expr_index(body->pool, axis), stage->domain->dims[axis]);
-    AttentionTarget on_gpu = graph->allows_tf32 ? ATTENTION_IN_TF32 : ATTENTION_ON_CUDA;
-    return attention_find(
-        body, &axes, graph_device(graph, stage)->kind == DEVICE_CPU ? ATTENTION_ON_HOST : on_gpu,
-        found ? found : &(Attention){0});
+    AttentionTarget target =
+        attention_target(graph_device(graph, stage)->kind == DEVICE_CPU, graph->allows_tf32);
+    return attention_find(body, &axes, target, found ? found : &(Attention){0});
 }
 
 /* The type that the stage's elements get, if all that happens to them is moves and then a cast. */

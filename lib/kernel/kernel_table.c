@@ -61,8 +61,8 @@ static bool may_be_quick(const Kernel *kernel, bool for_cuda) {
         return false;
     Axes axes = axes_of_kernel(kernel);
     Attention attention;
-    return !attention_find(kernel->body, &axes,
-                           kernel->allows_tf32 ? ATTENTION_IN_TF32 : ATTENTION_ON_CUDA, &attention);
+    return !attention_find(kernel->body, &axes, attention_target(false, kernel->allows_tf32),
+                           &attention);
 }
 
 static Kernel in_primitives(Kernel kernel, bool is_quick) {

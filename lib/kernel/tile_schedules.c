@@ -203,9 +203,8 @@ static void schedule_host_queries(Schedule *schedule) {
 
 bool schedule_queries(Schedule *schedule, const Kernel *kernel) {
     Axes axes = axes_of_kernel(kernel);
-    AttentionTarget on_gpu = kernel->allows_tf32 ? ATTENTION_IN_TF32 : ATTENTION_ON_CUDA;
-    if (!attention_find(kernel->body, &axes, schedule->for_cuda ? on_gpu : ATTENTION_ON_HOST,
-                        &schedule->attention))
+    AttentionTarget target = attention_target(!schedule->for_cuda, kernel->allows_tf32);
+    if (!attention_find(kernel->body, &axes, target, &schedule->attention))
         return false;
     const Contraction *matmul = &schedule->attention.matmul;
     schedule->division = BY_QUERIES;

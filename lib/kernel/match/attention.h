@@ -44,6 +44,10 @@ typedef struct {
 
 typedef enum { ATTENTION_ON_HOST, ATTENTION_ON_CUDA, ATTENTION_IN_TF32 } AttentionTarget;
 
+static inline AttentionTarget attention_target(bool on_host, bool allows_tf32) {
+    return on_host ? ATTENTION_ON_HOST : allows_tf32 ? ATTENTION_IN_TF32 : ATTENTION_ON_CUDA;
+}
+
 typedef struct {
     Contraction matmul; /* rows are queries, the depth is keys, and `right` is the value */
     bool on_host;

@@ -326,7 +326,7 @@ static void empty_when(Match *match, const Expr *condition) {
 }
 
 /* When a matmul is one row by a weight whose columns lie in one piece. A GPU reads that sooner by
- * dot products (kernel/dots.h), which prefetch it. prologue.h says when that is not tried. */
+ * dot products (kernel/dots.h). prologue.h says when that is not tried. */
 static const Expr *is_one_row_of_dots(const Match *match) {
     const LibraryCall *call = &match->found.fixed;
     int last = match->output_rank - 1;
