@@ -11,11 +11,7 @@ typedef struct {
 static bool is_heavy(const Stage *stage) {
     if (stage->kind != STAGE_MAP)
         return stage->body != NULL;
-    g_autoptr(GPtrArray) parts = expr_parts(&stage->body, 1);
-    for (guint i = 0; i < parts->len; i++)
-        if (((const Expr *)parts->pdata[i])->kind == EXPR_REDUCE)
-            return true;
-    return false;
+    return expr_contains(stage->body, EXPR_REDUCE);
 }
 
 static void find_first_readers(const KernelGraph *graph, Outlook *outlooks) {
